@@ -1,0 +1,1 @@
+//! Turns stored chunks into values and back. Nothing here is async or touches a store.

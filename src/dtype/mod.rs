@@ -1,0 +1,1 @@
+//! Data types, fill values and the Rust types that stand for them.

@@ -1,0 +1,1 @@
+//! Single files that open as read-only stores.

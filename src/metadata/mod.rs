@@ -1,0 +1,1 @@
+//! One model of arrays and groups, and its spelling in Zarr v2.

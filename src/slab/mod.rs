@@ -1,0 +1,1 @@
+//! An owned block of values in C order.

@@ -1,0 +1,1 @@
+//! The codecs between the bytes of a chunk and its stored object.

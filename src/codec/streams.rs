@@ -1,0 +1,1 @@
+//! The compressors, with the contexts that a thread reuses.

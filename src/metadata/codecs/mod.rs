@@ -1,0 +1,1 @@
+//! The settings of filters and compressors.

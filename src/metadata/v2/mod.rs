@@ -1,0 +1,3 @@
+//! The documents of Zarr v2.
+
+mod codecs;

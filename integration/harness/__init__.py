@@ -1,0 +1,1 @@
+"""Installs and starts what the integration tests and the benchmark need."""

@@ -1,0 +1,53 @@
+"""Prepares the test S3 server, through a client that is independent of the one under test."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import botocore.session
+
+ACCESS_KEY = "hyperslab"
+SECRET_KEY = "hyperslab-test-only"
+REGION = "us-east-1"
+BUCKET = "hyperslab"
+PUBLIC_BUCKET = "hyperslab-public"
+
+
+def client(endpoint: str) -> Any:
+    """A botocore client with the test keys."""
+    return botocore.session.get_session().create_client(
+        "s3",
+        endpoint_url=endpoint,
+        region_name=REGION,
+        aws_access_key_id=ACCESS_KEY,
+        aws_secret_access_key=SECRET_KEY,
+    )
+
+
+def create_buckets(endpoint: str) -> None:
+    """Creates the private bucket, and one that anyone may read and list."""
+    server = client(endpoint)
+    for bucket in (BUCKET, PUBLIC_BUCKET):
+        server.create_bucket(Bucket=bucket)
+    statement = {
+        "Effect": "Allow",
+        "Principal": "*",
+        "Action": ["s3:GetObject", "s3:ListBucket"],
+        "Resource": [f"arn:aws:s3:::{PUBLIC_BUCKET}", f"arn:aws:s3:::{PUBLIC_BUCKET}/*"],
+    }
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+    server.put_bucket_policy(Bucket=PUBLIC_BUCKET, Policy=policy)
+
+
+def upload(endpoint: str, source: Path, key: str, bucket: str = BUCKET) -> str:
+    """Copies a file or a folder to `key`, and returns its `s3://` URL."""
+    server = client(endpoint)
+
+    def put(file: Path) -> None:
+        name = (key / file.relative_to(source)).as_posix()
+        server.put_object(Bucket=bucket, Key=name, Body=file.read_bytes())
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(put, filter(Path.is_file, [source, *source.rglob("*")])))
+    return f"s3://{bucket}/{key}"

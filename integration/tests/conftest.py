@@ -1,0 +1,86 @@
+"""Fixtures for tests against real servers. Run them with `integration/with-servers pytest`."""
+
+import os
+import subprocess
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from harness import cargo
+
+
+def setting(name):
+    return os.environ.get(name) or pytest.fail(f"{name} is not set: use integration/with-servers")
+
+
+@dataclass(frozen=True)
+class S3Folder:
+    """An unused prefix in a bucket."""
+
+    endpoint: str
+    bucket: str
+    prefix: str
+
+    @property
+    def url(self):
+        return f"s3://{self.bucket}/{self.prefix}"
+
+
+@dataclass(frozen=True)
+class HttpFolder:
+    """An empty folder, which nginx serves at `url`."""
+
+    path: Path
+    url: str
+
+
+@pytest.fixture(scope="session")
+def binary():
+    """The command line program: the one in HYPERSLAB_TEST_BINARY, or a fresh debug build."""
+    if named := os.environ.get("HYPERSLAB_TEST_BINARY"):
+        return Path(named).resolve()
+    # With the examples, features are those of `cargo test`, so nothing is compiled twice.
+    return cargo.hyperslab("--bins", "--examples", release=False)["hyperslab"]
+
+
+@pytest.fixture(scope="session")
+def hyperslab(binary):
+    """Runs the command line program, checks its exit status, and returns the finished process."""
+
+    def run(*arguments, status=0, **options):
+        command = [binary, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, check=False, **options)
+        assert done.returncode == status, done.stderr.decode(errors="replace")
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def zarr2_python():
+    """A Python that has zarr-python 2, NumPy and s3fs."""
+    return Path(setting("HYPERSLAB_TEST_ZARR2_PYTHON"))
+
+
+def s3_folder_in(bucket_variable):
+    endpoint = setting("HYPERSLAB_TEST_S3_ENDPOINT")
+    return S3Folder(endpoint, setting(bucket_variable), uuid.uuid4().hex)
+
+
+@pytest.fixture
+def s3_folder():
+    return s3_folder_in("HYPERSLAB_TEST_S3_BUCKET")
+
+
+@pytest.fixture
+def public_s3_folder():
+    return s3_folder_in("HYPERSLAB_TEST_S3_PUBLIC_BUCKET")
+
+
+@pytest.fixture
+def http_folder():
+    path = Path(setting("HYPERSLAB_TEST_HTTP_DIR"), uuid.uuid4().hex)
+    path.mkdir()
+    return HttpFolder(path, f"{setting('HYPERSLAB_TEST_HTTP_URL')}/{path.name}")

@@ -1,1 +1,23 @@
-//! Data types, fill values and the Rust types that stand for them.
+//! Data types, their spellings, and the Rust types that stand for them.
+
+mod data_type;
+mod descr;
+mod element;
+mod float;
+mod index;
+pub(crate) mod python_literal;
+mod record;
+mod swap;
+mod time;
+mod type_string;
+
+pub use data_type::DataType;
+pub use descr::ByteOrder;
+pub(crate) use descr::{Descr, Dialect};
+pub use element::{Complex, Element};
+pub(crate) use float::{SmallFloat, f16_from_f64};
+pub(crate) use index::item_count;
+pub use index::{Index, IntoShape};
+pub use record::{Field, Fields};
+pub(crate) use swap::Swap;
+pub use time::{TimeStep, TimeUnit};

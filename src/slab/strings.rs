@@ -1,0 +1,155 @@
+//! Slabs of text and of byte strings, of fixed and of variable length.
+
+use std::borrow::Cow;
+
+use super::block::{byte_len, check_count};
+use super::buffer::out_of_memory;
+use super::{Filled, Slab};
+use crate::dtype::{DataType, IntoShape};
+use crate::error::{Error, Result};
+
+/// The bytes of the length before each variable-length item.
+pub(super) const PREFIX: usize = size_of::<u32>();
+
+impl Slab {
+    /// A slab of [`DataType::String`]. Cast it to get a [`DataType::FixedString`].
+    ///
+    /// # Errors
+    ///
+    /// If there are more or fewer strings than the shape has items, or one has 4 GiB or more.
+    ///
+    /// ```
+    /// let slab = hyperslab::Slab::from_strings([2], ["Oslo", "Tromsø"])?;
+    /// assert_eq!(slab.strings()?, ["Oslo", "Tromsø"]);
+    /// # Ok::<(), hyperslab::Error>(())
+    /// ```
+    pub fn from_strings(
+        shape: impl IntoShape,
+        items: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Slab> {
+        let items = items.into_iter();
+        frame(DataType::String, shape.into_shape()?, items, |item| item.as_ref().as_bytes())
+    }
+
+    /// A slab of [`DataType::Bytes`]. Cast it to get a [`DataType::FixedBytes`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`from_strings`](Slab::from_strings).
+    pub fn from_byte_strings(
+        shape: impl IntoShape,
+        items: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<Slab> {
+        frame(DataType::Bytes, shape.into_shape()?, items.into_iter(), |item| item.as_ref())
+    }
+
+    /// A slab of `String` or `Bytes`. Text that is not UTF-8 is `Corrupt`.
+    pub(crate) fn from_items<'a>(
+        data_type: DataType,
+        shape: Vec<u64>,
+        items: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<Slab> {
+        frame(data_type, shape, items, |item| item)
+    }
+
+    /// The items of a `String` or `FixedString` slab, the latter without their trailing NULs.
+    ///
+    /// # Errors
+    ///
+    /// For any other type, or if a `FixedString` is not valid UTF-32.
+    pub fn strings(&self) -> Result<Vec<Cow<'_, str>>> {
+        let indices = 0..self.len();
+        match self.data_type() {
+            DataType::String => indices.map(|i| utf8(i, self.item(i)).map(Cow::from)).collect(),
+            DataType::FixedString(_) => {
+                indices.map(|i| utf32(i, self.item(i)).map(Cow::from)).collect()
+            }
+            _ => Err(self.not("strings")),
+        }
+    }
+
+    /// The items of a `Bytes`, `Raw` or `FixedBytes` slab, the last without their trailing NULs.
+    ///
+    /// # Errors
+    ///
+    /// For any other type.
+    pub fn byte_strings(&self) -> Result<Vec<&[u8]>> {
+        let items = (0..self.len()).map(|index| self.item(index));
+        match self.data_type() {
+            DataType::Bytes | DataType::Raw(_) => Ok(items.collect()),
+            DataType::FixedBytes(_) => Ok(items.map(|item| unpadded(item, 0)).collect()),
+            _ => Err(self.not("byte strings")),
+        }
+    }
+}
+
+fn frame<T>(
+    data_type: DataType,
+    shape: Vec<u64>,
+    items: impl Iterator<Item = T>,
+    bytes_of: impl Fn(&T) -> &[u8],
+) -> Result<Slab> {
+    let expected = crate::dtype::item_count(&shape)?;
+    let (mut framed, mut count) = (Vec::new(), 0);
+    for item in items {
+        // The iterator may never end.
+        if count == expected {
+            let message = format_args!("the shape {shape:?} has {expected} items, but more came");
+            return Err(Error::invalid(message));
+        }
+        let item = bytes_of(&item);
+        let len = u32::try_from(item.len()).map_err(|_| {
+            Error::too_large(format_args!("item {count} is past the limit of 4 GiB"))
+        })?;
+        let more = PREFIX + item.len();
+        framed.try_reserve(more).map_err(|_| out_of_memory(framed.len().saturating_add(more)))?;
+        framed.extend_from_slice(&len.to_le_bytes());
+        framed.extend_from_slice(item);
+        count += 1;
+    }
+    check_count(&shape, count)?;
+    Slab::from_filled(data_type, shape, Filled::from_vec(framed))
+}
+
+/// Finds the bounds of `count` variable-length items that fill `bytes`, and checks their text.
+pub(super) fn index_items(data_type: &DataType, bytes: &[u8], count: usize) -> Result<Vec<usize>> {
+    let mut bounds = Vec::new();
+    let most = count.min(bytes.len() / PREFIX) + 1;
+    bounds.try_reserve_exact(most).map_err(|_| out_of_memory(most * size_of::<usize>()))?;
+    bounds.push(0);
+    let mut rest = bytes;
+    for index in 0..count {
+        let (item, after) = rest
+            .split_first_chunk()
+            .and_then(|(len, rest)| rest.split_at_checked(u32::from_le_bytes(*len) as usize))
+            .ok_or_else(|| Error::corrupt(format_args!("the bytes end within item {index}")))?;
+        if *data_type == DataType::String {
+            utf8(index, item)?;
+        }
+        rest = after;
+        bounds.push(bytes.len() - rest.len());
+    }
+    if !rest.is_empty() {
+        return Err(Error::corrupt(format_args!("{} bytes follow the last item", rest.len())));
+    }
+    Ok(bounds)
+}
+
+fn utf8(index: usize, item: &[u8]) -> Result<&str> {
+    str::from_utf8(item)
+        .map_err(|cause| Error::corrupt(format_args!("item {index} is not UTF-8: {cause}")))
+}
+
+fn utf32(index: usize, item: &[u8]) -> Result<String> {
+    let decode = |unit: &[u8; 4]| {
+        let code = u32::from_le_bytes(*unit);
+        char::from_u32(code).ok_or_else(|| {
+            Error::corrupt(format_args!("item {index} is not UTF-32: it holds the code {code:#x}"))
+        })
+    };
+    unpadded(item.as_chunks().0, [0; 4]).iter().map(decode).collect()
+}
+
+fn unpadded<T: PartialEq>(units: &[T], nul: T) -> &[T] {
+    &units[..units.iter().rposition(|unit| *unit != nul).map_or(0, |last| last + 1)]
+}

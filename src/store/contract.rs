@@ -101,7 +101,21 @@ impl Version {
     }
 
     pub(crate) fn of_content(content: &[u8]) -> Version {
-        Version::new(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(content)))
+        Version::of_hash(xxhash_rust::xxh3::xxh3_128(content))
+    }
+
+    pub(super) fn of_hash(hash: u128) -> Version {
+        Version::new(format!("{hash:032x}"))
+    }
+
+    /// A version that rests on size and time of change, marked as HTTP marks a weak ETag.
+    pub(super) fn weak(size: u64, modified: &str) -> Version {
+        Version::new(format!("W/{size} {modified}"))
+    }
+
+    /// Whether two contents may share this version, so that their parts could be mixed up.
+    pub(crate) fn is_weak(&self) -> bool {
+        self.0.starts_with("W/")
     }
 }
 
@@ -139,6 +153,24 @@ pub struct Get {
     pub version: Option<Version>,
     /// The reply's version will guard a `put`, so it must differ whenever the content does.
     pub for_update: bool,
+}
+
+impl Get {
+    /// Fails if the request names another version than the one `found`.
+    pub(super) fn check(&self, found: Option<&Version>) -> Result<()> {
+        match &self.version {
+            Some(wanted) if Some(wanted) != found => Err(changed()),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(super) fn changed() -> Error {
+    Error::new(ErrorKind::Conflict, "the object has changed since it was first read")
+}
+
+pub(super) fn occupied() -> Error {
+    Error::new(ErrorKind::Conflict, "an object is there already")
 }
 
 /// The reply to [`Store::get`].
@@ -245,6 +277,9 @@ pub struct List {
     pub recursive: bool,
     /// List the temporary files that killed writers left, in place of objects.
     pub(crate) leftovers: bool,
+    /// With `recursive`, list as objects all that must be deleted for the folder to be gone:
+    /// leftovers and empty folders too, and symbolic links in place of what they lead to.
+    pub(crate) for_removal: bool,
 }
 
 /// One line of a listing.
@@ -280,4 +315,24 @@ pub(crate) fn join(folder: &str, name: &str) -> String {
 /// Splits a key into its folder and its last name.
 pub(crate) fn split(key: &str) -> (&str, &str) {
     key.rsplit_once('/').unwrap_or(("", key))
+}
+
+/// Refuses a key that could reach outside its store, or that stores would read differently.
+/// The empty key, which is the root, passes.
+pub(crate) fn check_key(key: &str) -> Result<()> {
+    let fault = if key.contains('\0') {
+        "a NUL character"
+    } else if key.split('/').any(|name| matches!(name, "." | "..")) {
+        "`.` or `..` as a segment"
+    } else if !key.is_empty() && key.split('/').any(str::is_empty) {
+        "an empty segment"
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(format_args!("the path `{key}` is invalid: it has {fault}")))
+}
+
+/// What is left of `key` beneath `folder`, if it lies there.
+pub(super) fn beneath<'a>(folder: &str, key: &'a str) -> Option<&'a str> {
+    if folder.is_empty() { Some(key) } else { key.strip_prefix(folder)?.strip_prefix('/') }
 }

@@ -6,6 +6,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::{Condition, Version};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -21,6 +23,32 @@ pub trait ReadAt: Send + Sync {
     fn lend(&self, _range: Range<u64>) -> Option<&[u8]> {
         None
     }
+}
+
+macro_rules! read_at_in_memory {
+    ($($owner:ty),*) => {$(
+        impl ReadAt for $owner {
+            fn size(&self) -> u64 {
+                self.len() as u64
+            }
+
+            fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+                let end = offset.saturating_add(buffer.len() as u64);
+                buffer.copy_from_slice(self.lend(offset..end).ok_or_else(|| cut_short(end))?);
+                Ok(())
+            }
+
+            fn lend(&self, range: Range<u64>) -> Option<&[u8]> {
+                self.get(usize::try_from(range.start).ok()?..usize::try_from(range.end).ok()?)
+            }
+        }
+    )*};
+}
+
+read_at_in_memory!(Bytes, Vec<u8>);
+
+pub(super) fn cut_short(end: u64) -> Error {
+    Error::corrupt(format_args!("the object is truncated: it ends before byte {end}"))
 }
 
 /// A store whose objects can be reached without a runtime.

@@ -4,6 +4,16 @@
 
 mod contract;
 mod direct;
+mod local;
+mod memory;
+mod options;
+mod source;
+mod token;
 
 pub use contract::*;
 pub(crate) use direct::{Direct, ReadAt, Staged};
+pub use memory::MemoryStore;
+pub(crate) use options::{StoreOptions, parse_switch};
+pub(crate) use source::{redact, resolve};
+pub use token::Token;
+pub(crate) use token::TokenSource;

@@ -1,0 +1,122 @@
+//! Reading one file.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::{PIECE, blocking, failed, is_absent, system};
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::direct::cut_short;
+use crate::store::{ByteRange, Get, Object, ReadAt, Version};
+
+/// Starts the versions that come from a file's inode, size and time, and not from its content.
+const STAMP: &str = "file ";
+
+pub(super) struct OpenFile {
+    file: File,
+    facts: Metadata,
+    path: PathBuf,
+}
+
+impl OpenFile {
+    /// Opens a regular file. A folder is no object, so it gives `None`.
+    pub fn open(path: PathBuf) -> Result<Option<OpenFile>> {
+        let refusal = |why| Err(Error::new(ErrorKind::Io, why).at(path.display()));
+        // A link is followed only in a second step, so that one whose content is missing (as
+        // git-annex leaves them) does not pass for an absent chunk.
+        let file = match system::open(&path, false) {
+            Ok(file) => file,
+            Err(cause) if is_absent(&cause) => return Ok(None),
+            Err(_) => match system::open(&path, true) {
+                Err(cause) if is_absent(&cause) => {
+                    return refusal("this is a symbolic link whose target is missing");
+                }
+                outcome => outcome.map_err(failed("open the file", &path))?,
+            },
+        };
+        let facts = file.metadata().map_err(failed("examine the file", &path))?;
+        if facts.is_dir() {
+            Ok(None)
+        } else if facts.is_file() {
+            Ok(Some(OpenFile { file, facts, path }))
+        } else {
+            refusal("this is a pipe or a device, not a regular file")
+        }
+    }
+
+    /// The version that guards a write. Inodes are reused and times are coarse, so it is a hash.
+    pub fn content_version(&self) -> Result<Version> {
+        let mut hash = Xxh3::new();
+        let mut buffer = vec![0; self.size().min(128 << 10) as usize];
+        for range in pieces(0..self.size(), 128 << 10) {
+            let piece = &mut buffer[..(range.end - range.start) as usize];
+            self.read_at(range.start, piece)?;
+            hash.update(piece);
+        }
+        Ok(Version::of_hash(hash.digest128()))
+    }
+
+    /// Answers a request. The first piece is read now, and the others as they are asked for.
+    pub fn into_object(self, request: &Get) -> Result<Object> {
+        let size = self.size();
+        let range = request.range.within(size);
+        let mut rest = pieces(range.clone(), PIECE);
+        let first = rest.next().map(|piece| self.read(piece)).transpose()?;
+
+        let stamp = Version::new(format!("{STAMP}{}", system::stamp(&self.facts)));
+        let pinned_by_hash =
+            request.version.as_ref().is_some_and(|v| !v.as_str().starts_with(STAMP));
+        let version = match &first {
+            _ if !request.for_update && !pinned_by_hash => stamp.clone(),
+            Some(whole) if whole.len() as u64 == size => Version::of_content(whole),
+            _ => self.content_version()?,
+        };
+        request.check(Some(if pinned_by_hash { &version } else { &stamp }))?;
+
+        let file = Arc::new(self);
+        let rest = stream::iter(rest).then(move |piece| {
+            let file = file.clone();
+            blocking(move || file.read(piece))
+        });
+        Ok(Object {
+            range: (request.range != ByteRange::All).then_some(range),
+            size: Some(size),
+            version: Some(version),
+            ..Object::from_stream(stream::iter(first.map(Ok)).chain(rest))
+        })
+    }
+
+    fn read(&self, piece: Range<u64>) -> Result<Bytes> {
+        let mut buffer = vec![0; (piece.end - piece.start) as usize];
+        self.read_at(piece.start, &mut buffer)?;
+        Ok(buffer.into())
+    }
+}
+
+fn pieces(range: Range<u64>, len: u64) -> impl Iterator<Item = Range<u64>> {
+    let end = range.end;
+    range.step_by(len as usize).map(move |start| start..end.min(start.saturating_add(len)))
+}
+
+impl ReadAt for OpenFile {
+    fn size(&self) -> u64 {
+        self.facts.len()
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        let end = offset.saturating_add(buffer.len() as u64);
+        system::read_exact_at(&self.file, buffer, offset).map_err(|cause| {
+            if cause.kind() == io::ErrorKind::UnexpectedEof || end > self.size() {
+                cut_short(end).at(self.path.display())
+            } else {
+                failed("read the file", &self.path)(cause)
+            }
+        })
+    }
+}

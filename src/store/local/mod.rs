@@ -1,0 +1,193 @@
+//! Local disk.
+//!
+//! A write goes to a temporary file, which is renamed under a lock on its folder. A read takes no
+//! lock: the open file keeps one version. The async methods wrap the blocking [`Direct`] path.
+
+mod file;
+mod folder;
+mod listing;
+mod place;
+mod staged;
+mod system;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{TryStreamExt, stream};
+
+use self::file::OpenFile;
+use self::listing::Walk;
+use self::staged::StagedFile;
+use super::contract::*;
+use super::{Direct, ReadAt, Staged, StoreOptions};
+use crate::error::{Error, ErrorKind, Result};
+
+/// How many bytes of a stream cross to a blocking thread at a time.
+const PIECE: u64 = 4 << 20;
+
+/// How many entries of a listing do.
+const PAGE: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub(super) struct LocalStore {
+    root: Arc<Path>,
+    /// The place that the caller named. Folders above it stay, even when they become empty.
+    home: Arc<Path>,
+    fsync: bool,
+}
+
+impl LocalStore {
+    /// The store that holds `path`, and its key there.
+    pub fn at(path: &Path, options: &StoreOptions) -> Result<(LocalStore, String)> {
+        let home = place::real_path(path).map_err(|cause| Error::io("find the path", &cause))?;
+        let (root, key) = place::root_and_key(&home);
+        check_key(&key)?;
+        Ok((LocalStore { root: root.into(), home: home.into(), fsync: !options.skip_fsync }, key))
+    }
+
+    fn path(&self, key: &str) -> Result<PathBuf> {
+        check_key(key)?;
+        if cfg!(windows) && key.contains(['\\', ':']) {
+            return Err(Error::invalid("a name cannot hold `\\` or `:` on Windows"));
+        }
+        Ok(if key.is_empty() { self.root.to_path_buf() } else { self.root.join(key) })
+    }
+
+    fn open_file(&self, key: &str) -> Result<Option<OpenFile>> {
+        let path = self.path(key)?;
+        if staged::is_temporary(split(key).1) { Ok(None) } else { OpenFile::open(path) }
+    }
+
+    fn create(&self, key: &str) -> Result<StagedFile> {
+        StagedFile::create(self.path(key)?, self.fsync)
+    }
+
+    /// Puts a file in place for good.
+    fn publish(&self, key: &str, mut file: StagedFile, condition: &Condition) -> Result<()> {
+        file.commit(condition)?;
+        self.sync_folder(split(key).0)
+    }
+
+    fn remove(&self, key: &str) -> Result<()> {
+        let path = self.path(key)?;
+        match folder::remove(&path, &self.home)? {
+            Some(changed) if self.fsync => folder::sync(changed),
+            _ => Ok(()),
+        }
+    }
+
+    /// Runs an operation on `key` where it may block.
+    async fn run<T: Send + 'static>(
+        &self,
+        key: &str,
+        operation: impl FnOnce(&LocalStore, &str) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (store, owned_key) = (self.clone(), key.to_owned());
+        let outcome = blocking(move || operation(&store, &owned_key)).await;
+        outcome.map_err(|error| error.at(self.describe(key)))
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.map_err(|cause| Error::new(ErrorKind::Io, cause))?
+}
+
+impl Store for LocalStore {
+    fn get<'a>(&'a self, key: &'a str, request: Get) -> BoxFuture<'a, Option<Object>> {
+        Box::pin(self.run(key, move |store, key| {
+            store.open_file(key)?.map(|file| file.into_object(&request)).transpose()
+        }))
+    }
+
+    fn put<'a>(&'a self, key: &'a str, request: Put) -> BoxFuture<'a, ()> {
+        Box::pin(self.run(key, move |store, key| {
+            let mut file = store.create(key)?;
+            file.write(&request.content)?;
+            store.publish(key, file, &request.condition)
+        }))
+    }
+
+    fn upload<'a>(&'a self, key: &'a str, mut request: Upload<'a>) -> BoxFuture<'a, ()> {
+        Box::pin(async move {
+            let mut file = self.run(key, LocalStore::create).await?;
+            loop {
+                let (mut pieces, mut len) = (Vec::<Bytes>::new(), 0);
+                while len < PIECE
+                    && let Some(piece) = request.body.try_next().await?
+                {
+                    len += piece.len() as u64;
+                    pieces.push(piece);
+                }
+                file = self.run(key, move |_, _| file.write_pieces(&pieces).map(|()| file)).await?;
+                if len < PIECE {
+                    break;
+                }
+            }
+            self.run(key, |store, key| store.publish(key, file, &Condition::Always)).await
+        })
+    }
+
+    fn delete<'a>(&'a self, key: &'a str) -> BoxFuture<'a, ()> {
+        Box::pin(self.run(key, LocalStore::remove))
+    }
+
+    fn list<'a>(&'a self, folder: &'a str, request: List) -> BoxStream<'a, Entry> {
+        let walk = self.path(folder).map(|path| Walk::new(path, folder, request));
+        let pages = stream::try_unfold(Some(walk), move |walk| async move {
+            let Some(mut walk) = walk.transpose()? else { return Ok(None) };
+            let turn = self.run(folder, move |_, _| {
+                let page = walk.next_page(PAGE)?;
+                let rest = (page.len() == PAGE).then_some(Ok(walk));
+                Ok(Some((stream::iter(page.into_iter().map(Ok)), rest)))
+            });
+            turn.await
+        });
+        Box::pin(pages.try_flatten())
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { write: true, list: true, compare_and_swap: system::OPENS_FOLDERS }
+    }
+
+    fn describe(&self, key: &str) -> String {
+        self.root.join(key).display().to_string()
+    }
+
+    fn direct(&self) -> Option<&dyn Direct> {
+        Some(self)
+    }
+}
+
+impl Direct for LocalStore {
+    fn open(&self, key: &str) -> Result<Option<Arc<dyn ReadAt>>> {
+        Ok(self.open_file(key)?.map(|file| Arc::new(file) as _))
+    }
+
+    fn stage(&self, key: &str, content: &[u8]) -> Result<Box<dyn Staged>> {
+        let mut file = self.create(key)?;
+        file.write(content)?;
+        Ok(Box::new(file))
+    }
+
+    fn sync_folder(&self, folder: &str) -> Result<()> {
+        if self.fsync { folder::sync(&self.path(folder)?) } else { Ok(()) }
+    }
+
+    fn syncs(&self) -> bool {
+        self.fsync
+    }
+}
+
+/// Names what the operating system refused, and where.
+fn failed(doing: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> Error {
+    move |cause| Error::io(doing, &cause).at(path.display())
+}
+
+/// Whether a failure means that nothing is at the path.
+fn is_absent(cause: &std::io::Error) -> bool {
+    matches!(cause.kind(), std::io::ErrorKind::NotFound | std::io::ErrorKind::NotADirectory)
+}

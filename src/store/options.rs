@@ -1,0 +1,101 @@
+//! The options of the built-in stores.
+
+use std::fmt;
+
+use http::{HeaderMap, HeaderName};
+
+use super::token::{TokenSource, secret_header};
+use crate::error::{Error, Result};
+
+/// Settings for whichever store a location turns out to name. Each store ignores the others'.
+#[derive(Clone, Default)]
+pub(crate) struct StoreOptions {
+    pub tokens: Option<TokenSource>,
+    pub(super) headers: HeaderMap,
+    pub(super) skip_fsync: bool,
+    pub(super) anonymous: bool,
+    pub(super) sign_payload: bool,
+    pub(super) requester_pays: bool,
+    pub(super) virtual_hosted: bool,
+    pub(super) endpoint: Option<String>,
+    pub(super) region: Option<String>,
+    pub(super) profile: Option<String>,
+    pub(super) access_key_id: Option<String>,
+    pub(super) secret_access_key: Option<String>,
+    pub(super) session_token: Option<String>,
+}
+
+impl StoreOptions {
+    pub(crate) const NAMES: &[&str] = &[
+        "access_key_id",
+        "anonymous",
+        "endpoint",
+        "fsync",
+        "header.NAME",
+        "profile",
+        "region",
+        "requester_pays",
+        "secret_access_key",
+        "session_token",
+        "sign_payload",
+        "virtual_hosted",
+    ];
+
+    /// Sets an option, and says whether its name is known.
+    pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<bool> {
+        let text = || (!value.is_empty()).then(|| value.to_owned());
+        match name {
+            "access_key_id" => self.access_key_id = text(),
+            "anonymous" => self.anonymous = parse_switch(name, value)?,
+            "endpoint" => self.endpoint = text(),
+            "fsync" => self.skip_fsync = !parse_switch(name, value)?,
+            "profile" => self.profile = text(),
+            "region" => self.region = text(),
+            "requester_pays" => self.requester_pays = parse_switch(name, value)?,
+            "secret_access_key" => self.secret_access_key = text(),
+            "session_token" => self.session_token = text(),
+            "sign_payload" => self.sign_payload = parse_switch(name, value)?,
+            "virtual_hosted" => self.virtual_hosted = parse_switch(name, value)?,
+            _ => match name.strip_prefix("header.") {
+                Some(header) => self.set_header(header, value)?,
+                None => return Ok(false),
+            },
+        }
+        Ok(true)
+    }
+
+    fn set_header(&mut self, name: &str, value: &str) -> Result<()> {
+        // The name is not quoted, since a mistyped one may hold the value.
+        let header = HeaderName::try_from(name).map_err(|_| {
+            Error::invalid("the option `header.NAME` needs a valid HTTP header name for NAME")
+        })?;
+        if matches!(header.as_str(), "range" | "if-range" | "if-match" | "accept-encoding") {
+            return Err(Error::invalid(format_args!("the header `{name}` is set by hyperslab")));
+        }
+        let value = secret_header(value, &format!("the option `header.{name}`"))?;
+        self.headers.try_insert(header, value).map_err(Error::invalid)?;
+        Ok(())
+    }
+}
+
+impl fmt::Debug for StoreOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoreOptions")
+            .field("fsync", &!self.skip_fsync)
+            .field("anonymous", &self.anonymous)
+            .field("region", &self.region)
+            .field("profile", &self.profile)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Reads the value of an option that is on or off.
+pub(crate) fn parse_switch(name: &str, value: &str) -> Result<bool> {
+    match value.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err(Error::invalid(format_args!(
+            "the option `{name}` is `true` or `false`, not `{value}`"
+        ))),
+    }
+}

@@ -1,0 +1,79 @@
+//! Turns a path or URL into a store and a key.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::sync::Arc;
+
+use url::Url;
+
+use super::local::LocalStore;
+use super::{Store, StoreOptions};
+use crate::error::{Error, Result};
+
+/// The store that `source` names, and its key there, with no trailing slash. No request is made.
+///
+/// The store is rooted as high as it can be, so that the key's parents can be reached.
+pub(crate) fn resolve(source: &OsStr, options: &StoreOptions) -> Result<(Arc<dyn Store>, String)> {
+    if source.is_empty() {
+        return Err(Error::invalid("the location is empty; give a path or a URL"));
+    }
+    pick(source, options).map_err(|error| error.at(redact(source)))
+}
+
+fn pick(source: &OsStr, options: &StoreOptions) -> Result<(Arc<dyn Store>, String)> {
+    let text = source.to_string_lossy();
+    let Some((scheme, _)) = split_scheme(&text) else {
+        return LocalStore::at(Path::new(source), options).map(shared);
+    };
+    if source.to_str().is_none() {
+        return Err(Error::invalid("the URL is not valid UTF-8"));
+    }
+    match scheme.to_ascii_lowercase().as_str() {
+        "file" => {
+            let url = parse_url(&text)?;
+            if url.query().is_some() || url.fragment().is_some() {
+                return Err(Error::invalid("in a file URL, write `?` as %3F and `#` as %23"));
+            }
+            let path = url.to_file_path().map_err(|()| {
+                Error::invalid("a file URL has no host and an absolute path: file:///data/a.zarr")
+            })?;
+            LocalStore::at(&path, options).map(shared)
+        }
+        _ => Err(Error::unsupported(format_args!(
+            "the scheme `{scheme}` is not supported; use a path, or a file, s3, http or https URL"
+        ))),
+    }
+}
+
+fn shared((store, key): (impl Store, String)) -> (Arc<dyn Store>, String) {
+    (Arc::new(store), key)
+}
+
+fn parse_url(text: &str) -> Result<Url> {
+    Url::parse(text).map_err(|cause| Error::invalid(format_args!("invalid URL: {cause}")))
+}
+
+/// Splits a URL at `://`. A single letter before it is a drive, and `::` chains fsspec's schemes.
+fn split_scheme(text: &str) -> Option<(&str, &str)> {
+    text.split_once("://").filter(|(scheme, _)| {
+        scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.:".contains(c))
+    })
+}
+
+/// A source as it may be shown: a URL loses its user, password and query, even if it is malformed.
+pub(crate) fn redact(source: &OsStr) -> String {
+    let text = source.to_string_lossy();
+    let Some((scheme, rest)) = split_scheme(&text) else { return text.into_owned() };
+    let authority = rest.split('/').next().unwrap_or(rest);
+    if scheme.eq_ignore_ascii_case("s3") && !authority.contains([':', '@']) {
+        return text.into_owned();
+    }
+    let before_query = rest.split(['?', '#']).next().unwrap_or(rest);
+    let user_end = match Url::parse(&text) {
+        Ok(_) => before_query.split('/').next().and_then(|authority| authority.rfind('@')),
+        // An unescaped `/`, `?` or `#` in a password is a likely reason.
+        Err(_) => rest.rfind('@'),
+    };
+    let shown = before_query.get(user_end.map_or(0, |at| at + 1)..).unwrap_or("…");
+    format!("{scheme}://{shown}")
+}

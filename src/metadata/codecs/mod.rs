@@ -1,1 +1,164 @@
-//! The settings of filters and compressors.
+//! Which codecs an array has, and their settings. The `codec` module runs them.
+
+mod bind;
+mod compressor;
+mod settings;
+
+use std::fmt;
+
+use serde_json::Value;
+
+pub(crate) use bind::{Flow, bind, components};
+pub use compressor::Compressor;
+pub use settings::{BloscCodec, BloscShuffle};
+pub(crate) use settings::{
+    BloscSettings, Checksum, CodecKind, Compression, LzmaFilter, LzmaFormat, LzmaSettings, Member,
+    Operation, Scalar,
+};
+
+use crate::dtype::{ByteOrder, DataType, Descr};
+
+/// One step on the way from a chunk's values to its stored bytes: a filter or a compressor.
+///
+/// Each is the [numcodecs](https://numcodecs.readthedocs.io) codec of the same name. A filter takes
+/// its input type from the array, or from the filter before it. Settings are checked when the array
+/// is created.
+///
+/// A filter that cannot store a value, such as NaN in an integer, makes the write fail. That goes
+/// for the fill value too, which pads edge chunks and chunks that are written in part.
+///
+/// # Example
+///
+/// ```
+/// use hyperslab::{Codec, DataType};
+///
+/// // Kelvin, kept to a hundredth of a degree in 16 bits.
+/// let filters = [Codec::fixed_scale_offset(273.15, 100.0, DataType::Int16), Codec::shuffle()];
+/// assert_eq!(filters[0].name(), "fixedscaleoffset");
+/// assert_eq!(filters[0].configuration()["scale"], 100.0);
+/// ```
+#[derive(Clone, PartialEq)]
+pub struct Codec(pub(crate) CodecKind);
+
+impl Codec {
+    /// Groups the items' first bytes, then their second bytes and so on, which helps a compressor.
+    pub fn shuffle() -> Codec {
+        Codec(CodecKind::Shuffle { size: None })
+    }
+
+    /// Stores the difference between each item and the one before it.
+    ///
+    /// Integers come back exactly. Floats gather rounding errors along the chunk, and a number
+    /// cannot follow a NaN or an infinity.
+    pub fn delta() -> Codec {
+        Codec::numeric(Operation::Delta, None)
+    }
+
+    /// Stores numbers as another type. A float that becomes an integer loses its fraction.
+    pub fn astype(stored: DataType) -> Codec {
+        Codec::numeric(Operation::Cast, Some(stored))
+    }
+
+    /// Stores `round((value - offset) * scale)` as the type `stored`.
+    pub fn fixed_scale_offset(offset: f64, scale: f64, stored: DataType) -> Codec {
+        let (offset, scale) = (Scalar::Float(offset), Scalar::Float(scale));
+        Codec::numeric(Operation::ScaleOffset { offset, scale }, Some(stored))
+    }
+
+    /// Rounds floats to a multiple of a power of two that keeps `digits` decimal places.
+    pub fn quantize(digits: i32) -> Codec {
+        Codec::numeric(Operation::Quantize { digits }, None)
+    }
+
+    /// Rounds floats to `keep_bits` bits of mantissa.
+    pub fn bitround(keep_bits: u32) -> Codec {
+        Codec(CodecKind::BitRound { keep_bits })
+    }
+
+    /// Stores eight booleans in a byte.
+    pub fn packbits() -> Codec {
+        Codec(CodecKind::PackBits)
+    }
+
+    /// Adds a CRC-32, which every read checks.
+    pub fn crc32() -> Codec {
+        Codec::checksum(Checksum::Crc32)
+    }
+
+    /// Adds a CRC-32C, which every read checks.
+    pub fn crc32c() -> Codec {
+        Codec::checksum(Checksum::Crc32c)
+    }
+
+    /// Adds an Adler-32 checksum, which every read checks.
+    pub fn adler32() -> Codec {
+        Codec::checksum(Checksum::Adler32)
+    }
+
+    /// Adds HDF5's Fletcher-32 checksum, which every read checks.
+    pub fn fletcher32() -> Codec {
+        Codec::checksum(Checksum::Fletcher32)
+    }
+
+    /// The codec's id in numcodecs, such as `"zstd"`.
+    pub fn name(&self) -> &str {
+        match &self.0 {
+            CodecKind::Identity => "none",
+            CodecKind::Compress(compression) => compression.name(),
+            CodecKind::Shuffle { .. } => "shuffle",
+            CodecKind::Numeric { operation, .. } => operation.name(),
+            CodecKind::BitRound { .. } => "bitround",
+            CodecKind::PackBits => "packbits",
+            CodecKind::Checksum { algorithm, .. } => algorithm.name(),
+            CodecKind::Member(_) => Member::NAME,
+            CodecKind::Unknown { id, .. } => id,
+        }
+    }
+
+    pub(crate) fn is_compressor(&self) -> bool {
+        matches!(self.0, CodecKind::Compress(_) | CodecKind::Member(_))
+    }
+
+    fn numeric(operation: Operation, stored: Option<DataType>) -> Codec {
+        let stored = stored.map(|stored| Descr::new(stored, ByteOrder::Little));
+        Codec(CodecKind::Numeric { operation, decoded: None, stored })
+    }
+
+    fn checksum(algorithm: Checksum) -> Codec {
+        Codec(CodecKind::Checksum { algorithm, at_end: algorithm.at_end_by_default() })
+    }
+}
+
+/// Lets a compressor stand among the filters. [`Compressor::none`] is left out of the array.
+impl From<Compressor> for Codec {
+    fn from(compressor: Compressor) -> Codec {
+        compressor.into_codec().unwrap_or(Codec(CodecKind::Identity))
+    }
+}
+
+/// The name and the settings, such as `zstd(level=3)`.
+impl fmt::Display for Codec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let configuration = self.configuration();
+        let settings: Vec<String> = (configuration.as_object().into_iter().flatten())
+            .filter(|(name, value)| *name != "id" && !value.is_null())
+            .map(|(name, value)| match value {
+                Value::String(text) => format!("{name}={text}"),
+                other => format!("{name}={other}"),
+            })
+            .collect();
+        if settings.is_empty() {
+            return f.write_str(self.name());
+        }
+        write!(f, "{}({})", self.name(), settings.join(", "))
+    }
+}
+
+impl fmt::Debug for Codec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests;

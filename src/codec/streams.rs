@@ -1,1 +1,0 @@
-//! The compressors, with the contexts that a thread reuses.

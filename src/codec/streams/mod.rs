@@ -1,0 +1,59 @@
+//! The general-purpose compressors.
+//!
+//! Whole chunks go into a `Vec` that is reused. Its length is the room that it has, so it is never
+//! cleared or zeroed again, and each function returns how many of its leading bytes are the result.
+
+pub(crate) mod bz2;
+pub(crate) mod deflate;
+pub(crate) mod lz4;
+pub(crate) mod lzma;
+mod room;
+pub(crate) mod zstd;
+
+pub(crate) use room::{Size, room};
+
+use crate::error::{Error, Result};
+
+/// The state that one thread's compressors keep between chunks.
+#[derive(Default)]
+pub(crate) struct Contexts {
+    pub deflate: deflate::Context,
+    pub zstd: zstd::Context,
+}
+
+/// Decoders for a stream of known size. Each fills `out` exactly, or fails.
+impl Contexts {
+    pub(crate) fn lz4_block(&mut self, src: &[u8], out: &mut [u8]) -> Result<()> {
+        lz4::block(src, out, out.len())
+    }
+
+    /// Fills only the first `needed` bytes of `out`.
+    pub(crate) fn lz4_block_prefix(&mut self, src: &[u8], out: &mut [u8], needed: usize) -> Result<()> {
+        lz4::block(src, out, needed)
+    }
+
+    pub(crate) fn zlib(&mut self, src: &[u8], out: &mut [u8]) -> Result<()> {
+        self.deflate.fill(src, out)
+    }
+
+    pub(crate) fn zstd(&mut self, src: &[u8], out: &mut [u8]) -> Result<()> {
+        self.zstd.fill(src, out)
+    }
+
+    pub(crate) fn snappy(&mut self, src: &[u8], out: &mut [u8]) -> Result<()> {
+        let len = snap::raw::Decoder::new().decompress(src, out).map_err(damaged)?;
+        Size::Exact(out.len()).check(len)
+    }
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::corrupt(format_args!("the data is damaged ({cause})"))
+}
+
+fn cut_short() -> Error {
+    Error::corrupt("the data is cut short")
+}
+
+fn cannot_compress(cause: impl std::fmt::Display) -> Error {
+    Error::invalid(format_args!("cannot compress the chunk: {cause}"))
+}

@@ -57,10 +57,6 @@ impl SmallFloat {
         Some(SmallFloat { exponent_bits, mantissa_bits, bias, specials })
     }
 
-    pub(crate) fn mantissa_bits(self) -> i32 {
-        self.mantissa_bits
-    }
-
     fn sign_bit(self) -> i32 {
         1 << (self.exponent_bits + self.mantissa_bits)
     }
@@ -105,17 +101,27 @@ impl SmallFloat {
             Specials::NegativeZeroIsNan if magnitude == 0 || magnitude == beyond => magnitude,
             Specials::NegativeZeroIsNan => sign | magnitude,
             Specials::Unsigned if value <= 0.0 => beyond,
-            Specials::Unsigned => magnitude,
+            Specials::Unsigned => magnitude.max(0),
             Specials::None => sign | magnitude.min(self.largest()),
         };
         bits as u16
+    }
+
+    /// As `encode`, but `None` for a value that would not stay finite, infinite or NaN as it is.
+    pub(crate) fn encode_in_range(self, value: f64) -> Option<u16> {
+        let bits = self.encode(value);
+        let rounded = self.decode(bits);
+        let kind = |value: f64| (value.is_finite(), value.is_nan());
+        (kind(rounded) == kind(value)).then_some(bits)
     }
 
     /// The bits of the nearest magnitude, as if the exponent had no upper limit.
     fn round(self, magnitude: f64) -> i32 {
         // Every type has overflowed by then, and the arithmetic below cannot.
         let magnitude = magnitude.min(power_of_two(200));
-        let exponent = ((magnitude.to_bits() >> 52) as i32 - 1023).max(1 - self.bias);
+        // A type without a zero has no subnormals either, and so one more exponent.
+        let lowest = i32::from(self.specials != Specials::Unsigned) - self.bias;
+        let exponent = ((magnitude.to_bits() >> 52) as i32 - 1023).max(lowest);
         let scaled = magnitude * power_of_two(self.mantissa_bits - exponent);
         // The leading one of a normal significand adds the 1 that is taken off the exponent.
         ((exponent + self.bias - 1) << self.mantissa_bits) + scaled.round_ties_even() as i32

@@ -8,6 +8,8 @@ mod index;
 pub(crate) mod python_literal;
 mod record;
 mod swap;
+#[cfg(test)]
+mod tests;
 mod time;
 mod type_string;
 

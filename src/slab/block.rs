@@ -63,6 +63,28 @@ impl Slab {
         Slab::new(data_type, shape, bytes.into())
     }
 
+    /// A slab of the bytes that `write` appends for each item, given its position.
+    pub(super) fn collect<T>(
+        data_type: DataType,
+        shape: Vec<u64>,
+        items: impl IntoIterator<Item = T>,
+        write: impl Fn(usize, T, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<Slab> {
+        let len = item_count(&shape)?;
+        let (mut bytes, mut count) = (Vec::new(), 0);
+        for item in items {
+            // The surplus is not counted, since an iterator may never end.
+            if count == len {
+                let message = format_args!("the shape {shape:?} has {len} items, but more came");
+                return Err(Error::invalid(message));
+            }
+            write(count, item, &mut bytes)?;
+            count += 1;
+        }
+        check_count(&shape, count)?;
+        Slab::from_filled(data_type, shape, Filled::from_vec(bytes))
+    }
+
     /// A slab that takes over `values`, which are in C order, without a copy.
     ///
     /// # Errors
@@ -177,7 +199,7 @@ impl Slab {
         Ok(Slab { shape: shape.into(), ..self })
     }
 
-    /// The bytes of an item below `len`, without its length if that varies. None if it is packed.
+    /// The bytes of an item below `len`, without its length if that varies; empty if packed.
     pub(crate) fn item(&self, index: usize) -> &[u8] {
         if let Some(bounds) = &self.bounds {
             return &self.as_bytes()[bounds[index] + PREFIX..bounds[index + 1]];
@@ -221,7 +243,7 @@ impl fmt::Debug for Slab {
     }
 }
 
-pub(super) fn check_count(shape: &[u64], count: usize) -> Result<()> {
+fn check_count(shape: &[u64], count: usize) -> Result<()> {
     let len = item_count(shape)?;
     if len != count {
         let message = format_args!("the shape {shape:?} has {len} items, not {count}");

@@ -9,7 +9,7 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::slice;
 
-use crate::dtype::Element;
+use crate::dtype::{Complex, Element};
 use crate::error::{Error, Result};
 
 /// A cache line, so that whole lines can be written with streaming stores.
@@ -97,6 +97,13 @@ pub(super) fn out_of_memory(len: usize) -> Error {
     Error::too_large(format_args!("cannot allocate {len} bytes of memory"))
 }
 
+/// Extends a vector, where running out of memory is an error.
+pub(super) fn append(bytes: &mut Vec<u8>, more: &[u8]) -> Result<()> {
+    bytes.try_reserve(more.len()).map_err(|_| out_of_memory(bytes.len() + more.len()))?;
+    bytes.extend_from_slice(more);
+    Ok(())
+}
+
 /// A buffer whose bytes are all initialized.
 #[derive(Debug)]
 pub(crate) struct Filled(Buffer);
@@ -127,11 +134,14 @@ impl Filled {
         Filled(Buffer { start, len, capacity, origin: Origin::Heap(layout) })
     }
 
-    /// The same memory as a buffer of `len` bytes, if it is large enough and aligned as one.
+    /// The same memory as a buffer of `len` bytes, if it is large enough.
+    ///
+    /// Memory that came from a vector may not start on a cache line, so the result is only sure to
+    /// be aligned to the size of the widest element.
     pub(super) fn recycle(self, len: usize) -> Option<Buffer> {
         let mut buffer = self.0;
         buffer.len = len;
-        let aligned = buffer.start.addr().get().is_multiple_of(ALIGNMENT);
+        let aligned = buffer.start.addr().get().is_multiple_of(size_of::<Complex<f64>>());
         (aligned && len <= buffer.capacity).then_some(buffer)
     }
 }
@@ -194,5 +204,51 @@ mod huge {
             // SAFETY: this is the whole mapping, and the buffer that points into it is being dropped.
             unsafe { libc::munmap(self.base, self.size) };
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{DataType, ErrorKind, Slab};
+
+    #[test]
+    fn buffers_of_every_size_are_aligned_zeroed_and_writable() {
+        for len in [0, 1, 300 << 10, (4 << 20) - 1, 4 << 20, (5 << 20) + 3] {
+            let mut bytes = Filled::zeroed(len).unwrap();
+            let huge = cfg!(target_os = "linux") && len >= 4 << 20;
+            assert_eq!(bytes.as_ptr().addr() % if huge { 2 << 20 } else { 64 }, 0, "{len}");
+            assert!(*bytes == *vec![0; len]);
+            bytes.fill(7);
+            assert!(*Filled::copy_of(&bytes).unwrap() == *vec![7; len]);
+        }
+    }
+
+    #[test]
+    fn an_allocation_that_fails_is_an_error() {
+        for len in [usize::MAX, usize::MAX / 2, usize::MAX / 2 - (8 << 20)] {
+            assert_eq!(Buffer::uninit(len).unwrap_err().kind(), ErrorKind::TooLarge);
+        }
+    }
+
+    #[test]
+    fn memory_is_reused_unless_it_is_shared_or_too_small() {
+        let slab = |bytes: Filled| {
+            Slab::from_filled(DataType::UInt8, vec![bytes.len() as u64], bytes).unwrap()
+        };
+        let first = slab(Filled::zeroed(100).unwrap());
+        let address = first.as_bytes().as_ptr();
+        assert!(first.clone().into_buffer(100).is_none());
+
+        // SAFETY: these bytes were zeroed above.
+        let smaller = slab(unsafe { first.into_buffer(10).unwrap().assume_filled() });
+        assert_eq!((smaller.len(), smaller.as_bytes().as_ptr()), (10, address));
+        let mut regrown = smaller.into_buffer(100).unwrap();
+        assert_eq!((regrown.len(), regrown.as_mut_ptr().cast_const()), (100, address));
+
+        assert!(slab(Filled::zeroed(100).unwrap()).into_buffer(101).is_none());
+        let given = Slab::from_vec([25], vec![0_f32; 25]).unwrap();
+        let aligned = given.as_bytes().as_ptr().addr().is_multiple_of(16);
+        assert_eq!(given.into_buffer(100).is_some(), aligned);
     }
 }

@@ -2,9 +2,14 @@
 
 mod block;
 mod buffer;
+mod cast;
 mod elements;
 mod memory;
+#[cfg(feature = "ndarray-0_17")]
+mod ndarray_0_17;
+mod records;
 mod strings;
+mod times;
 
 pub use block::Slab;
 pub(crate) use buffer::{Buffer, Filled};

@@ -2,14 +2,16 @@
 
 use std::borrow::Cow;
 
-use super::block::{byte_len, check_count};
-use super::buffer::out_of_memory;
+use super::block::byte_len;
+use super::buffer::{append, out_of_memory};
 use super::{Filled, Slab};
 use crate::dtype::{DataType, IntoShape};
 use crate::error::{Error, Result};
 
 /// The bytes of the length before each variable-length item.
 pub(super) const PREFIX: usize = size_of::<u32>();
+
+const ENDS_IN_NUL: &str = "the string that ends in a NUL";
 
 impl Slab {
     /// A slab of [`DataType::String`]. Cast it to get a [`DataType::FixedString`].
@@ -81,6 +83,58 @@ impl Slab {
             _ => Err(self.not("byte strings")),
         }
     }
+
+    pub(super) fn cast_strings(&self, to: DataType) -> Result<Slab> {
+        let strings = self.strings()?;
+        if to == DataType::String {
+            return Slab::from_strings(self.shape(), strings);
+        }
+        self.padded(to, &strings, |text, item| {
+            let (mut chars, units) = (text.chars(), item.as_chunks_mut().0);
+            units
+                .iter_mut()
+                .zip(&mut chars)
+                .for_each(|(unit, c)| *unit = u32::from(c).to_le_bytes());
+            match chars.count() {
+                0 if text.ends_with('\0') => Err(ENDS_IN_NUL.into()),
+                0 => Ok(()),
+                more => Err(format!("the string of {} characters", units.len() + more)),
+            }
+        })
+    }
+
+    pub(super) fn cast_byte_strings(&self, to: DataType) -> Result<Slab> {
+        let strings = self.byte_strings()?;
+        if to == DataType::Bytes {
+            return Slab::from_byte_strings(self.shape(), strings);
+        }
+        let exact = matches!(to, DataType::Raw(_));
+        self.padded(to, &strings, |bytes, item| {
+            if bytes.len() > item.len() || (exact && bytes.len() < item.len()) {
+                return Err(format!("the string of {} bytes", bytes.len()));
+            }
+            if !exact && bytes.ends_with(&[0]) {
+                return Err(ENDS_IN_NUL.into());
+            }
+            item[..bytes.len()].copy_from_slice(bytes);
+            Ok(())
+        })
+    }
+
+    /// A slab of this shape whose items start as NULs. `write` describes a string that does not fit.
+    fn padded<T>(
+        &self,
+        to: DataType,
+        strings: &[T],
+        write: impl Fn(&T, &mut [u8]) -> Result<(), String>,
+    ) -> Result<Slab> {
+        let mut bytes = Filled::zeroed(byte_len(&to, self.shape())?)?;
+        let items = bytes.chunks_exact_mut(byte_len(&to, &[])?);
+        for (position, (string, item)) in strings.iter().zip(items).enumerate() {
+            write(string, item).map_err(|what| self.misfit(what, position, &to))?;
+        }
+        Slab::from_filled(to, self.shape().to_vec(), bytes)
+    }
 }
 
 fn frame<T>(
@@ -89,26 +143,14 @@ fn frame<T>(
     items: impl Iterator<Item = T>,
     bytes_of: impl Fn(&T) -> &[u8],
 ) -> Result<Slab> {
-    let expected = crate::dtype::item_count(&shape)?;
-    let (mut framed, mut count) = (Vec::new(), 0);
-    for item in items {
-        // The iterator may never end.
-        if count == expected {
-            let message = format_args!("the shape {shape:?} has {expected} items, but more came");
-            return Err(Error::invalid(message));
-        }
+    Slab::collect(data_type, shape, items, |index, item, bytes| {
         let item = bytes_of(&item);
         let len = u32::try_from(item.len()).map_err(|_| {
-            Error::too_large(format_args!("item {count} is past the limit of 4 GiB"))
+            Error::too_large(format_args!("item {index} is past the limit of 4 GiB"))
         })?;
-        let more = PREFIX + item.len();
-        framed.try_reserve(more).map_err(|_| out_of_memory(framed.len().saturating_add(more)))?;
-        framed.extend_from_slice(&len.to_le_bytes());
-        framed.extend_from_slice(item);
-        count += 1;
-    }
-    check_count(&shape, count)?;
-    Slab::from_filled(data_type, shape, Filled::from_vec(framed))
+        append(bytes, &len.to_le_bytes())?;
+        append(bytes, item)
+    })
 }
 
 /// Finds the bounds of `count` variable-length items that fill `bytes`, and checks their text.

@@ -1,0 +1,1 @@
+"""Times hyperslab against other Zarr libraries. The command is `integration/bench`."""

@@ -1,0 +1,30 @@
+"""Builds the Rust runners on first use."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from harness import cargo
+from harness.work import WORK
+
+NATIVE = Path(__file__).with_name("native") / "Cargo.toml"
+
+
+@dataclass
+class Builds:
+    release: bool
+    """Off for tiny data, where times mean nothing and a debug build is far quicker."""
+
+    @cached_property
+    def hyperslab(self) -> Path:
+        """A plain build, as a user would make it."""
+        return cargo.hyperslab("--example=bench-runner", release=self.release)["bench-runner"]
+
+    @cached_property
+    def native(self) -> dict[str, Path]:
+        """zarrs, the floor and the slow server, built for this CPU."""
+        arguments = ["--locked", f"--manifest-path={NATIVE}", f"--target-dir={WORK / 'cargo'}"]
+        if not self.release:
+            return cargo.build(*arguments)
+        flags = {"RUSTFLAGS": "-C target-cpu=native", "CFLAGS": "-march=native"}
+        return cargo.build(*arguments, "--release", **flags)

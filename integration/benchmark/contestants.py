@@ -1,0 +1,74 @@
+"""The programs that are timed, and which rows each can run."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmark.builds import Builds
+from benchmark.data import ArrayData, Data
+from benchmark.rows import Row
+from benchmark.workloads import WORKLOADS
+
+Command = Callable[[Builds], list[str | Path]]
+
+
+@dataclass(frozen=True)
+class Contestant:
+    name: str
+    label: str
+    command: Command
+    can_run: Callable[[Row, Data], bool]
+
+
+def python(name: str, label: str, can_run: Callable[[Row, Data], bool]) -> Contestant:
+    command: list[str | Path] = [sys.executable, "-m", "benchmark.runners.python", name]
+    return Contestant(name, label, lambda _: command, can_run)
+
+
+def zarrs(api: str) -> Contestant:
+    label = f"zarrs, {api.replace('-', ' ')}"
+    return Contestant(f"zarrs-{api}", label, lambda builds: [builds.native["zarrs"], api], is_zarr)
+
+
+def is_zarr(_: Row, data: Data) -> bool:
+    return data.format == "zarr"
+
+
+def without_fsync(row: Row, data: Data) -> bool:
+    return is_zarr(row, data) and not WORKLOADS[row.workload].fsync
+
+
+def without_filters(row: Row, data: Data) -> bool:
+    return is_zarr(row, data) and isinstance(data, ArrayData) and not data.filters
+
+
+def has_floor(row: Row, data: Data) -> bool:
+    """Remotely, the floor only reads whole arrays."""
+    return isinstance(data, ArrayData) and (row.store == "disk" or row.workload == "read")
+
+
+HYPERSLAB = Contestant("hyperslab", "hyperslab", lambda builds: [builds.hyperslab], lambda *_: True)
+FLOOR = Contestant("floor", "floor", lambda builds: [builds.native["floor"]], has_floor)
+
+CONTESTANTS = [
+    HYPERSLAB,
+    python(
+        "zarr-fused",
+        "zarr-python, fused",
+        lambda row, data: row.store == "disk" and without_fsync(row, data),
+    ),
+    python(
+        "zarr-obstore",
+        "zarr-python, obstore",
+        lambda row, data: row.store != "disk" and data.format in ("zarr", "group"),
+    ),
+    python("tensorstore", "TensorStore", without_filters),
+    zarrs("sync"),
+    zarrs("async"),
+    zarrs("by-chunk"),
+    python("zarrs-python", "zarrs-python", without_fsync),
+    python("numpy", "numpy.load", lambda _, data: data.format == "npy"),
+    python("safetensors", "safetensors", lambda _, data: data.format == "safetensors"),
+    FLOOR,
+]

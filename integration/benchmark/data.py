@@ -1,0 +1,183 @@
+"""The data sets: a smooth field plus noise, about 256 MiB each, kept in the work folder."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+import zarr
+from numcodecs import Blosc, Shuffle, Zlib, Zstd
+from numpy.typing import NDArray
+
+from harness.work import provide
+
+Shape = tuple[int, ...]
+
+
+def volume_plane(z: int, shape: Shape, noise: np.random.Generator) -> NDArray[Any]:
+    """Counts, as in a microscope stack."""
+    y, x = np.ogrid[: shape[0], : shape[1]]
+    smooth = 300 * np.sin(x / 71 + z / 97) * np.cos(y / 53) + 150 * np.sin((x + y + z) / 131)
+    return np.asarray(1000 + smooth + noise.normal(0, 8, shape))
+
+
+def climate_plane(step: int, shape: Shape, noise: np.random.Generator) -> NDArray[Any]:
+    """Temperatures by latitude and longitude, rounded to 1/512 K."""
+    latitude = np.linspace(-np.pi / 2, np.pi / 2, shape[0]).reshape(-1, 1)
+    longitude = np.linspace(0, 2 * np.pi, shape[1], endpoint=False)
+    waves = 6 * np.sin(5 * longitude + step / 4) * np.sin(6 * latitude)
+    kelvin = 250 + 50 * np.cos(latitude) + waves + noise.normal(0, 0.3, shape)
+    return np.asarray(np.round(kelvin * 512) / 512)
+
+
+@dataclass(frozen=True)
+class Field:
+    """Values, kept as a raw file. Checksums come from it, so they owe nothing to a contestant."""
+
+    name: str
+    shape: Shape
+    dtype: str
+    seed: int
+    plane: Callable[[int, Shape, np.random.Generator], NDArray[Any]]
+
+    def file(self, folder: str) -> Path:
+        def write(path: Path) -> None:
+            noise = np.random.default_rng(self.seed)
+            with path.open("wb") as file:
+                for index in range(self.shape[0]):
+                    self.plane(index, self.shape[1:], noise).astype(self.dtype).tofile(file)
+
+        return provide(f"{folder}/{self.name}.raw", repr(self), write)
+
+    def __repr__(self) -> str:
+        return f"{self.name} {self.shape} {self.dtype} {self.seed}"
+
+
+@dataclass(frozen=True)
+class ArrayData:
+    """A field as a Zarr array, or as a single file if the name has an extension."""
+
+    folder: str
+    name: str
+    field: Field
+    chunks: Shape = (64, 64, 64)
+    compressor: Any = None
+    filters: Any = None
+    order: Any = "C"
+    copies: int = 1
+    """The field is stacked this many times along the first axis."""
+
+    @property
+    def shape(self) -> Shape:
+        return (self.copies * self.field.shape[0], *self.field.shape[1:])
+
+    @property
+    def item_size(self) -> int:
+        return np.dtype(self.field.dtype).itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.item_size
+
+    @property
+    def format(self) -> str:
+        return self.name.partition(".")[2] or "zarr"
+
+    @property
+    def node(self) -> str | None:
+        """The array's name, in a file that is a group."""
+        return self.field.name if self.format == "safetensors" else None
+
+    def values(self) -> NDArray[Any]:
+        """One copy of the field."""
+        return np.memmap(
+            self.field.file(self.folder), self.field.dtype, "r", shape=self.field.shape
+        )
+
+    def path(self) -> Path:
+        return provide(f"{self.folder}/{self.name}", repr(self), self._write)
+
+    def _write(self, path: Path) -> None:
+        values = np.asarray(self.values())
+        if self.format == "npy":
+            np.save(path, values)
+        elif self.format == "safetensors":
+            safetensors.numpy.save_file({self.field.name: values}, path)
+        else:
+            array = zarr.create_array(
+                path,
+                shape=self.shape,
+                dtype=values.dtype,
+                chunks=self.chunks,
+                compressors=self.compressor,
+                filters=self.filters,
+                order=self.order,
+                fill_value=0,
+                zarr_format=2,
+                overwrite=True,
+            )
+            for start in range(0, self.shape[0], len(values)):
+                array[start : start + len(values)] = values
+
+
+LZ4 = Blosc("lz4", 5, Blosc.SHUFFLE)
+
+
+@dataclass(frozen=True)
+class GroupData:
+    """A consolidated group of small arrays."""
+
+    folder: str
+    name: str
+    count: int
+    format = "group"
+
+    def shapes(self) -> dict[str, Shape]:
+        return {f"a{index:03}": (index + 1, 4) for index in range(self.count)}
+
+    def path(self) -> Path:
+        return provide(f"{self.folder}/{self.name}", repr(self), self._write)
+
+    def _write(self, path: Path) -> None:
+        shutil.rmtree(path, ignore_errors=True)
+        group = zarr.create_group(path, zarr_format=2)
+        for index, (name, shape) in enumerate(self.shapes().items()):
+            values = np.arange(prod(shape), dtype="<i4").reshape(shape)
+            options: dict[str, Any] = {"compressors": LZ4, "attributes": {"index": index}}
+            group.create_array(name, data=values, chunks=shape, fill_value=0, **options)
+        zarr.consolidate_metadata(path, zarr_format=2)
+
+
+Data = ArrayData | GroupData
+
+
+def data_sets(*, tiny: bool) -> dict[str, Data]:
+    """Every data set by name. Nothing is generated until its path is asked for."""
+    folder = "data/tiny" if tiny else "data/full"
+    volume = Field("volume", (128, 128, 64) if tiny else (512, 512, 512), "<u2", 1, volume_plane)
+    climate = Field("climate", (3 if tiny else 65, 721, 1440), "<f4", 2, climate_plane)
+    bitshuffle = Blosc("zstd", 3, Blosc.BITSHUFFLE)
+    sets: list[Data] = [
+        ArrayData(folder, "volume_lz4", volume, compressor=LZ4),
+        ArrayData(folder, "volume_lz4_128", volume, (128, 128, 128), LZ4),
+        ArrayData(folder, "volume_lz4_f", volume, compressor=LZ4, order="F"),
+        ArrayData(folder, "volume_bitshuffle", volume, compressor=bitshuffle),
+        ArrayData(folder, "volume_zstd", volume, compressor=Zstd(3)),
+        ArrayData(folder, "volume_zlib", volume, compressor=Zlib(1), filters=[Shuffle(2)]),
+        ArrayData(folder, "volume_raw", volume),
+        ArrayData(folder, "small", volume, (16, 16, 32), LZ4),
+        # The chunks reach past the last latitude, so each is an edge chunk.
+        ArrayData(folder, "climate", climate, (1, 728, 1440), LZ4),
+        ArrayData(folder, "one_chunk", volume, volume.shape, LZ4),
+        ArrayData(folder, "data_x10", volume, compressor=LZ4, copies=10),
+        # 40 × 16 × 8 chunks, where `volume_lz4` has 8 × 8 × 8.
+        ArrayData(folder, "chunks_x10", volume, (13, 32, 64), LZ4),
+        ArrayData(folder, "volume.npy", volume),
+        ArrayData(folder, "volume.safetensors", volume),
+        GroupData(folder, "group_consolidated", 5 if tiny else 200),
+    ]
+    return {data.name: data for data in sets}

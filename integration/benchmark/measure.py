@@ -1,0 +1,207 @@
+"""Measures one row: interleaves its contestants, each in a fresh process, and checks the results.
+
+A runner reads its job as JSON from standard input. For each of the job's `places` it opens the
+array there, times the work and prints a `Sample`, until the work has taken `patience` seconds.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from benchmark.builds import Builds
+from benchmark.checksum import checksum
+from benchmark.contestants import FLOOR, HYPERSLAB, Contestant
+from benchmark.data import ArrayData, Data
+from benchmark.rows import Row
+from benchmark.runners.python import TensorStore
+from benchmark.stores import STORES, Site
+from benchmark.workloads import WORKLOADS, Workload
+from harness.work import WORK
+
+PATIENCE_SECONDS = 1.5
+TIMEOUT_SECONDS = 600
+FSYNC_REQUESTS = 16
+HOPELESS = 2.0
+"""A peer this many times slower than the fastest sits out the row's later rounds."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    builds: Builds
+    data_sets: dict[str, Data]
+    contestants: Sequence[Contestant]
+    rounds: int
+    repeats: int
+    wrapper: Sequence[str]
+    """A command that hyperslab's runner runs under, such as a profiler."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    seconds: float
+    cpu: float
+    peak: int | None
+    """The most bytes that the process has had resident so far."""
+    crc: int
+
+
+@dataclass
+class Entry:
+    """A contestant on a data set, with its samples."""
+
+    contestant: Contestant
+    data: Data
+    payload: int
+    samples: list[Sample] = field(default_factory=list)
+
+    @property
+    def best(self) -> Sample:
+        return min(self.samples, key=lambda sample: sample.seconds)
+
+    @property
+    def peak(self) -> int | None:
+        return max((sample.peak for sample in self.samples if sample.peak), default=None)
+
+    @property
+    def beyond(self) -> int | None:
+        """Peak memory beyond the output or input."""
+        return self.peak and self.peak - self.payload
+
+
+@dataclass(frozen=True)
+class Result:
+    row: Row
+    entries: list[Entry]
+
+    def entry(self, contestant: Contestant) -> Entry | None:
+        return next((entry for entry in self.entries if entry.contestant is contestant), None)
+
+    @property
+    def rivals(self) -> list[Entry]:
+        ours = self.entry(HYPERSLAB)
+        return [e for e in self.entries if e is not ours and e.contestant is not FLOOR]
+
+    @property
+    def fastest_rival(self) -> Entry | None:
+        return min(self.rivals, key=lambda entry: entry.best.seconds, default=None)
+
+    @property
+    def ratio(self) -> float | None:
+        """The fastest rival's time over hyperslab's, for the same number of bytes."""
+        ours, rival = self.entry(HYPERSLAB), self.fastest_rival
+        if not ours or not rival:
+            return None
+        scale = ours.payload / rival.payload if self.row.grown_from else 1
+        return scale * rival.best.seconds / ours.best.seconds
+
+
+def enter(row: Row, settings: Settings) -> list[Entry]:
+    """The chosen contestants that can run the row."""
+    data = settings.data_sets[row.data]
+    pairs = [(each, data) for each in settings.contestants if each.can_run(row, data)]
+    if row.grown_from:
+        both = [(HYPERSLAB, data), (HYPERSLAB, settings.data_sets[row.grown_from])]
+        pairs = both if HYPERSLAB in settings.contestants else []
+    return [Entry(each, data, WORKLOADS[row.workload].payload(data)) for each, data in pairs]
+
+
+def measure(result: Result, settings: Settings) -> None:
+    """Fills the entries with samples. A wrong checksum ends the program."""
+    # Writes go beside the data, since the system's temporary folder may be in memory.
+    with (
+        tempfile.TemporaryDirectory(prefix="scratch-", dir=WORK) as scratch,
+        STORES[result.row.store].start(Path(scratch), settings.builds) as site,
+    ):
+        data_sets = {entry.data.name: entry.data for entry in result.entries}
+        heats = {name: Heat(result.row, data, site, settings) for name, data in data_sets.items()}
+        running = result.entries
+        for _ in range(settings.rounds):
+            for entry in running:
+                entry.samples += heats[entry.data.name].run(entry.contestant)
+            if fastest := result.fastest_rival:
+                limit = HOPELESS * fastest.best.seconds
+                running = [e for e in running if e not in result.rivals or e.best.seconds <= limit]
+            # Nobody always follows the same contestant.
+            running = running[::-1]
+
+
+class Heat:
+    """One workload on one data set in a running store."""
+
+    def __init__(self, row: Row, data: Data, site: Site, settings: Settings) -> None:
+        self.row, self.data, self.site, self.settings = row, data, site, settings
+        self.workload: Workload = WORKLOADS[row.workload]
+        self.expected = self.workload.expected_checksum(data)
+        self.job: dict[str, Any] = {
+            **self.workload.describe(data),
+            "requests": FSYNC_REQUESTS if self.workload.fsync else STORES[row.store].requests,
+            "patience": PATIENCE_SECONDS,
+        }
+        if self.workload.action != "write":
+            load_into_page_cache(data.path())
+            self.source = site.publish(data.path())
+
+    def run(self, contestant: Contestant) -> list[Sample]:
+        if self.workload.action == "write":
+            return self._write(contestant)
+        samples = self._spawn(contestant, [self.source] * self.settings.repeats)
+        # The floor leaves chunks in their stored order, and checks only their sizes.
+        if contestant is not FLOOR:
+            self._check(contestant, {sample.crc for sample in samples})
+        return samples
+
+    def _write(self, contestant: Contestant) -> list[Sample]:
+        """Each repeat fills a new, empty array. The first is read back."""
+        folders = [self.site.scratch / uuid.uuid4().hex for _ in range(self.settings.repeats)]
+        for folder in folders:
+            folder.mkdir()
+            shutil.copy(self.data.path() / ".zarray", folder)
+        places = list(map(self.site.publish, folders))
+        if self.workload.fsync:
+            os.sync()
+        samples = self._spawn(contestant, places)
+        reader = TensorStore(self.job)
+        self._check(contestant, {checksum([reader.read(reader.open(places[0]), ())])})
+        for folder in folders:
+            shutil.rmtree(folder)
+        return samples
+
+    def _spawn(self, contestant: Contestant, places: list[str]) -> list[Sample]:
+        job = {**self.job, "places": places}
+        if contestant is FLOOR and isinstance(self.data, ArrayData):
+            job |= self.workload.describe_for_floor(self.data)
+            job["places"] = list(map(self.site.unsigned, places))
+        wrapper = self.settings.wrapper if contestant is HYPERSLAB else []
+        # zarrs' sync API has one request in flight for each of Rayon's threads.
+        threads = {"RAYON_NUM_THREADS": str(job["requests"])} if job["requests"] else {}
+        done = subprocess.run(
+            [*wrapper, *contestant.command(self.settings.builds)],
+            input=json.dumps(job).encode(),
+            stdout=subprocess.PIPE,
+            env={**os.environ, **threads},
+            timeout=TIMEOUT_SECONDS,
+            check=False,
+        )
+        if done.returncode != 0:
+            sys.exit(f"{self.row.name}: {contestant.name} failed with status {done.returncode}")
+        return [Sample(**json.loads(line)) for line in done.stdout.splitlines()]
+
+    def _check(self, contestant: Contestant, checksums: set[int]) -> None:
+        if checksums != {self.expected}:
+            sys.exit(
+                f"{self.row.name}: {contestant.name} gave wrong values: "
+                f"the checksum is {self.expected}, not {sorted(checksums - {self.expected})}"
+            )
+
+
+def load_into_page_cache(path: Path) -> None:
+    for file in filter(Path.is_file, [path, *path.glob("*")]):
+        file.read_bytes()

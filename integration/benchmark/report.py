@@ -1,0 +1,161 @@
+"""Prints results as Markdown tables, which are aligned so that they read well in a terminal too."""
+
+import os
+import platform
+import subprocess
+import tomllib
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmark.builds import NATIVE
+from benchmark.contestants import FLOOR, HYPERSLAB
+from benchmark.measure import Entry, Result, Settings
+from benchmark.rows import GROWTH_LIMIT, MEMORY_LIMIT
+from benchmark.stores import STORES
+from benchmark.workloads import WORKLOADS, whole
+from harness import programs
+from harness.work import ROOT
+
+ENTRY_COLUMNS = ["seconds", "CPU seconds", "peak MiB", "MiB beyond data"]
+MISSED = " (missed)"
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = [header, ["-" * width for width in widths], *rows]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def seconds(entry: Entry | None) -> str:
+    return f"{entry.best.seconds:.3f}" if entry else ""
+
+
+def cells(entry: Entry | None, result: Result) -> list[str]:
+    """The values of `ENTRY_COLUMNS`."""
+    if not entry:
+        return [""] * len(ENTRY_COLUMNS)
+    peak, beyond = ("" if n is None else str(n >> 20) for n in (entry.peak, entry.beyond))
+    limited = entry.contestant is HYPERSLAB and WORKLOADS[result.row.workload].regions is whole
+    if limited and (entry.beyond or 0) > MEMORY_LIMIT:
+        beyond += MISSED
+    return [
+        seconds(entry),
+        f"{entry.best.cpu:.3f}",
+        peak,
+        "" if entry.contestant is FLOOR else beyond,
+    ]
+
+
+def title(result: Result) -> list[str]:
+    row = result.row
+    return [STORES[row.store].label, WORKLOADS[row.workload].label, f"`{row.data}`"]
+
+
+def verdict(result: Result) -> list[str]:
+    """The ratio and its target; for growth, the change in time per byte and its limit."""
+    ratio, row = result.ratio, result.row
+    missed = MISSED if ratio and ratio < row.target else ""
+    if row.grown_from:
+        return [f"{1 / ratio - 1:+.0%}" if ratio else "", f"{GROWTH_LIMIT - 1:+.0%}{missed}"]
+    return [f"{ratio:.2f}×" if ratio else "", f"{row.target:.1f}×{missed}"]
+
+
+def details(result: Result) -> str:
+    """Every contestant of one row, the fastest first."""
+    entries = sorted(result.entries, key=lambda entry: entry.best.seconds)
+    rows = [
+        [
+            entry.data.name if result.row.grown_from else entry.contestant.label,
+            *cells(entry, result),
+        ]
+        for entry in entries
+    ]
+    heading = result.row.name
+    if result.ratio:
+        heading += ": {}, target {}".format(*verdict(result))
+    return f"{heading}\n\n{table(['', *ENTRY_COLUMNS], rows)}\n"
+
+
+def summary(results: Sequence[Result]) -> str:
+    """hyperslab against the fastest peer on each row, then against itself on the growth rows."""
+    races, growth = [], []
+    for result in results:
+        rival = result.fastest_rival
+        ours = [*title(result), *cells(result.entry(HYPERSLAB), result)]
+        if result.row.grown_from:
+            growth.append([*ours, f"`{result.row.grown_from}`", seconds(rival), *verdict(result)])
+        else:
+            peer = [rival.contestant.label if rival else "", *cells(rival, result)[:3]]
+            races.append([*ours, seconds(result.entry(FLOOR)), *peer, *verdict(result)])
+    columns = ["store", "workload", "data", *ENTRY_COLUMNS]
+    peer = ["fastest peer", *(f"its {column}" for column in ENTRY_COLUMNS[:3])]
+    tables = [
+        ([*columns, "floor", *peer, "ratio", "target"], races),
+        ([*columns, "grown from", "its seconds", "time per byte", "limit"], growth),
+    ]
+    return "\n\n".join(table(header, rows) for header, rows in tables if rows)
+
+
+def markdown(results: Sequence[Result], settings: Settings) -> str:
+    """The summary, every contestant's seconds, and what they were measured with."""
+    races = [result for result in results if not result.row.grown_from]
+    contestants = [each for each in settings.contestants if any(r.entry(each) for r in races)]
+    everyone = table(
+        ["store", "workload", "data", *(each.label for each in contestants)],
+        [[*title(race), *(seconds(race.entry(each)) for each in contestants)] for race in races],
+    )
+    method = f"The best of {settings.rounds} interleaved rounds of up to {settings.repeats} repeats"
+    paragraphs = [
+        summary(results),
+        "Seconds of every contestant:",
+        everyone,
+        f"{method}, from the page cache, on {hardware()}.",
+        f"Versions: {', '.join(versions(results))}.",
+    ]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def hardware() -> str:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    processor = _setting("/proc/cpuinfo", "model name\t: ", "\n") or platform.machine()
+    huge_pages = _setting("/sys/kernel/mm/transparent_hugepage/enabled", "[", "]") or "never"
+    return (
+        f"{os.cpu_count()} cores of {processor} with {memory:.0f} GiB, "
+        f"{platform.system()} {platform.release().partition('-')[0]}, huge pages `{huge_pages}`"
+    )
+
+
+def versions(results: Sequence[Result]) -> list[str]:
+    ours = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]
+    crates = tomllib.loads(NATIVE.with_suffix(".lock").read_text())["package"]
+    packages = {
+        "zarr-python": "zarr",
+        "obstore": "obstore",
+        "TensorStore": "tensorstore",
+        "zarrs-python": "zarrs",
+        "NumPy": "numpy",
+        "safetensors": "safetensors",
+    }
+    found = [
+        f"hyperslab {ours['version']}",
+        *(f"zarrs {crate['version']}" for crate in crates if crate["name"] == "zarrs"),
+        *(f"{label} {version(package)}" for label, package in packages.items()),
+        f"Python {platform.python_version()}",
+        f"Rust {_word(1, 'rustc', '--version')}",
+    ]
+    stores = {result.row.store for result in results}
+    if "s3" in stores:
+        found.append(f"MinIO {_word(2, programs.minio(), '--version')}")
+    if "nginx" in stores:
+        found.append(_word(2, programs.nginx(), "-v").replace("/", " "))
+    return found
+
+
+def _setting(file: str, before: str, after: str) -> str:
+    text = Path(file).read_text() if Path(file).exists() else ""
+    return text.partition(before)[2].partition(after)[0]
+
+
+def _word(index: int, *command: str | Path) -> str:
+    return subprocess.check_output(command, stderr=subprocess.STDOUT, text=True).split()[index]

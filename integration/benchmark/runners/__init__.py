@@ -1,0 +1,1 @@
+"""The programs that are timed. `measure.py` describes what they read and print."""

@@ -1,0 +1,234 @@
+"""The Python peers' side of the benchmark. Usage: python -m benchmark.runners.python PEER < JOB
+
+Each peer imports its libraries itself, so that none pays memory for another's.
+"""
+
+import json
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmark.checksum import checksum, listing
+
+Job = dict[str, Any]
+Values = NDArray[Any]
+
+
+class Peer:
+    """A library under test. `open` is not timed."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def open(self, place: str) -> Any:
+        return place
+
+    def read(self, array: Any, region: tuple[slice, ...]) -> Values:
+        raise NotImplementedError
+
+    def write(self, array: Any, values: Values) -> None:
+        raise NotImplementedError
+
+    def shapes(self, group: Any) -> dict[str, tuple[int, ...]]:
+        raise NotImplementedError
+
+
+class ZarrPython(Peer):
+    """zarr-python with its default pipeline, over obstore."""
+
+    pipeline = "zarr.core.codec_pipeline.BatchedCodecPipeline"
+
+    def open(self, place: str) -> Any:
+        import zarr
+
+        zarr.config.set(
+            {
+                "codec_pipeline.path": self.pipeline,
+                "codec_pipeline.strict": True,
+                "array.write_empty_chunks": True,
+                "async.concurrency": self.job["requests"] or 10,
+            }
+        )
+        if self.job["action"] == "open":
+            return self.store(place)
+        mode: Any = "r+" if self.job["action"] == "write" else "r"
+        return zarr.open_array(self.store(place), mode=mode, zarr_format=2)
+
+    def store(self, place: str) -> Any:
+        from obstore.store import HTTPStore, LocalStore, S3Store
+        from zarr.storage import ObjectStore
+
+        if place.startswith("s3://"):
+            s3 = S3Store.from_url(place, unsigned_payload=True, client_options={"allow_http": True})
+            return ObjectStore(s3)
+        if place.startswith("http://"):
+            return ObjectStore(HTTPStore.from_url(place, client_options={"allow_http": True}))
+        return ObjectStore(LocalStore(place))
+
+    def read(self, array: Any, region: tuple[slice, ...]) -> Values:
+        from zarr.core.buffer.cpu import NDBuffer
+
+        if array.order == "C":
+            return np.asarray(array[region])
+        out = np.empty([axis.stop - axis.start for axis in region], array.dtype)
+        array.get_basic_selection(region, out=NDBuffer.from_numpy_array(out))
+        return out
+
+    def write(self, array: Any, values: Values) -> None:
+        array[...] = values
+
+    def shapes(self, group: Any) -> dict[str, tuple[int, ...]]:
+        import zarr
+
+        opened = zarr.open_group(group, mode="r", zarr_format=2, use_consolidated=True)
+        return {name: array.shape for name, array in opened.arrays()}
+
+
+class ZarrPythonFused(ZarrPython):
+    """zarr-python with its opt-in fused pipeline, over its own local store."""
+
+    pipeline = "zarr.core.codec_pipeline.FusedCodecPipeline"
+
+    def store(self, place: str) -> Any:
+        return place
+
+
+class ZarrsPython(ZarrPython):
+    """zarr-python with zarrs as its pipeline."""
+
+    pipeline = "zarrs.ZarrsCodecPipeline"
+
+    def store(self, place: str) -> Any:
+        warnings.filterwarnings("ignore", "Successfully reconstructed a store")
+        # Given a plain path, zarrs writes in place, which would not be the same work.
+        local_read = "://" not in place and self.job["action"] == "read"
+        return place if local_read else super().store(place)
+
+
+class TensorStore(Peer):
+    def open(self, place: str) -> Any:
+        import tensorstore
+
+        context: dict[str, Any] = {
+            "cache_pool": {"total_bytes_limit": 0},
+            "file_io_sync": self.job["fsync"],
+            "file_io_locking": {"mode": "none"},
+        }
+        if self.job["requests"]:
+            limited = ("file_io", "http_request", "s3_request")
+            context |= {f"{name}_concurrency": {"limit": self.job["requests"]} for name in limited}
+        spec = {
+            "driver": "zarr",
+            "kvstore": self.kvstore(place),
+            "context": context,
+            "store_data_equal_to_fill_value": True,
+        }
+        return tensorstore.open(spec, open=True).result()
+
+    def kvstore(self, place: str) -> dict[str, Any]:
+        if place.startswith("s3://"):
+            bucket, path = place.removeprefix("s3://").split("/", 1)
+            return {
+                "driver": "s3",
+                "bucket": bucket,
+                "path": path,
+                "endpoint": os.environ["AWS_ENDPOINT_URL"],
+                "aws_region": os.environ["AWS_REGION"],
+                "aws_credentials": {"type": "environment"},
+            }
+        if place.startswith("http://"):
+            return {"driver": "http", "base_url": place}
+        return {"driver": "file", "path": place}
+
+    def read(self, array: Any, region: tuple[slice, ...]) -> Values:
+        return np.asarray(array[region].read(order="C").result())
+
+    def write(self, array: Any, values: Values) -> None:
+        array.write(values, can_reference_source_data_indefinitely=True).result()
+
+
+class NumPy(Peer):
+    def read(self, array: Any, region: tuple[slice, ...]) -> Values:
+        return np.asarray(np.load(array)[region])
+
+
+class Safetensors(Peer):
+    def open(self, place: str) -> Any:
+        from safetensors.numpy import load_file
+
+        return lambda: load_file(place)
+
+    def read(self, array: Any, region: tuple[slice, ...]) -> Values:
+        return np.asarray(array()[self.job["node"]][region])
+
+
+PEERS = {
+    "zarr-obstore": ZarrPython,
+    "zarr-fused": ZarrPythonFused,
+    "zarrs-python": ZarrsPython,
+    "tensorstore": TensorStore,
+    "numpy": NumPy,
+    "safetensors": Safetensors,
+}
+
+
+def workload(peer: Peer, job: Job) -> Callable[[Any], Any]:
+    """The function that is timed. It returns the outputs, which are then checksummed."""
+    regions = [tuple(slice(*axis) for axis in region) for region in job["regions"]]
+    if job["action"] == "write":
+        values = np.empty(job["shape"], "<u2")
+        for copy in values.reshape(job["copies"], -1):
+            with Path(job["input"]).open("rb") as file:
+                file.readinto(copy)
+
+    def read(array: Any) -> list[Values]:
+        if len(regions) == 1:
+            return [peer.read(array, regions[0])]
+        with ThreadPoolExecutor(job["at_once"]) as pool:
+            return list(pool.map(lambda region: peer.read(array, region), regions))
+
+    def write(array: Any) -> list[bytes]:
+        peer.write(array, values)
+        return []
+
+    def describe(group: Any) -> list[bytes]:
+        return listing(peer.shapes(group))
+
+    return {"read": read, "write": write}.get(job["action"], describe)
+
+
+def peak_bytes() -> int | None:
+    """Known on Linux only. `getrusage` would count the memory of the parent process as well."""
+    if sys.platform != "linux":
+        return None
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
+
+def main() -> None:
+    job = json.load(sys.stdin)
+    peer = PEERS[sys.argv[1]](job)
+    work, patience = workload(peer, job), job["patience"]
+    for place in job["places"]:
+        handle = peer.open(place)
+        start, cpu_start = time.perf_counter(), time.process_time()
+        outputs = work(handle)
+        seconds, cpu = time.perf_counter() - start, time.process_time() - cpu_start
+
+        sample = {"seconds": seconds, "cpu": cpu, "peak": peak_bytes(), "crc": checksum(outputs)}
+        del outputs
+        print(json.dumps(sample), flush=True)
+        patience -= seconds
+        if patience < 0:
+            break
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""Where a row's data lies. A server runs only during its own row, so it disturbs no other."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmark.builds import Builds
+from harness import s3, servers
+
+
+class Site:
+    """A running store. This one is the local disk."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+
+    def publish(self, source: Path) -> str:
+        """Makes a file or folder available, and returns its path or URL."""
+        return str(source)
+
+    def unsigned(self, place: str) -> str:
+        """The same place for a client that knows only files and plain HTTP."""
+        return place
+
+
+class WebSite(Site):
+    def __init__(self, scratch: Path, web: servers.Web) -> None:
+        super().__init__(scratch)
+        self.web = web
+
+    def publish(self, source: Path) -> str:
+        (self.web.folder / source.name).symlink_to(source)
+        return f"{self.web.url}/{source.name}"
+
+
+class S3Site(Site):
+    def __init__(self, scratch: Path, endpoint: str) -> None:
+        super().__init__(scratch)
+        self.endpoint = endpoint
+
+    def publish(self, source: Path) -> str:
+        return s3.upload(self.endpoint, source, source.name, s3.PUBLIC_BUCKET)
+
+    def unsigned(self, place: str) -> str:
+        return place.replace("s3:/", self.endpoint, 1)
+
+
+Start = Callable[[Path, Builds], AbstractContextManager[Site]]
+
+
+@contextmanager
+def disk(scratch: Path, _: Builds) -> Iterator[Site]:
+    yield Site(scratch)
+
+
+@contextmanager
+def minio(scratch: Path, _: Builds) -> Iterator[Site]:
+    with servers.minio(scratch) as endpoint:
+        yield S3Site(scratch, endpoint)
+
+
+@contextmanager
+def nginx(scratch: Path, _: Builds) -> Iterator[Site]:
+    with servers.nginx(scratch) as web:
+        yield WebSite(scratch, web)
+
+
+def slow_server(*settings: str) -> Start:
+    @contextmanager
+    def start(scratch: Path, builds: Builds) -> Iterator[Site]:
+        program, port = builds.native["slow-server"], servers.free_port()
+        with servers.serve([program, str(port), scratch, *settings], port) as url:
+            yield WebSite(scratch, servers.Web(url, scratch))
+
+    return start
+
+
+@dataclass(frozen=True)
+class Store:
+    label: str
+    start: Start
+    requests: int | None
+    """How many requests at once suit the peers best. hyperslab keeps its default."""
+
+
+STORES = {
+    "disk": Store("disk", disk, None),
+    "s3": Store("S3", minio, 16),
+    "nginx": Store("nginx", nginx, 16),
+    "delay": Store("30 ms", slow_server("30"), 64),
+    "tail": Store("30 ms, slow tail", slow_server("30", "tail=0.02,500"), 64),
+    "capped": Store("30 ms, 100 MB/s a connection", slow_server("30", "cap=100e6"), 64),
+}

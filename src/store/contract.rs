@@ -163,6 +163,11 @@ impl Get {
             _ => Ok(()),
         }
     }
+
+    /// The reply when there is no object. One that was deleted midway must not read as fill values.
+    pub(super) fn absent(&self) -> Result<Option<Object>> {
+        self.check(None).map(|()| None)
+    }
 }
 
 pub(super) fn changed() -> Error {

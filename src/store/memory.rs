@@ -44,7 +44,7 @@ impl MemoryStore {
     fn fetch(&self, key: &str, request: &Get) -> Result<Option<Object>> {
         check_key(key)?;
         let Some(Stored { content, version, note }) = self.0.read().get(key).cloned() else {
-            return Ok(None);
+            return request.absent();
         };
         request.check(Some(&version))?;
         let size = content.len() as u64;

@@ -4,15 +4,23 @@
 
 mod contract;
 mod direct;
+mod http;
 mod local;
 mod memory;
+mod net;
+mod objects;
 mod options;
+mod s3;
 mod source;
+#[cfg(test)]
+mod tests;
 mod token;
 
 pub use contract::*;
 pub(crate) use direct::{Direct, ReadAt, Staged};
 pub use memory::MemoryStore;
+#[cfg(feature = "object_store-0_14")]
+pub use objects::from_object_store_0_14;
 pub(crate) use options::{StoreOptions, parse_switch};
 pub(crate) use source::{redact, resolve};
 pub use token::Token;

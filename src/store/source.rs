@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use url::Url;
 
+use super::http::HttpStore;
 use super::local::LocalStore;
-use super::{Store, StoreOptions};
+use super::{Store, StoreOptions, s3};
 use crate::error::{Error, Result};
 
 /// The store that `source` names, and its key there, with no trailing slash. No request is made.
@@ -22,13 +23,15 @@ pub(crate) fn resolve(source: &OsStr, options: &StoreOptions) -> Result<(Arc<dyn
 
 fn pick(source: &OsStr, options: &StoreOptions) -> Result<(Arc<dyn Store>, String)> {
     let text = source.to_string_lossy();
-    let Some((scheme, _)) = split_scheme(&text) else {
+    let Some((scheme, rest)) = split_scheme(&text) else {
         return LocalStore::at(Path::new(source), options).map(shared);
     };
     if source.to_str().is_none() {
         return Err(Error::invalid("the URL is not valid UTF-8"));
     }
     match scheme.to_ascii_lowercase().as_str() {
+        "http" | "https" => HttpStore::at(parse_url(&text)?, options).map(shared),
+        "s3" => s3::at(rest, options, &|name| std::env::var(name).ok()).map(shared),
         "file" => {
             let url = parse_url(&text)?;
             if url.query().is_some() || url.fragment().is_some() {

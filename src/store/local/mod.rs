@@ -98,8 +98,9 @@ async fn blocking<T: Send + 'static>(
 
 impl Store for LocalStore {
     fn get<'a>(&'a self, key: &'a str, request: Get) -> BoxFuture<'a, Option<Object>> {
-        Box::pin(self.run(key, move |store, key| {
-            store.open_file(key)?.map(|file| file.into_object(&request)).transpose()
+        Box::pin(self.run(key, move |store, key| match store.open_file(key)? {
+            Some(file) => file.into_object(&request).map(Some),
+            None => request.absent(),
         }))
     }
 

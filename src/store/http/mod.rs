@@ -1,0 +1,175 @@
+//! Any static HTTP host, for reading.
+
+mod address;
+mod body;
+mod reply;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::ops::Range;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, IF_MATCH, LOCATION, RANGE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use percent_encoding::percent_decode_str;
+use reqwest::{Request, Response};
+use url::Url;
+
+use self::address::Address;
+use self::reply::Answer;
+use super::contract::*;
+use super::token::{TokenCache, secret_header};
+use super::{StoreOptions, net};
+use crate::error::{Error, ErrorKind, Result};
+
+const MAX_REDIRECTS: usize = 10;
+
+pub(super) struct HttpStore {
+    client: reqwest::Client,
+    address: Address,
+    /// The caller's headers. Like the tokens, they go to the first origin only.
+    headers: HeaderMap,
+    tokens: Option<TokenCache>,
+}
+
+impl HttpStore {
+    /// The store that holds `url`, and its key there.
+    pub fn at(url: Url, options: &StoreOptions) -> Result<(HttpStore, String)> {
+        let mut headers = options.headers.clone();
+        if !url.username().is_empty() || url.password().is_some() {
+            let pair = format!("{}:{}", url.username(), url.password().unwrap_or(""));
+            let pair = BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>());
+            let basic = secret_header(&format!("Basic {pair}"), "the password")?;
+            headers.entry(AUTHORIZATION).or_insert(basic);
+        }
+        let client = net::client(!net::is_loopback(&url))?;
+        let tokens = options.tokens.clone().map(TokenCache::new);
+        let address = Address::new(url);
+        let key = address.home.clone();
+        Ok((HttpStore { client, address, headers, tokens }, key))
+    }
+
+    async fn fetch(&self, key: &str, request: &Get) -> Result<Option<Object>> {
+        check_key(key)?;
+        // An answer that cannot be used leads to a plainer question, and at last to one for the
+        // whole object, which is never put off.
+        let mut asked = request.range.clone();
+        loop {
+            let url = self.address.url(key);
+            if url.path() == "/" {
+                return request.absent();
+            }
+            let Some(response) = self.send(url, &conditions(&asked, request)?).await? else {
+                return request.absent();
+            };
+            match reply::interpret(response, &asked, request).await? {
+                Answer::Found(object) => return Ok(Some(object)),
+                Answer::Absent => return request.absent(),
+                Answer::AskFor(range) => asked = range,
+            }
+        }
+    }
+
+    /// Follows redirects to a final reply. `None` means that the URL names a folder.
+    async fn send(&self, mut url: Url, conditions: &HeaderMap) -> Result<Option<Response>> {
+        let mut at_first_origin = true;
+        for _ in 0..=MAX_REDIRECTS {
+            let response = if at_first_origin {
+                self.send_with_secrets(url, conditions).await?
+            } else {
+                self.execute(url, conditions.clone()).await?
+            };
+            if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
+                return Ok(Some(response));
+            }
+            url = redirect_target(&response)?;
+            at_first_origin &= url.origin() == response.url().origin();
+            // Behind a proxy, such a redirect may well name another scheme or port.
+            let is_folder = url.path().strip_suffix('/') == Some(response.url().path());
+            reply::discard(response).await;
+            if is_folder {
+                return Ok(None);
+            }
+        }
+        Err(Error::new(ErrorKind::Io, format_args!("more than {MAX_REDIRECTS} redirects")))
+    }
+
+    async fn send_with_secrets(&self, url: Url, conditions: &HeaderMap) -> Result<Response> {
+        let mut headers = conditions.clone();
+        headers.extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
+        let Some(tokens) = &self.tokens else { return self.execute(url, headers).await };
+
+        let bearer = tokens.get(None).await?;
+        headers.insert(AUTHORIZATION, bearer.header.clone());
+        let response = self.execute(url.clone(), headers.clone()).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        reply::discard(response).await;
+        headers.insert(AUTHORIZATION, tokens.get(Some(&bearer)).await?.header.clone());
+        self.execute(url, headers).await
+    }
+
+    async fn execute(&self, url: Url, headers: HeaderMap) -> Result<Response> {
+        let mut request = Request::new(Method::GET, url);
+        *request.headers_mut() = headers;
+        self.client.execute(request).await.map_err(|cause| {
+            if cause.is_builder() {
+                Error::invalid(net::root_cause(&cause.without_url())).context("invalid URL")
+            } else {
+                net::transport_error(&cause.without_url())
+            }
+        })
+    }
+}
+
+/// The headers that say which bytes are wanted, of which version.
+fn conditions(range: &ByteRange, request: &Get) -> Result<HeaderMap> {
+    let value = |text: &str| HeaderValue::from_str(text).map_err(Error::invalid);
+    let mut headers = HeaderMap::with_capacity(4);
+    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    let range = match range {
+        ByteRange::All => None,
+        ByteRange::Bounded(Range { start, end }) => {
+            Some(format!("bytes={start}-{}", end.saturating_sub(1)))
+        }
+        ByteRange::Suffix(len) => Some(format!("bytes=-{len}")),
+    };
+    if let Some(range) = range {
+        headers.insert(RANGE, value(&range)?);
+    }
+    if let Some(version) = request.version.as_ref().filter(|version| !version.is_weak()) {
+        headers.insert(IF_MATCH, value(version.as_str())?);
+    }
+    Ok(headers)
+}
+
+fn redirect_target(response: &Response) -> Result<Url> {
+    let location = response.headers().get(LOCATION);
+    let target = location
+        .and_then(|location| response.url().join(str::from_utf8(location.as_bytes()).ok()?).ok())
+        .filter(|target| matches!(target.scheme(), "http" | "https"));
+    target.map(address::bare).ok_or_else(|| {
+        net::status_error(response.status()).advise("the redirect names no http or https URL")
+    })
+}
+
+impl Store for HttpStore {
+    fn get<'a>(&'a self, key: &'a str, request: Get) -> BoxFuture<'a, Option<Object>> {
+        Box::pin(async move {
+            self.fetch(key, &request).await.map_err(|error| error.at(self.describe(key)))
+        })
+    }
+
+    fn describe(&self, key: &str) -> String {
+        self.address.describe(key)
+    }
+}
+
+impl fmt::Debug for HttpStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("HttpStore").field(&self.describe("")).finish()
+    }
+}

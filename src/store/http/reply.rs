@@ -1,0 +1,145 @@
+//! Decides what a host's reply means. Hosts ignore ranges and conditions, so nothing is assumed.
+
+use std::ops::Range;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use http::HeaderMap;
+use http::header::{CONTENT_ENCODING, CONTENT_RANGE, ETAG, HeaderName, LAST_MODIFIED};
+use reqwest::Response;
+
+use super::body;
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::contract::*;
+use crate::store::net;
+
+/// What tells an object's size and version at the least cost.
+const FIRST_BYTE: ByteRange = ByteRange::Bounded(0..1);
+
+pub(super) enum Answer {
+    Found(Object),
+    Absent,
+    /// The reply is of no use, but one for this range will be.
+    AskFor(ByteRange),
+}
+
+/// Reads the reply to a request for `asked`, which was made to serve `request`.
+pub(super) async fn interpret(
+    response: Response,
+    asked: &ByteRange,
+    request: &Get,
+) -> Result<Answer> {
+    let status = response.status();
+    if matches!(status.as_u16(), 200 | 203) {
+        return whole(response, request).map(Answer::Found);
+    } else if status.as_u16() == 206 {
+        return part(response, asked, request);
+    }
+    discard(response).await;
+    let error = net::status_error(status);
+    match status.as_u16() {
+        404 | 410 => Ok(Answer::Absent),
+        416 if *asked == FIRST_BYTE => Ok(Answer::AskFor(ByteRange::All)),
+        416 if *asked != ByteRange::All => Ok(Answer::AskFor(FIRST_BYTE)),
+        412 if request.version.is_some() => Err(changed()),
+        401 => {
+            Err(error.advise("give valid credentials, as with the option `header.Authorization`"))
+        }
+        _ => Err(error),
+    }
+}
+
+pub(super) async fn discard(response: Response) {
+    _ = net::short_body(response.bytes_stream()).await;
+}
+
+fn whole(response: Response, request: &Get) -> Result<Object> {
+    let gzipped = is_gzipped(response.headers())?;
+    let size = response.content_length().filter(|_| !gzipped);
+    let version = checked_version(response.headers(), size, request)?;
+    let body = if gzipped { body::gunzip(content(response)) } else { content(response) };
+    Ok(Object { body, range: None, size, version, note: None })
+}
+
+fn part(response: Response, asked: &ByteRange, request: &Get) -> Result<Answer> {
+    let stated = text(response.headers(), CONTENT_RANGE);
+    // The offsets of an encoded reply count encoded bytes, and a part needs the object's size.
+    let unusable = is_gzipped(response.headers())? || stated.ends_with("/*");
+    if unusable && *asked != ByteRange::All {
+        return Ok(Answer::AskFor(ByteRange::All));
+    }
+    let parsed = parse_content_range(stated).filter(|(held, size)| *held == asked.within(*size));
+    let Some((held, size)) = parsed.filter(|_| !unusable) else {
+        let message = format!("the host sent other bytes than were asked for: `{stated}`");
+        return Err(Error::new(ErrorKind::Io, message));
+    };
+    let version = checked_version(response.headers(), Some(size), request)?;
+    let range = request.range.within(size);
+    let body = if range == held {
+        body::exactly(content(response), held.end - held.start)
+    } else if range.is_empty() {
+        stream::empty().boxed()
+    } else {
+        // The host refused a range that the object has, as some refuse all suffixes.
+        return Ok(Answer::AskFor(ByteRange::All));
+    };
+    Ok(Answer::Found(Object { body, range: Some(range), size: Some(size), version, note: None }))
+}
+
+fn content(response: Response) -> BoxStream<'static, bytes::Bytes> {
+    response.bytes_stream().map_err(|cause| net::transport_error(&cause.without_url())).boxed()
+}
+
+/// Reads `bytes FIRST-LAST/SIZE`.
+fn parse_content_range(text: &str) -> Option<(Range<u64>, u64)> {
+    let (span, size) = text.strip_prefix("bytes ")?.split_once('/')?;
+    let (first, last) = span.split_once('-')?;
+    let size = size.parse().ok()?;
+    // Hosts have several odd spellings for the suffix of an empty object.
+    let held = if size == 0 {
+        0..0
+    } else {
+        first.parse().ok()?..last.parse::<u64>().ok()?.checked_add(1)?
+    };
+    Some((held, size))
+}
+
+fn is_gzipped(headers: &HeaderMap) -> Result<bool> {
+    let mut gzipped = false;
+    for name in text(headers, CONTENT_ENCODING).to_ascii_lowercase().split(',').map(str::trim) {
+        match name {
+            "gzip" | "x-gzip" if !gzipped => gzipped = true,
+            "gzip" | "x-gzip" | "br" | "zstd" | "deflate" | "compress" => {
+                let message = format!("the host's content encoding `{name}` is not supported");
+                return Err(Error::unsupported(message));
+            }
+            // Buckets repeat whatever the uploader put there, such as `aws-chunked` or `utf-8`.
+            _ => {}
+        }
+    }
+    Ok(gzipped)
+}
+
+/// The reply's version, which must be the one that the request named, if it named one.
+fn checked_version(
+    headers: &HeaderMap,
+    size: Option<u64>,
+    request: &Get,
+) -> Result<Option<Version>> {
+    let tag = text(headers, ETAG);
+    let modified =
+        Some(text(headers, LAST_MODIFIED)).filter(|time| !time.is_empty()).unwrap_or(tag);
+    let strong = (!tag.is_empty() && !tag.starts_with("W/")).then(|| Version::new(tag));
+    let weak = || size.map(|size| Version::weak(size, modified));
+    let Some(pinned) = &request.version else { return Ok(strong.or_else(weak)) };
+    let same = match (pinned.is_weak(), weak()) {
+        // A host weakens the tag of a reply that it compresses.
+        (false, _) => tag.trim_start_matches("W/") == pinned.as_str(),
+        (true, Some(found)) => found == *pinned,
+        (true, None) => !modified.is_empty() && pinned.as_str().ends_with(modified),
+    };
+    if same { Ok(Some(pinned.clone())) } else { Err(changed()) }
+}
+
+fn text(headers: &HeaderMap, name: HeaderName) -> &str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or("")
+}

@@ -1,0 +1,177 @@
+//! What there is to know about an array, whatever format spells it.
+
+use std::fmt::Write;
+
+use super::{Codec, Document};
+use crate::dtype::Descr;
+use crate::error::{Error, Result};
+use crate::slab::Slab;
+
+const MAX_RANK: usize = 64;
+
+/// The most items on an axis, and the most bytes in a chunk. Two of them add up without overflow.
+const MAX_LEN: u64 = i64::MAX as u64;
+
+/// How the items of a stored chunk are laid out. Slabs are always in C order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Order {
+    /// Row-major: the last axis varies fastest.
+    #[default]
+    C,
+    /// Column-major, as in Fortran: the first axis varies fastest.
+    F,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ArrayMetadata {
+    /// Its product may overflow: a sparse array can have more than 2^64 items.
+    pub shape: Vec<u64>,
+    pub chunks: Vec<u64>,
+    pub descr: Descr,
+    /// Of rank 0. Without one, absent chunks read as zero bytes or empty strings.
+    pub fill: Option<Slab>,
+    pub order: Order,
+    /// Filters, then the compressor. The data type stands for a variable-length codec.
+    pub codecs: Vec<Codec>,
+    pub separator: char,
+    /// The document that this was read from, for the members that have no field here.
+    pub(super) source: Option<Document>,
+}
+
+impl ArrayMetadata {
+    pub fn new(shape: Vec<u64>, chunks: Vec<u64>, descr: Descr) -> ArrayMetadata {
+        let (order, codecs) = (Order::C, Vec::new());
+        ArrayMetadata {
+            shape,
+            chunks,
+            descr,
+            fill: None,
+            order,
+            codecs,
+            separator: '.',
+            source: None,
+        }
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        self.validate_grid()?;
+        if !matches!(self.separator, '.' | '/') {
+            let message = format!("the separator must be '.' or '/', not {:?}", self.separator);
+            return Err(Error::invalid(message));
+        }
+        let data_type = &self.descr.data_type;
+        match &self.fill {
+            Some(fill) if fill.data_type() != data_type => Err(Error::mismatch(format!(
+                "the fill value is {}, but the array holds {data_type}",
+                fill.data_type()
+            ))),
+            Some(fill) if fill.len() != 1 => {
+                Err(Error::invalid(format!("a fill value is one item, not {}", fill.len())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn validate_grid(&self) -> Result<()> {
+        let ArrayMetadata { shape, chunks, .. } = self;
+        let rank = shape.len();
+        if rank > MAX_RANK {
+            return Err(Error::too_large(format!("rank {rank} is over the limit of {MAX_RANK}")));
+        }
+        if chunks.len() != rank {
+            let message =
+                format!("the shape has rank {rank}, but chunks have rank {}", chunks.len());
+            return Err(Error::invalid(message));
+        }
+        if chunks.contains(&0) {
+            let message = format!("chunks must be at least 1 on every axis, not {chunks:?}");
+            return Err(Error::invalid(message));
+        }
+        if shape.iter().any(|&len| len > MAX_LEN) {
+            let message = format!("the shape {shape:?} is over the limit of 2^63 - 1 on an axis");
+            return Err(Error::too_large(message));
+        }
+        let item_size = self.descr.data_type.item_size().unwrap_or(1).max(1) as u64;
+        let size = chunks.iter().try_fold(item_size, |size, &len| size.checked_mul(len));
+        if size.is_none_or(|size| size > MAX_LEN) {
+            let message = format!("chunks of {chunks:?} are too large: their size overflows");
+            return Err(Error::too_large(message));
+        }
+        Ok(())
+    }
+
+    /// Whether a chunk of one array is a chunk of the other: all but the shape is the same.
+    pub fn same_encoding(&self, other: &ArrayMetadata) -> bool {
+        self.chunks == other.chunks
+            && self.descr == other.descr
+            && self.fill.as_ref().map(Slab::as_bytes) == other.fill.as_ref().map(Slab::as_bytes)
+            && self.order == other.order
+            && self.codecs == other.codecs
+            && self.separator == other.separator
+    }
+
+    /// The key of a chunk, relative to the array.
+    pub fn chunk_key(&self, coords: &[u64]) -> String {
+        let mut key = coords.first().unwrap_or(&0).to_string();
+        for coord in coords.iter().skip(1) {
+            _ = write!(key, "{}{coord}", self.separator);
+        }
+        key
+    }
+
+    /// The inverse of [`chunk_key`](Self::chunk_key). The chunk may lie outside the shape.
+    pub fn chunk_coords(&self, key: &str) -> Option<Vec<u64>> {
+        let coords = key.split(self.separator).take(self.shape.len());
+        let coords: Vec<u64> = coords.map(|coord| coord.parse().ok()).collect::<Option<_>>()?;
+        (coords.len() == self.shape.len() && self.chunk_key(&coords) == key).then_some(coords)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::ErrorKind;
+
+    fn metadata(shape: &[u64], chunks: &[u64]) -> ArrayMetadata {
+        ArrayMetadata::new(shape.to_vec(), chunks.to_vec(), Descr::parse("<i4").unwrap())
+    }
+
+    #[test]
+    fn only_a_chunks_own_key_has_coordinates() {
+        let mut plane = metadata(&[9, 9], &[1, 1]);
+        assert_eq!(plane.chunk_key(&[3, 10]), "3.10");
+        assert_eq!(plane.chunk_coords("3.10"), Some(vec![3, 10]));
+        for stray in ["3", "3.1.0", "3/1", "03.1", "+3.1", "3.", ".zarray", ""] {
+            assert_eq!(plane.chunk_coords(stray), None, "{stray}");
+        }
+        plane.separator = '/';
+        assert_eq!(plane.chunk_coords("3/1"), Some(vec![3, 1]));
+
+        let scalar = metadata(&[], &[]);
+        assert_eq!(scalar.chunk_key(&[]), "0");
+        assert_eq!([scalar.chunk_coords("0"), scalar.chunk_coords("1")], [Some(vec![]), None]);
+    }
+
+    #[test]
+    fn grids_are_checked() {
+        let kind = |shape: &[u64], chunks: &[u64]| {
+            metadata(shape, chunks).validate().err().map(|error| error.kind())
+        };
+        assert_eq!(kind(&[1; 64], &[1; 64]), None);
+        assert_eq!(kind(&[1 << 40, 1 << 40, 0], &[1; 3]), None);
+        assert_eq!(kind(&[1; 65], &[1; 65]), Some(ErrorKind::TooLarge));
+        assert_eq!(kind(&[1 << 63], &[1]), Some(ErrorKind::TooLarge));
+        assert_eq!(kind(&[1], &[1 << 61]), Some(ErrorKind::TooLarge));
+        assert_eq!(kind(&[1], &[0]), Some(ErrorKind::InvalidInput));
+        assert_eq!(kind(&[1], &[1, 1]), Some(ErrorKind::InvalidInput));
+    }
+
+    #[test]
+    fn the_shape_is_no_part_of_the_encoding() {
+        let mut other = metadata(&[7], &[2]);
+        assert!(metadata(&[5], &[2]).same_encoding(&other));
+        other.fill = Some(Slab::from_vec([1], vec![0_i32]).unwrap());
+        assert!(!metadata(&[7], &[2]).same_encoding(&other));
+    }
+}

@@ -1,0 +1,129 @@
+//! `.zarray`: read in every writer's dialect, written in the most portable one.
+
+use super::codecs::codecs_to_v2;
+use super::{FORMAT, check_version, fill, malformed, required};
+use crate::dtype::{ByteOrder, DataType, Descr, Dialect};
+use crate::error::{Error, ErrorKind, Result};
+use crate::metadata::{ArrayMetadata, Attribute, Attributes, Codec, Document, Order};
+
+pub(crate) fn parse_array(document: &Document) -> Result<ArrayMetadata> {
+    read(document).map_err(|error| match error.kind() {
+        // Here the fault lies with the store, not the caller.
+        ErrorKind::InvalidInput | ErrorKind::TypeMismatch => error.with_kind(ErrorKind::Corrupt),
+        _ => error,
+    })
+}
+
+fn read(document: &Document) -> Result<ArrayMetadata> {
+    let members = &document.0;
+    check_version(members, FORMAT, 2)?;
+    let shape = lengths(members, "shape")?;
+    let mut chunks = lengths(members, "chunks")?;
+    // Writers that take the shape for the chunks give 0 on an empty axis.
+    chunks.iter_mut().zip(&shape).filter(|(_, len)| **len == 0).for_each(|(chunk, _)| {
+        *chunk = (*chunk).max(1);
+    });
+    let (descr, codecs) = encoding(members)?;
+    let order = required(members, "order")?;
+    let order = match order.as_str() {
+        Some("C") => Order::C,
+        Some("F") => Order::F,
+        _ => return Err(malformed("order", r#""C" or "F""#, order)),
+    };
+    let separator = &members["dimension_separator"];
+    let separator = match separator.as_str() {
+        Some(".") => '.',
+        Some("/") => '/',
+        None if separator.is_null() => '.',
+        _ => return Err(malformed("dimension_separator", r#""." or "/""#, separator)),
+    };
+    let fill = fill::parse(&members["fill_value"], &descr)?;
+    let source = Some(document.clone());
+    let metadata = ArrayMetadata { shape, chunks, descr, fill, order, codecs, separator, source };
+    metadata.validate()?;
+    Ok(metadata)
+}
+
+fn lengths(members: &Attributes, name: &str) -> Result<Vec<u64>> {
+    let value = required(members, name)?;
+    let length = |item: &Attribute| u64::try_from(item.as_whole()?).ok();
+    let lengths = value.as_array().and_then(|items| items.iter().map(length).collect());
+    lengths
+        .ok_or_else(|| malformed(name, "a list of integers from 0 to the limit of 2^63 - 1", value))
+}
+
+/// The data type and the codecs, together because a codec tells what an object array holds.
+fn encoding(members: &Attributes) -> Result<(Descr, Vec<Codec>)> {
+    let dtype = required(members, "dtype")?;
+    let filters = match &members["filters"] {
+        none if none.is_null() => &[],
+        list => list.as_array().ok_or_else(|| malformed("filters", "a list or null", list))?,
+    };
+    let compressor = members.get("compressor").filter(|entry| !entry.is_null());
+    let mut entries = (filters.iter().map(|entry| ("`filters`", entry)))
+        .chain(compressor.map(|entry| ("`compressor`", entry)))
+        .peekable();
+
+    let code = dtype.as_str().and_then(|name| name.trim_start_matches(['|', '<', '>']).get(..1));
+    // zarr-python 3.0 put these codecs on `U` and `S` too, whose chunks then hold no padding.
+    let variable = match (code, entries.peek().map(|(_, entry)| entry["id"].as_str())) {
+        (Some("O" | "U"), Some(Some("vlen-utf8"))) => Some(DataType::String),
+        (Some("O" | "S"), Some(Some("vlen-bytes"))) => Some(DataType::Bytes),
+        (Some("O"), None) => {
+            let message = "the dtype `|O` needs an object codec such as vlen-utf8 in `filters`";
+            return Err(Error::corrupt(message));
+        }
+        _ => None,
+    };
+    let descr = match variable {
+        Some(data_type) => {
+            entries.next();
+            Descr::new(data_type, ByteOrder::Little)
+        }
+        None => Descr::from_json(&dtype.to_json(), Dialect::Zarr)
+            .map_err(|error| error.context("`dtype`"))?,
+    };
+    let codecs = entries
+        .map(|(name, entry)| Codec::from_v2(&entry.to_json()).map_err(|error| error.context(name)));
+    Ok((descr, codecs.collect::<Result<_>>()?))
+}
+
+/// The document of a new array.
+pub(crate) fn array_document(metadata: &ArrayMetadata) -> Result<Document> {
+    metadata.validate()?;
+    let ArrayMetadata { descr, codecs, .. } = metadata;
+    let mut filters = codecs_to_v2(codecs, descr.data_type.item_size().unwrap_or(1));
+    let compressor = filters.pop_if(|_| codecs.last().is_some_and(Codec::is_compressor));
+    match descr.data_type {
+        DataType::String => filters.insert(0, serde_json::json!({"id": "vlen-utf8"})),
+        DataType::Bytes => filters.insert(0, serde_json::json!({"id": "vlen-bytes"})),
+        _ => {}
+    }
+    let fill = metadata.fill.as_ref().map(|fill| fill::to_json(fill, descr)).transpose()?;
+
+    let mut members = Attributes::new();
+    members.insert("chunks", metadata.chunks.as_slice());
+    members.insert("compressor", compressor);
+    // Readers older than this member know only the dot, and strict ones refuse what they don't know.
+    if metadata.separator != '.' {
+        members.insert("dimension_separator", metadata.separator.to_string());
+    }
+    members.insert("dtype", descr.to_json(Dialect::Zarr)?);
+    members.insert("fill_value", fill);
+    members.insert("filters", Some(filters).filter(|filters| !filters.is_empty()));
+    members.insert("order", if metadata.order == Order::C { "C" } else { "F" });
+    members.insert("shape", metadata.shape.as_slice());
+    members.insert(FORMAT, 2);
+    Ok(Document(members))
+}
+
+/// The same document with another shape.
+pub(crate) fn with_shape(document: &Document, shape: &[u64]) -> Document {
+    let mut members = document.0.clone();
+    members.insert("shape", shape);
+    // A chunk length of 0 is read as 1, but only while its axis is empty.
+    if let Some(chunks) = lengths(&members, "chunks").ok().filter(|chunks| chunks.contains(&0)) {
+        members.insert("chunks", Attribute::from_iter(chunks.into_iter().map(|len| len.max(1))));
+    }
+    Document(members)
+}

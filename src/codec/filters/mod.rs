@@ -1,1 +1,20 @@
-//! The filters and checksums of numcodecs.
+//! numcodecs' filters. Each gives the same bytes as numcodecs, and refuses a value that numcodecs
+//! would store or return wrongly.
+
+mod bitround;
+pub(super) mod checksum;
+mod delta;
+mod number;
+mod numeric;
+pub(super) mod packbits;
+
+pub(super) use bitround::BitRound;
+pub(super) use numeric::Numeric;
+
+use crate::error::Error;
+
+/// The error for a value that a filter cannot store.
+fn unstorable(cause: impl std::fmt::Display) -> Error {
+    Error::invalid(cause)
+        .advise("the filter must hold every value, and the fill value that pads a chunk too")
+}

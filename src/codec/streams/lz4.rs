@@ -24,7 +24,8 @@ const MAX_INPUT: usize = 0x7E00_0000;
 
 /// Decodes the first `needed` bytes of a block that decodes to `out.len()` bytes.
 pub(super) fn block(src: &[u8], out: &mut [u8], needed: usize) -> Result<()> {
-    let (Ok(src_len), Ok(out_len)) = (c_int::try_from(src.len()), c_int::try_from(out.len())) else {
+    let (Ok(src_len), Ok(out_len)) = (c_int::try_from(src.len()), c_int::try_from(out.len()))
+    else {
         return Err(damaged("an LZ4 block is too long"));
     };
     let target = c_int::try_from(needed).map_or(out_len, |needed| needed.min(out_len));
@@ -46,7 +47,12 @@ pub(super) fn block(src: &[u8], out: &mut [u8], needed: usize) -> Result<()> {
 }
 
 /// Decodes the first `needed` bytes, or all, and returns how many that is.
-pub(crate) fn decode(src: &[u8], size: Size, needed: Option<usize>, out: &mut Vec<u8>) -> Result<usize> {
+pub(crate) fn decode(
+    src: &[u8],
+    size: Size,
+    needed: Option<usize>,
+    out: &mut Vec<u8>,
+) -> Result<usize> {
     let (header, body) = src.split_first_chunk::<HEADER>().ok_or_else(cut_short)?;
     let len = u32::from_le_bytes(*header) as usize;
     size.check(len)?;
@@ -59,8 +65,7 @@ pub(crate) fn decode(src: &[u8], size: Size, needed: Option<usize>, out: &mut Ve
 }
 
 pub(crate) fn encode(src: &[u8], acceleration: i32, out: &mut Vec<u8>) -> Result<usize> {
-    let too_large =
-        || Error::too_large(format_args!("a chunk can have at most {MAX_INPUT} bytes"));
+    let too_large = || Error::too_large(format_args!("a chunk can have at most {MAX_INPUT} bytes"));
     if src.len() > MAX_INPUT {
         return Err(too_large());
     }

@@ -36,7 +36,11 @@ impl Filters {
                 return Err(Error::invalid("the raw format needs \"filters\""));
             }
             let lzma2 = settings.format == LzmaFormat::Xz;
-            return Ok(Filters { before: Vec::new(), options: with_preset(settings.preset), lzma2 });
+            return Ok(Filters {
+                before: Vec::new(),
+                options: with_preset(settings.preset),
+                lzma2,
+            });
         };
         let fits = match settings.format {
             LzmaFormat::Xz => last.id == LzmaFilter::LZMA2,
@@ -101,7 +105,12 @@ pub(crate) fn check(settings: &LzmaSettings) -> Result<()> {
 }
 
 /// The decoders' windows grow with their output, so a header's dictionary size needs no limit.
-pub(crate) fn decode(src: &[u8], settings: &LzmaSettings, size: Size, out: &mut Vec<u8>) -> Result<usize> {
+pub(crate) fn decode(
+    src: &[u8],
+    settings: &LzmaSettings,
+    size: Size,
+    out: &mut Vec<u8>,
+) -> Result<usize> {
     let decoder: Box<dyn Read> = match settings.format {
         LzmaFormat::Xz => Box::new(XzReader::new(src, true)),
         LzmaFormat::Alone => {

@@ -28,7 +28,12 @@ impl Contexts {
     }
 
     /// Fills only the first `needed` bytes of `out`.
-    pub(crate) fn lz4_block_prefix(&mut self, src: &[u8], out: &mut [u8], needed: usize) -> Result<()> {
+    pub(crate) fn lz4_block_prefix(
+        &mut self,
+        src: &[u8],
+        out: &mut [u8],
+        needed: usize,
+    ) -> Result<()> {
         lz4::block(src, out, needed)
     }
 

@@ -53,7 +53,7 @@ impl Size {
     /// The room to start with for `stored_len` compressed bytes. It holds nearly every real chunk,
     /// yet follows the bytes at hand and not what the metadata claims.
     pub(super) fn first_room(self, stored_len: usize) -> usize {
-        let (ratio, least) = if matches!(self, Size::Exact(_)) { (64, 1 << 22) } else { (4, 1 << 16) };
+        let (ratio, least) = if self.max() < Size::LIMIT { (64, 1 << 22) } else { (4, 1 << 16) };
         stored_len.saturating_mul(ratio).max(least).min(self.max())
     }
 }

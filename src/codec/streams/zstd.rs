@@ -1,7 +1,9 @@
 //! Zstandard frames, one or several, with or without their size.
 
 use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
-use zstd::zstd_safe::{self, CCtx, CParameter, DCtx, ErrorCode, InBuffer, OutBuffer, ResetDirective};
+use zstd::zstd_safe::{
+    self, CCtx, CParameter, DCtx, ErrorCode, InBuffer, OutBuffer, ResetDirective,
+};
 
 use super::{Size, cannot_compress, cut_short, damaged, room};
 use crate::error::{Error, Result};
@@ -40,7 +42,7 @@ impl Context {
         // grown. Streaming would copy every byte, and allocate whatever window the frame names.
         loop {
             match self.attempt(src, room(out, len)?)? {
-                Some(written) => return Ok(written),
+                Some(written) => return size.check(written).map(|()| written),
                 None if len == size.max() => return Err(size.exceeded()),
                 None => len = len.saturating_mul(4).min(size.max()),
             }

@@ -105,7 +105,8 @@ fn bind_one(codec: &Codec, flow: &Flow) -> Result<Codec> {
         }
         CodecKind::Compress(compression) => compression.check()?,
         CodecKind::BitRound { keep_bits } => {
-            let bits = flow.data_type().and_then(mantissa_bits).ok_or_else(|| flow.refuse(FLOATS))?;
+            let bits =
+                flow.data_type().and_then(mantissa_bits).ok_or_else(|| flow.refuse(FLOATS))?;
             check_range("the number of bits to keep", *keep_bits, 0..=bits)?;
         }
         CodecKind::PackBits if flow.data_type() != Some(&DataType::Bool) => {
@@ -152,7 +153,7 @@ fn check_numeric(operation: Operation, decoded: &Descr, stored: &Descr, flow: &F
     }
 }
 
-fn mantissa_bits(data_type: &DataType) -> Option<u32> {
+pub(crate) fn mantissa_bits(data_type: &DataType) -> Option<u32> {
     match data_type {
         DataType::Float16 => Some(10),
         DataType::Float32 => Some(23),

@@ -64,7 +64,12 @@ impl Compressor {
     /// LZMA in the xz format, with a preset from 0 to 9.
     pub fn lzma(preset: u8) -> Compressor {
         let (format, preset) = (LzmaFormat::Xz, Some(preset.into()));
-        Compressor::new(Compression::Lzma(LzmaSettings { format, check: -1, preset, filters: vec![] }))
+        Compressor::new(Compression::Lzma(LzmaSettings {
+            format,
+            check: -1,
+            preset,
+            filters: vec![],
+        }))
     }
 
     /// Blosc, at a level from 0 to 9. It compresses a chunk in blocks, so a read of part of a large

@@ -8,7 +8,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-pub(crate) use bind::{Flow, bind, components};
+pub(crate) use bind::{Flow, bind, components, mantissa_bits};
 pub use compressor::Compressor;
 pub use settings::{BloscCodec, BloscShuffle};
 pub(crate) use settings::{

@@ -103,7 +103,12 @@ pub(crate) struct BloscSettings {
 
 impl Default for BloscSettings {
     fn default() -> BloscSettings {
-        BloscSettings { inner: BloscCodec::Lz4, level: 5, shuffle: BloscShuffle::Byte, block_size: 0 }
+        BloscSettings {
+            inner: BloscCodec::Lz4,
+            level: 5,
+            shuffle: BloscShuffle::Byte,
+            block_size: 0,
+        }
     }
 }
 
@@ -141,7 +146,9 @@ impl BloscCodec {
         use BloscCodec::*;
         let mut all = [Lz4, Lz4Hc, BloscLz, Zlib, Zstd, Snappy].into_iter();
         all.find(|inner| inner.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
-            Error::invalid(format_args!("{name:?} is not lz4, lz4hc, blosclz, zlib, zstd or snappy"))
+            Error::invalid(format_args!(
+                "{name:?} is not lz4, lz4hc, blosclz, zlib, zstd or snappy"
+            ))
         })
     }
 }

@@ -26,7 +26,10 @@ fn every_writers_spelling_becomes_the_portable_one() {
         (json!({"id": "shuffle"}), json!({"id": "shuffle", "elementsize": 4})),
         (json!({"id": "shuffle", "elementsize": "0"}), json!({"id": "shuffle", "elementsize": 8})),
         (json!({"id": "crc32c", "location": "end"}), json!({"id": "crc32c"})),
-        (json!({"id": "delta", "dtype": "<i4"}), json!({"id": "delta", "dtype": "<i4", "astype": "<i4"})),
+        (
+            json!({"id": "delta", "dtype": "<i4"}),
+            json!({"id": "delta", "dtype": "<i4", "astype": "<i4"}),
+        ),
         (
             json!({"id": "lzma", "preset": 6, "delta": 1}),
             json!({"id": "lzma", "format": 1, "check": -1, "preset": 6, "filters": null}),

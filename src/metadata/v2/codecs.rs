@@ -45,7 +45,9 @@ impl Codec {
             }
             CodecKind::BitRound { keep_bits } => json!({"keepbits": keep_bits}),
             // Older versions of numcodecs refuse `location`.
-            CodecKind::Checksum { algorithm, at_end } if *at_end != algorithm.at_end_by_default() => {
+            CodecKind::Checksum { algorithm, at_end }
+                if *at_end != algorithm.at_end_by_default() =>
+            {
                 json!({"location": if *at_end { "end" } else { "start" }})
             }
             CodecKind::Member(Member { gzip, skip, crc32 }) => {
@@ -110,7 +112,8 @@ fn spell_compression(compression: &Compression) -> Value {
                 members["id"] = filter.id.into();
                 members
             };
-            let filters = (!filters.is_empty()).then(|| filters.iter().map(spell).collect::<Value>());
+            let filters =
+                (!filters.is_empty()).then(|| filters.iter().map(spell).collect::<Value>());
             json!({"format": *format as u8, "check": check, "preset": preset, "filters": filters})
         }
     }
@@ -118,7 +121,11 @@ fn spell_compression(compression: &Compression) -> Value {
 
 /// The names of a numeric filter's decoded and stored types.
 fn type_members(operation: Operation) -> [&'static str; 2] {
-    if operation == Operation::Cast { ["decode_dtype", "encode_dtype"] } else { ["dtype", "astype"] }
+    if operation == Operation::Cast {
+        ["decode_dtype", "encode_dtype"]
+    } else {
+        ["dtype", "astype"]
+    }
 }
 
 fn spell_numeric(operation: Operation, decoded: Option<&Descr>, stored: Option<&Descr>) -> Value {

@@ -1,1 +1,0 @@
-//! The codecs between the bytes of a chunk and its stored object.

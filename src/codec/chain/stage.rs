@@ -1,0 +1,244 @@
+//! One codec, made ready for the data that reaches it.
+
+use std::ops::Range;
+
+use super::SLACK;
+use crate::codec::filters::{BitRound, Numeric, checksum, packbits};
+use crate::codec::streams::deflate::Wrapper;
+use crate::codec::streams::{Contexts, Size, bz2, lz4, lzma, room};
+use crate::codec::{blosc, simd};
+use crate::error::{Error, Result};
+use crate::metadata::{Checksum, Codec, CodecKind, Compression, Flow, LzmaFormat, Member};
+
+pub(super) struct Stage {
+    pub name: String,
+    pub action: Action,
+    /// The size of the decoded side.
+    pub size: Size,
+}
+
+pub(super) enum Action {
+    Compress { compression: Compression, item_size: usize },
+    Shuffle(usize),
+    Numeric(Numeric),
+    BitRound(BitRound),
+    PackBits,
+    Checksum { algorithm: Checksum, at_end: bool },
+    Member(Member),
+}
+
+/// Where a stage left its result.
+pub(super) enum Step {
+    InSource(Range<usize>),
+    InOutput(Range<usize>),
+}
+
+impl Stage {
+    /// None if the codec changes nothing. The chain has refused unknown ones.
+    pub(super) fn new(codec: &Codec, flow: &Flow, size: Size) -> Result<Option<Stage>> {
+        let whole_items = |item_size| match size {
+            Size::Exact(len) => count_items(len, item_size).map(drop),
+            Size::AtMost(_) => Ok(()),
+        };
+        let action = match &codec.0 {
+            CodecKind::Identity | CodecKind::Unknown { .. } => None,
+            CodecKind::Compress(compression) => {
+                if let Compression::Lzma(settings) = compression
+                    && settings.format == LzmaFormat::Raw
+                {
+                    lzma::check(settings)?;
+                }
+                let item_size = if flow.items.is_some() { flow.item_size } else { 1 };
+                Some(Action::Compress { compression: compression.clone(), item_size })
+            }
+            CodecKind::Shuffle { size } => {
+                // numcodecs refuses a remainder. netCDF-C, which gives no size, copies it.
+                size.map_or(Ok(()), whole_items)?;
+                Some(size.unwrap_or(flow.item_size)).filter(|&size| size > 1).map(Action::Shuffle)
+            }
+            CodecKind::Numeric { operation, decoded, stored } => {
+                let (decoded, stored) = flow.types(decoded.as_ref(), stored.as_ref())?;
+                let numeric = Numeric::new(*operation, &decoded, &stored)?;
+                whole_items(numeric.item_sizes().0)?;
+                Some(Action::Numeric(numeric))
+            }
+            CodecKind::BitRound { keep_bits } => {
+                let items = flow.items.as_ref();
+                items.and_then(|items| BitRound::new(items, *keep_bits)).map(Action::BitRound)
+            }
+            CodecKind::PackBits => Some(Action::PackBits),
+            &CodecKind::Checksum { algorithm, at_end } => {
+                Some(Action::Checksum { algorithm, at_end })
+            }
+            CodecKind::Member(member) => Some(Action::Member(*member)),
+        };
+        Ok(action.map(|action| Stage { name: codec.name().to_owned(), action, size }))
+    }
+
+    /// The size of the stored side.
+    pub(super) fn stored_size(&self) -> Size {
+        // No compressor makes data a quarter longer.
+        let compressed =
+            |len: usize| Size::AtMost(len.saturating_add(len / 4).saturating_add(SLACK));
+        match &self.action {
+            Action::Compress { .. } => compressed(self.size.max()),
+            Action::Member(member) => compressed(self.inflated_max(member)),
+            Action::Shuffle(_) | Action::BitRound(_) => self.size,
+            Action::Numeric(numeric) => {
+                let (decoded, stored) = numeric.item_sizes();
+                self.size.map(|len| (len / decoded).saturating_mul(stored))
+            }
+            Action::PackBits => self.size.map(packbits::stored_len),
+            Action::Checksum { .. } => self.size.map(|len| len.saturating_add(checksum::LEN)),
+        }
+    }
+
+    /// Checks the size of the result, unless `needed` let the decoder stop early.
+    pub(super) fn decode(
+        &self,
+        src: &[u8],
+        needed: Option<usize>,
+        out: &mut Vec<u8>,
+        contexts: &mut Contexts,
+    ) -> Result<Step> {
+        let size = self.size;
+        let unchanged = || size.check(src.len()).map(|()| Step::InSource(0..src.len()));
+        let len = match &self.action {
+            Action::Compress { compression, .. } => {
+                decompress(compression, src, size, needed, out, contexts)?
+            }
+            Action::Shuffle(item_size) => {
+                size.check(src.len())?;
+                simd::unshuffle(src, room(out, src.len())?, *item_size);
+                src.len()
+            }
+            Action::BitRound(_) => return unchanged(),
+            Action::Numeric(numeric) if numeric.decodes_to_itself() => return unchanged(),
+            Action::Numeric(numeric) => {
+                let (decoded, stored) = numeric.item_sizes();
+                let len = count_items(src.len(), stored)?.saturating_mul(decoded);
+                size.check(len)?;
+                numeric.decode(src, room(out, len)?)?;
+                len
+            }
+            Action::PackBits => packbits::decode(src, size, out)?,
+            &Action::Checksum { algorithm, at_end } => {
+                let data = checksum::decode(algorithm, at_end, src)?;
+                return size.check(data.len()).map(|()| Step::InSource(data));
+            }
+            Action::Member(member) => {
+                return self.inflate_member(member, src, out, contexts).map(Step::InOutput);
+            }
+        };
+        Ok(Step::InOutput(0..len))
+    }
+
+    /// Returns how many leading bytes of `out` are the result.
+    pub(super) fn encode(
+        &self,
+        src: &[u8],
+        out: &mut Vec<u8>,
+        contexts: &mut Contexts,
+    ) -> Result<usize> {
+        match &self.action {
+            Action::Compress { compression, item_size } => {
+                compress(compression, src, *item_size, out, contexts)
+            }
+            Action::Shuffle(item_size) => {
+                count_items(src.len(), *item_size)?;
+                simd::shuffle(src, room(out, src.len())?, *item_size);
+                Ok(src.len())
+            }
+            Action::Numeric(numeric) => {
+                let (decoded, stored) = numeric.item_sizes();
+                let len = count_items(src.len(), decoded)?.saturating_mul(stored);
+                numeric.encode(src, room(out, len)?).map(|()| len)
+            }
+            Action::BitRound(round) => round.encode(src, room(out, src.len())?).map(|()| src.len()),
+            Action::PackBits => packbits::encode(src, out),
+            &Action::Checksum { algorithm, at_end } => {
+                checksum::encode(algorithm, at_end, src, out)
+            }
+            Action::Member(_) => Err(Error::unsupported("it can be read but not written")),
+        }
+    }
+
+    /// A file may go on after its array, and the checksum covers that too.
+    fn inflated_max(&self, member: &Member) -> usize {
+        self.size.max().saturating_add(member.skip).saturating_add(SLACK)
+    }
+
+    fn inflate_member(
+        &self,
+        member: &Member,
+        src: &[u8],
+        out: &mut Vec<u8>,
+        contexts: &mut Contexts,
+    ) -> Result<Range<usize>> {
+        let wrapper = if member.gzip { Wrapper::Gzip } else { Wrapper::None };
+        let most = Size::AtMost(self.inflated_max(member).min(Size::LIMIT.saturating_add(SLACK)));
+        let len = contexts.deflate.decode(src, wrapper, most, out)?;
+        if let Some(stored) = member.crc32 {
+            checksum::verify(Checksum::Crc32, &out[..len], stored)?;
+        }
+        let start = member.skip.min(len);
+        let data_len = (len - start).min(self.size.max());
+        self.size.check(data_len).map(|()| start..start + data_len)
+    }
+}
+
+fn count_items(len: usize, item_size: usize) -> Result<usize> {
+    if len.is_multiple_of(item_size) {
+        return Ok(len / item_size);
+    }
+    Err(Error::corrupt(format_args!("{len} bytes do not divide into items of {item_size} bytes")))
+}
+
+fn decompress(
+    compression: &Compression,
+    src: &[u8],
+    size: Size,
+    needed: Option<usize>,
+    out: &mut Vec<u8>,
+    contexts: &mut Contexts,
+) -> Result<usize> {
+    if src.is_empty() {
+        return Err(Error::corrupt("the data is empty"));
+    }
+    let len = match compression {
+        Compression::Lz4 { .. } => {
+            // The decoder that can stop early takes nearly twice as long for each byte.
+            let needed = needed.filter(|&needed| needed <= size.max() / 5 * 2);
+            return lz4::decode(src, size, needed, out);
+        }
+        Compression::Zstd { .. } => return contexts.zstd.decode(src, size, needed, out),
+        Compression::Zlib { .. } => contexts.deflate.decode(src, Wrapper::Zlib, size, out)?,
+        Compression::Gzip { .. } => contexts.deflate.decode(src, Wrapper::Gzip, size, out)?,
+        Compression::Bz2 { .. } => bz2::decode(src, size, out)?,
+        Compression::Lzma(settings) => lzma::decode(src, settings, size, out)?,
+        Compression::Blosc(_) => {
+            blosc::decode(src, out, size.max(), contexts).map(|()| out.len())?
+        }
+    };
+    size.check(len).map(|()| len)
+}
+
+fn compress(
+    compression: &Compression,
+    src: &[u8],
+    item_size: usize,
+    out: &mut Vec<u8>,
+    contexts: &mut Contexts,
+) -> Result<usize> {
+    match *compression {
+        Compression::Zlib { level } => contexts.deflate.encode(src, Wrapper::Zlib, level, out),
+        Compression::Gzip { level } => contexts.deflate.encode(src, Wrapper::Gzip, level, out),
+        Compression::Zstd { level, checksum } => contexts.zstd.encode(src, level, checksum, out),
+        Compression::Lz4 { acceleration } => lz4::encode(src, acceleration, out),
+        Compression::Bz2 { level } => bz2::encode(src, level, out),
+        Compression::Lzma(ref settings) => lzma::encode(src, settings, out),
+        Compression::Blosc(ref settings) => {
+            blosc::encode(src, item_size, settings, out).map(|()| out.len())
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The first item, then each item's difference from the one before.
+
+use super::number::{BATCH, Number, batches};
+use super::numeric::Outcome;
+
+/// `parts` is 2 for complex items, whose real and imaginary parts are summed apart.
+pub(super) fn decode(
+    (stored, src): (Number, &[u8]),
+    (decoded, dst): (Number, &mut [u8]),
+    parts: usize,
+) -> Outcome {
+    if stored.is_float() || decoded.is_float() {
+        let (mut sums, mut values) = (Sums::new(decoded, stored, parts), [0.0; BATCH]);
+        for (batch, (src, dst, count)) in batches((stored, src), (decoded, dst)).enumerate() {
+            let values = &mut values[..count];
+            stored.load_floats(src, values);
+            values.iter_mut().for_each(|value| *value = sums.add(*value));
+            if let Some(index) = decoded.find_unfit(values) {
+                return Err(batch * BATCH + index);
+            }
+            decoded.store_floats(values, dst);
+        }
+    } else {
+        let (mut sum, mut values) = (0_u64, [0; BATCH]);
+        for (src, dst, count) in batches((stored, src), (decoded, dst)) {
+            stored.load_ints(src, &mut values);
+            for value in &mut values[..count] {
+                sum = sum.wrapping_add(*value as u64);
+                *value = sum.into();
+            }
+            decoded.store_ints(&values, dst);
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn encode(from: (Number, &[u8]), to: (Number, &mut [u8]), parts: usize) -> Outcome {
+    if from.0.is_float() || to.0.is_float() {
+        encode_floats(from, to, parts)
+    } else {
+        encode_ints(from, to)
+    }
+}
+
+/// Differences wrap, and so do the sums that undo them. Only a narrower stored type loses any.
+fn encode_ints((decoded, src): (Number, &[u8]), (stored, dst): (Number, &mut [u8])) -> Outcome {
+    let (mut previous, mut values) = (0, [0; BATCH]);
+    for (batch, (src, dst, count)) in batches((decoded, src), (stored, dst)).enumerate() {
+        let values = &mut values[..count];
+        decoded.load_ints(src, values);
+        for value in &mut *values {
+            (*value, previous) = (*value - previous, *value);
+        }
+        if stored.size != decoded.size {
+            values.iter_mut().for_each(|step| *step = decoded.wrap(*step));
+            let is_lost = |&step: &i128| decoded.wrap(stored.wrap(step)) != step;
+            if let Some(index) = values.iter().position(is_lost) {
+                return Err(batch * BATCH + index);
+            }
+        }
+        stored.store_ints(values, dst);
+    }
+    Ok(())
+}
+
+/// Sums the differences as a reader will. Floats may drift by rounding, but integers may not, and
+/// a NaN or an infinity must not spread to the numbers after it.
+fn encode_floats(
+    (decoded, src): (Number, &[u8]),
+    (stored, dst): (Number, &mut [u8]),
+    parts: usize,
+) -> Outcome {
+    let exact = !decoded.is_float() || !stored.is_float();
+    let (mut sums, mut previous) = (Sums::new(decoded, stored, parts), [0.0; 2]);
+    let (mut values, mut steps) = ([0.0; BATCH], [0.0; BATCH]);
+    for (batch, (src, dst, count)) in batches((decoded, src), (stored, dst)).enumerate() {
+        decoded.load_floats(src, &mut values);
+        for index in 0..count {
+            let before = std::mem::replace(&mut previous[index & (parts - 1)], values[index]);
+            steps[index] = decoded.precision().round(values[index] - before);
+        }
+        stored.store_floats(&steps[..count], dst);
+        stored.load_floats(dst, &mut steps);
+        for (index, (&value, &step)) in values[..count].iter().zip(&steps).enumerate() {
+            let back = decoded.precision().round(sums.add(step));
+            let kept = if decoded.is_float() {
+                let close = !exact && back.is_finite() && value.is_finite();
+                back == value || close || (back.is_nan() && value.is_nan())
+            } else {
+                back == value && value.abs() < (1_u64 << f64::MANTISSA_DIGITS) as f64
+            };
+            if !kept {
+                return Err(batch * BATCH + index);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Running sums in NumPy's common type of the decoded and the stored type.
+struct Sums {
+    float: Number,
+    last: [f64; 2],
+    complex: bool,
+}
+
+impl Sums {
+    fn new(decoded: Number, stored: Number, parts: usize) -> Sums {
+        let size = |of: Number| if of.is_float() { of.size } else { (2 * of.size).min(8) };
+        // Adding to a negative zero changes nothing, not even the sign of a zero.
+        Sums {
+            float: Number::float(size(decoded).max(size(stored))),
+            last: [-0.0; 2],
+            complex: parts == 2,
+        }
+    }
+
+    fn add(&mut self, step: f64) -> f64 {
+        let sum = self.float.round(self.last[0] + step);
+        self.last = [if self.complex { self.last[1] } else { sum }, sum];
+        sum
+    }
+}

@@ -9,6 +9,8 @@ mod listing;
 mod place;
 mod staged;
 mod system;
+#[cfg(all(test, unix))]
+mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -1,0 +1,191 @@
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tempfile::TempDir;
+
+use crate::error::ErrorKind;
+use crate::store::tests::{content, names, open, pattern, read, recursive};
+use crate::store::*;
+
+/// A store opened at `home`, which is a new folder inside a temporary one.
+struct Scratch {
+    store: Arc<dyn Store>,
+    key: String,
+    home: PathBuf,
+    outer: TempDir,
+}
+
+impl Scratch {
+    fn new(fsync: &str) -> Scratch {
+        let outer = tempfile::tempdir().unwrap();
+        let home = outer.path().canonicalize().unwrap().join("home");
+        fs::create_dir(&home).unwrap();
+        let (store, key) = open(&home, &[("fsync", fsync)]);
+        Scratch { store, key, home, outer }
+    }
+
+    fn key(&self, name: &str) -> String {
+        join(&self.key, name)
+    }
+
+    fn direct(&self) -> &dyn Direct {
+        self.store.direct().unwrap()
+    }
+
+    async fn list(&self, request: List) -> Vec<String> {
+        names(&*self.store, &self.key, request).await
+    }
+}
+
+#[tokio::test]
+async fn staged_content_is_hidden_until_committed_and_goes_when_dropped() {
+    let scratch = Scratch::new("true");
+    let key = scratch.key("a/b/0.0");
+    let staged = scratch.direct().stage(&key, b"new").unwrap();
+    assert_eq!(scratch.list(recursive()).await, [""; 0]);
+    let leftovers = scratch.list(List { leftovers: true, ..recursive() }).await;
+    assert!(leftovers.len() == 1 && leftovers[0].starts_with("a/b/.hyperslab-"));
+    assert_eq!(read(&*scratch.store, &scratch.key(&leftovers[0])).await.unwrap(), None);
+    drop(staged);
+    assert_eq!(fs::read_dir(&scratch.home).unwrap().count(), 0);
+
+    let mut staged = scratch.direct().stage(&key, b"new").unwrap();
+    assert!(!staged.try_commit(&Condition::Absent).unwrap(), "it has to wait for the disk");
+    staged.commit(&Condition::Absent).unwrap();
+    fs::write(scratch.home.join("plain"), "").unwrap();
+    let mode = |name| fs::metadata(scratch.home.join(name)).unwrap().permissions().mode();
+    assert_eq!(mode("a/b/0.0"), mode("plain"));
+}
+
+#[test]
+fn a_commit_needs_the_folder_and_an_open_file_keeps_its_version() {
+    let scratch = Scratch::new("false");
+    let (key, direct) = (scratch.key("0"), scratch.direct());
+    let old = pattern(300_000);
+    fs::write(scratch.home.join("0"), &old).unwrap();
+    let reader = direct.open(&key).unwrap().unwrap();
+
+    let mut staged = direct.stage(&key, b"new").unwrap();
+    let at_old = Condition::At(direct.version_of(&old));
+    let other_writer = fs::File::open(&scratch.home).unwrap();
+    other_writer.lock().unwrap();
+    assert!(!staged.try_commit(&at_old).unwrap());
+    other_writer.unlock().unwrap();
+    assert!(staged.try_commit(&at_old).unwrap());
+    assert_eq!(fs::read(scratch.home.join("0")).unwrap(), b"new");
+
+    let mut tail = [0; 4];
+    reader.read_at(299_996, &mut tail).unwrap();
+    assert_eq!(tail, old[299_996..]);
+    assert_eq!(reader.read_at(299_997, &mut tail).unwrap_err().kind(), ErrorKind::Corrupt);
+}
+
+#[tokio::test]
+async fn a_large_file_is_streamed_from_one_version() {
+    let (scratch, old) = (Scratch::new("false"), pattern(9 << 20));
+    let (store, key) = (&scratch.store, scratch.key("large"));
+    store.put(&key, Put::new(old.clone())).await.unwrap();
+    let object =
+        store.get(&key, Get { for_update: true, ..Get::default() }).await.unwrap().unwrap();
+    let condition = Condition::At(object.version.clone().unwrap());
+    store.put(&key, Put { condition, ..Put::new("new") }).await.unwrap();
+    assert!(content(object).await.unwrap() == old);
+}
+
+#[tokio::test]
+async fn what_is_not_a_regular_file_is_an_error() {
+    let scratch = Scratch::new("false");
+    assert!(
+        std::process::Command::new("mkfifo")
+            .arg(scratch.home.join("pipe"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    symlink("gone", scratch.home.join("broken")).unwrap();
+    symlink("loop", scratch.home.join("loop")).unwrap();
+    for (name, words) in
+        [("pipe", "not a regular file"), ("broken", "target is missing"), ("loop", "cannot open")]
+    {
+        let error = read(&*scratch.store, &scratch.key(name)).await.unwrap_err().to_string();
+        assert!(error.contains(name) && error.contains(words), "{error}");
+    }
+    for name in ["pipe/0", "broken/0", "loop/0"] {
+        let error = scratch.store.put(&scratch.key(name), Put::new("")).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Io, "{error}");
+    }
+}
+
+#[tokio::test]
+async fn listing_follows_links_but_removal_does_not() {
+    let scratch = Scratch::new("true");
+    let outside = scratch.outer.path().join("outside");
+    fs::create_dir_all(scratch.home.join("a/empty")).unwrap();
+    fs::create_dir(&outside).unwrap();
+    fs::write(outside.join("0"), "kept").unwrap();
+    symlink(&outside, scratch.home.join("linked")).unwrap();
+    symlink(&scratch.home, outside.join("back")).unwrap();
+    symlink("../..", scratch.home.join("a/up")).unwrap();
+    assert_eq!(scratch.list(recursive()).await, ["linked/0"]);
+
+    let doomed = scratch.list(List { for_removal: true, ..recursive() }).await;
+    assert_eq!(doomed, ["a/empty", "a/up", "linked"]);
+    for name in doomed {
+        scratch.store.delete(&scratch.key(&name)).await.unwrap();
+    }
+    assert!(!scratch.home.exists());
+    assert_eq!(fs::read(outside.join("0")).unwrap(), b"kept");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn pruning_stops_at_home_and_breaks_no_writer_or_listing() {
+    let scratch = Scratch::new("false");
+    let churn = async |name| {
+        for _ in 0..200 {
+            scratch.store.put(&scratch.key(name), Put::new("x")).await.unwrap();
+            assert!(scratch.list(recursive()).await.iter().any(|found| found == name));
+            scratch.store.delete(&scratch.key(name)).await.unwrap();
+        }
+    };
+    tokio::join!(churn("a/b/0"), churn("a/b/1"), churn("a/c/0"));
+    assert_eq!(fs::read_dir(scratch.outer.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn folders_are_resolved_and_a_linked_file_keeps_its_name() {
+    let scratch = Scratch::new("false");
+    fs::create_dir_all(scratch.home.join("deep/er")).unwrap();
+    fs::write(scratch.home.join("deep/blob"), "").unwrap();
+    symlink("deep/er", scratch.home.join("link")).unwrap();
+    symlink("deep/blob", scratch.home.join("a.npy")).unwrap();
+    for (path, name) in [
+        ("link/", "deep/er"),
+        ("link/../new/./x", "deep/new/x"),
+        ("new/../link/x", "deep/er/x"),
+        ("a.npy", "a.npy"),
+    ] {
+        assert_eq!(open(scratch.home.join(path), &[]).1, scratch.key(name));
+    }
+    let url = format!("{}/a%20b%23", url::Url::from_file_path(&scratch.home).unwrap());
+    assert_eq!(open(url, &[]).1, scratch.key("a b#"));
+    let (store, key) = open("new.zarr", &[]);
+    assert_eq!(
+        PathBuf::from(store.describe(&key)),
+        std::env::current_dir().unwrap().join("new.zarr")
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_name_that_is_not_utf8_can_be_a_root_but_is_not_listed() {
+    use std::os::unix::ffi::OsStrExt;
+    let scratch = Scratch::new("false");
+    let odd = scratch.home.join(std::ffi::OsStr::from_bytes(b"caf\xe9"));
+    let (store, key) = open(odd.join("a/b"), &[]);
+    assert_eq!(key, "a/b");
+    store.put(&key, Put::new("x")).await.unwrap();
+    assert_eq!(fs::read(odd.join("a/b")).unwrap(), b"x");
+    assert_eq!(scratch.list(recursive()).await, [""; 0]);
+}

@@ -5,7 +5,7 @@ use serde_json::json;
 
 #[test]
 fn an_edit_leaves_its_neighbours_as_they_were() -> Result<()> {
-    let members = r#""z": NaN, "big": -123456789012345678901234567890, "huge": 1e999, "long": 0.10000000000000000555, "\udc80": "a\ud800", "\udc81": -Infinity"#;
+    let members = r#""z": NaN, "big": -123456789012345678901234567890, "zero": -0, "huge": 1e999, "long": 0.10000000000000000555, "\udc80": "a\ud800", "\udc81": -Infinity"#;
     let mut attributes: Attributes = format!(r#"{{"gone": 0, {members}}}"#).parse()?;
     let before = attributes.clone();
     assert_eq!(attributes.remove("gone"), Some(0.into()));

@@ -30,7 +30,7 @@ pub(super) enum Value {
     Null,
     Bool(bool),
     Integer(i64),
-    /// The digits of an integer that `i64` cannot hold.
+    /// The digits of an integer that `i64` cannot hold: a large one, or `-0`.
     BigInteger(Box<str>),
     Float(Float),
     String(Text),
@@ -93,7 +93,8 @@ impl Attribute {
     pub fn as_f64(&self) -> Option<f64> {
         match &self.0 {
             Value::Integer(value) => Some(*value as f64),
-            Value::BigInteger(digits) => digits.parse().ok(),
+            // The sum drops the sign of `-0`, as Python does.
+            Value::BigInteger(digits) => digits.parse().ok().map(|value: f64| value + 0.0),
             Value::Float(float) => Some(float.value()),
             _ => None,
         }

@@ -118,7 +118,8 @@ impl<'a> Parser<'a> {
         }
         let spelling = &self.text[start..self.at];
         Ok(if self.at == integer_end {
-            spelling.parse().map_or_else(|_| Value::BigInteger(spelling.into()), Value::Integer)
+            let small = spelling.parse().ok().filter(|_| spelling != "-0");
+            small.map_or_else(|| Value::BigInteger(spelling.into()), Value::Integer)
         } else {
             Value::Float(Float(spelling.into()))
         })

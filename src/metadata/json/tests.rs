@@ -71,7 +71,7 @@ fn whole_floats_are_exact() {
 /// Standard JSON is read as `serde_json` reads it, and whatever is read survives a rewrite.
 #[test]
 fn damaged_text_is_judged_as_serde_json_judges_it() {
-    let seed = r#"{"a": [1, -2.5e-3, true, null, {"b": "x\n\u00e9é"}], "c": {}, "d": 10}"#;
+    let seed = r#"{"a": [1, -2.5e-3, true, null, {"b": "x\n\u00e9é"}], "c": {}, "d": 21}"#;
     let alphabet: Vec<char> = "{}[]\",:\\ \n19.eE+-u/é".chars().collect();
     let mut random = fastrand::Rng::with_seed(1);
     let mut accepted = 0;

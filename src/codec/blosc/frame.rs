@@ -113,9 +113,9 @@ impl Header {
         self.len.div_ceil(self.block_len.max(1))
     }
 
-    /// The length of the header and the table.
+    /// The length of the header, and of the table if there is one.
     pub fn head_len(&self) -> u64 {
-        HEADER_LEN as u64 + 4 * self.blocks() as u64
+        HEADER_LEN as u64 + if self.is_plain() { 0 } else { 4 * self.blocks() as u64 }
     }
 
     /// Where a block lies in the decoded data.

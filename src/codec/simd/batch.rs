@@ -60,6 +60,12 @@ impl Batch {
         (0..outer.count).map(move |i| (from + i * outer.from, to + i * outer.to))
     }
 
+    /// Every item, in the source and in the target.
+    pub fn pairs(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let Step { count, from, to } = self.inner;
+        self.rows().flat_map(move |row| (0..count).map(move |j| (row.0 + j * from, row.1 + j * to)))
+    }
+
     /// The start and length of each stretch that is contiguous in the target.
     pub fn target_runs(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
         let batch = self.along_target();

@@ -16,6 +16,8 @@ pub(crate) use batch::{Batch, Step};
 use smallvec::SmallVec;
 pub(crate) use target::Target;
 
+use crate::dtype::Swap;
+
 /// The planes of some items, in the order of an item's bytes.
 pub(crate) type Planes<'a> = SmallVec<[&'a [u8]; 16]>;
 
@@ -98,8 +100,15 @@ impl Simd {
         unsafe { dispatch!(self, bit_shuffle(from, to, groups, groups)) }
     }
 
-    /// Reverses every word of `width` bytes.
-    pub fn swap_words(self, bytes: &mut [u8], width: usize) {
+    /// Turns items from their stored byte order to little-endian, or back.
+    pub fn swap(self, items: &mut [u8], swap: &Swap) {
+        match swap {
+            Swap::Uniform(width) => self.swap_words(items, *width),
+            _ => swap.apply(items),
+        }
+    }
+
+    fn swap_words(self, bytes: &mut [u8], width: usize) {
         #[allow(unused_unsafe, reason = "the portable kernel is safe")]
         // SAFETY: the kernel needs only its instruction set, which `detect` found.
         unsafe {

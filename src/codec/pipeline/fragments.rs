@@ -1,0 +1,176 @@
+//! Cuts the read of a part into ranges of its object, to fetch only those or to share them out.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::blocks::{Layout, Transfer};
+use super::read::POINTER_HEAD;
+use super::{Pipeline, Scratch, with_scratch};
+use crate::codec::Output;
+use crate::codec::blosc::{Frame, HEADER_LEN};
+use crate::codec::chain::Form;
+use crate::codec::reader::Reader;
+use crate::codec::walk::{ALL, Walk};
+use crate::error::{Result, refuse_lfs_pointer};
+use crate::selection::Part;
+use crate::store::ReadAt;
+
+/// In an estimate, bytes between wanted ones count as wanted up to this many.
+const LIKELY_GAP: usize = 64 << 10;
+/// A head this long costs no more than a shorter one, and holds the table of nearly every frame.
+const MIN_HEAD: u64 = 4 << 10;
+/// The specification of Git LFS keeps pointers shorter than this.
+const MAX_POINTER: u64 = 1024;
+
+/// How a part's object can be fetched, as far as the metadata tells.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Access {
+    Whole,
+    Ranged {
+        /// The leading bytes that [`Pipeline::fragments`] is likely to need.
+        head_len: u64,
+        /// The share of the object that is likely to be needed.
+        share: f64,
+    },
+}
+
+#[derive(Debug)]
+pub(crate) enum Fragments {
+    Ready(Vec<Fragment>),
+    /// Ask again with this many leading bytes.
+    NeedHead(u64),
+    /// The object cannot be read in part.
+    Whole,
+}
+
+/// A piece of a part that can be read by itself.
+#[derive(Clone, Debug)]
+pub(crate) struct Fragment {
+    /// The range of the object that it needs.
+    pub bytes: Range<u64>,
+    windows: SmallVec<[Range<usize>; 1]>,
+    cut: Arc<Cut>,
+}
+
+/// What the fragments of one part share.
+#[derive(Debug)]
+struct Cut {
+    walk: Walk,
+    layout: Layout,
+    item_size: usize,
+}
+
+impl Pipeline {
+    pub fn access(&self, part: &Part) -> Access {
+        match (self.form, &self.blosc, self.item_size) {
+            (Form::Raw, _, Some(size)) => {
+                let walk = self.walk(part);
+                let stretches = walk.stretches(ALL, LIKELY_GAP / size, usize::MAX);
+                let items: usize = stretches.map(|items| items.len()).sum();
+                Access::Ranged { head_len: 0, share: items as f64 / self.chunk_items as f64 }
+            }
+            (Form::Blosc, Some(writer), Some(size)) if writer.header.blocks() > 1 => {
+                let (walk, header) = (self.walk(part), &writer.header);
+                let touched = walk.cells(ALL, header.block_len.div_ceil(size)).count();
+                // Other writers may have chosen smaller blocks.
+                let head_len = (2 * header.head_len()).max(MIN_HEAD);
+                Access::Ranged { head_len, share: touched as f64 / header.blocks() as f64 }
+            }
+            _ => Access::Whole,
+        }
+    }
+
+    /// Cuts the part's share of an object of `size` bytes that starts with `head`. A fragment
+    /// bridges up to `gap` unwanted bytes, and has at most `max_len` unless a block or item has more.
+    pub fn fragments(
+        &self,
+        part: &Part,
+        head: &[u8],
+        size: u64,
+        gap: u64,
+        max_len: u64,
+    ) -> Result<Fragments> {
+        let (len, lacks) = (self.chunk_bytes(), |len: u64| (head.len() as u64) < len.min(size));
+        let blame_pointer = |error| refuse_lfs_pointer(head).err().unwrap_or(error);
+        let Some(item_size) = self.item_size else { return Ok(Fragments::Whole) };
+        let layout = match self.form {
+            Form::Other => return Ok(Fragments::Whole),
+            Form::Raw if size == len => Layout::Flat(0),
+            // Reading it tells whether it is a pointer.
+            _ if size < MAX_POINTER && lacks(POINTER_HEAD as u64) => return Ok(Fragments::Whole),
+            Form::Raw => Layout::of_raw(size, len).map_err(blame_pointer)?,
+            Form::Blosc if lacks(HEADER_LEN as u64) => {
+                return Ok(Fragments::NeedHead(MIN_HEAD.min(size)));
+            }
+            Form::Blosc => {
+                let header = Layout::blosc_header(head, size, len).map_err(blame_pointer)?;
+                if lacks(header.head_len()) {
+                    return Ok(Fragments::NeedHead(header.head_len()));
+                }
+                Layout::of_blosc(header, head)?
+            }
+        };
+        let cut = Arc::new(Cut { walk: self.walk(part), layout, item_size });
+        Ok(match &cut.layout {
+            Layout::Flat(offset) => Fragments::Ready(cut.flat(*offset, gap, max_len)),
+            Layout::Blocks(frame) if frame.header.block_len.is_multiple_of(item_size) => {
+                Fragments::Ready(cut.blocks(frame, gap, max_len))
+            }
+            Layout::Blocks(_) => Fragments::Whole,
+        })
+    }
+
+    /// Reads a fragment of `part`. `stored` takes the object's offsets, but needs to hold only the
+    /// fragment's bytes.
+    pub fn read_fragment(
+        &self,
+        fragment: &Fragment,
+        stored: &dyn ReadAt,
+        part: &Part,
+        output: &Output,
+    ) -> Result<()> {
+        let Cut { walk, layout, item_size } = &*fragment.cut;
+        debug_assert_eq!(walk.len(), part.len());
+        with_scratch(|Scratch { stored: room, codecs: scratch, .. }| {
+            output.write(&self.swap, |sink| {
+                let reader = Reader::new(stored, fragment.bytes.clone(), room);
+                let mut transfer = Transfer { walk, item_size: *item_size, reader, sink, scratch };
+                fragment.windows.iter().try_for_each(|window| transfer.run(layout, window.clone()))
+            })
+        })
+    }
+}
+
+impl Cut {
+    fn fragment(self: &Arc<Self>, bytes: Range<u64>, window: Range<usize>) -> Fragment {
+        Fragment { bytes, windows: smallvec![window], cut: self.clone() }
+    }
+
+    fn flat(self: &Arc<Self>, offset: u64, gap: u64, max_len: u64) -> Vec<Fragment> {
+        let items = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX) / self.item_size;
+        let at = |item: usize| offset + (item * self.item_size) as u64;
+        let windows = self.walk.stretches(ALL, items(gap), items(max_len));
+        windows.map(|window| self.fragment(at(window.start)..at(window.end), window)).collect()
+    }
+
+    fn blocks(self: &Arc<Self>, frame: &Frame, gap: u64, max_len: u64) -> Vec<Fragment> {
+        let block_items = frame.header.block_len / self.item_size;
+        let of_block = |window: Range<usize>| {
+            self.fragment(frame.stored_range(window.start / block_items), window)
+        };
+        let mut fragments: Vec<_> = self.walk.cells(ALL, block_items).map(of_block).collect();
+        fragments.sort_by_key(|fragment| fragment.bytes.start);
+        fragments.dedup_by(|next, kept| {
+            let is_near = next.bytes.start.saturating_sub(kept.bytes.end) <= gap;
+            let joins = is_near && next.bytes.end - kept.bytes.start <= max_len;
+            if joins {
+                kept.bytes.end = next.bytes.end;
+                kept.windows.append(&mut next.windows);
+            }
+            joins
+        });
+        fragments
+    }
+}

@@ -1,0 +1,203 @@
+//! Decodes an object that is at hand as a whole.
+
+use std::convert::Infallible;
+
+use super::blocks::{Layout, Transfer};
+use super::{CodecScratch, Pipeline, Scratch, with_scratch};
+use crate::codec::Output;
+use crate::codec::blosc::HEADER_LEN;
+use crate::codec::chain::{ChainScratch, Decoded, Form};
+use crate::codec::reader::Reader;
+use crate::codec::room::{Room, reserve};
+use crate::codec::simd::{self, Target};
+use crate::codec::sink::Sink;
+use crate::codec::vlen::Bounds;
+use crate::codec::walk::{ALL, Walk};
+use crate::dtype::Swap;
+use crate::error::{Error, Result, refuse_lfs_pointer};
+use crate::metadata::Order;
+use crate::selection::Part;
+use crate::slab::Filled;
+use crate::store::ReadAt;
+
+/// A frame up to this size is read at once, whatever is needed of it.
+const SMALL_FRAME: u64 = 32 << 10;
+/// One up to this size is read at once if most is needed. A larger one would leave the cache.
+const CACHED_FRAME: u64 = 512 << 10;
+/// Enough of an object to tell a Git LFS pointer.
+pub(super) const POINTER_HEAD: usize = 32;
+
+/// A decoded chunk, in its stored order.
+pub(crate) struct Chunk(Items);
+
+enum Items {
+    /// Little-endian, with booleans unchecked.
+    Fixed(Filled),
+    Variable(Vec<u8>, Bounds),
+}
+
+impl Chunk {
+    /// The memory that it takes.
+    pub fn size(&self) -> usize {
+        match &self.0 {
+            Items::Fixed(bytes) => bytes.len(),
+            Items::Variable(bytes, bounds) => bytes.len() + bounds.size(),
+        }
+    }
+}
+
+impl Pipeline {
+    /// Gives the part the fill value, as for an absent chunk.
+    pub fn fill(&self, part: &Part, output: &Output) {
+        // The slab's own order makes the longest runs.
+        let walk = Walk::new(part, &self.chunk_shape, Order::C);
+        if self.item_size.is_none() {
+            // Only memory can run out here, and the output then fails to finish.
+            return drop(output.pick(&walk, |_| self.fill.item()));
+        }
+        let Ok(()) = output.write(&Swap::None, |sink| {
+            sink.fill(&walk, &self.fill);
+            Ok::<(), Infallible>(())
+        });
+    }
+
+    /// Reads and decodes as little of `stored` as the part needs.
+    pub fn read(&self, stored: &dyn ReadAt, part: &Part, output: &Output) -> Result<()> {
+        let walk = self.walk(part);
+        with_scratch(|Scratch { stored: room, codecs, .. }| match self.item_size {
+            Some(size) => output
+                .write(&self.swap, |sink| self.read_fixed(stored, &walk, size, sink, room, codecs)),
+            None => self.with_variable(stored, room, &mut codecs.chain, |bytes, bounds| {
+                output.pick(&walk, |index| bounds.item(bytes, index))
+            }),
+        })
+    }
+
+    /// Decodes all of a chunk. Its booleans and text are checked only as they are read.
+    pub fn decode(&self, stored: &dyn ReadAt) -> Result<Chunk> {
+        with_scratch(|Scratch { stored: room, codecs, .. }| match self.item_size {
+            Some(size) => {
+                let mut items = Filled::zeroed(self.whole_len(size)?)?;
+                self.decode_fixed(stored, size, &mut items, room, codecs)?;
+                Ok(Chunk(Items::Fixed(items)))
+            }
+            None => self.with_variable(stored, room, &mut codecs.chain, |bytes, bounds| {
+                let mut copy = Vec::new();
+                reserve(&mut copy, bytes.len())?;
+                copy.extend_from_slice(bytes);
+                Ok(Chunk(Items::Variable(copy, bounds)))
+            }),
+        })
+    }
+
+    /// Copies a part out of a chunk that this pipeline decoded.
+    pub fn read_decoded(&self, chunk: &Chunk, part: &Part, output: &Output) -> Result<()> {
+        let walk = self.walk(part);
+        match &chunk.0 {
+            Items::Fixed(items) => {
+                output.write(&Swap::None, |sink| sink.scatter(&walk, ALL, &[items], 0))
+            }
+            Items::Variable(bytes, bounds) => output.pick(&walk, |index| bounds.item(bytes, index)),
+        }
+    }
+
+    /// Decodes a whole chunk into `items`, little-endian and in its stored order.
+    pub(super) fn decode_fixed(
+        &self,
+        stored: &dyn ReadAt,
+        size: usize,
+        items: &mut [u8],
+        room: &mut Room,
+        scratch: &mut CodecScratch,
+    ) -> Result<()> {
+        let mut sink = Sink::new(Target::new(items), size, &self.swap, None);
+        self.read_fixed(stored, &Walk::run(self.chunk_items), size, &mut sink, room, scratch)
+    }
+
+    fn read_fixed(
+        &self,
+        stored: &dyn ReadAt,
+        walk: &Walk,
+        item_size: usize,
+        sink: &mut Sink,
+        room: &mut Room,
+        scratch: &mut CodecScratch,
+    ) -> Result<()> {
+        let size = stored.size();
+        let mut reader = Reader::new(stored, 0..size, room);
+        let layout = match self.form {
+            Form::Raw => Layout::of_raw(size, self.chunk_bytes()),
+            Form::Blosc => self.blosc_layout(&mut reader, size, walk),
+            Form::Other => {
+                let needed = (walk.end() < self.chunk_items).then(|| walk.end() * item_size);
+                let decoded = self.run_chain(stored, &mut reader, needed, &mut scratch.chain)?;
+                return scatter_decoded(&decoded, walk, item_size, sink, &mut scratch.items);
+            }
+        };
+        let layout = layout.map_err(|error| blame_pointer(stored, error))?;
+        Transfer { walk, item_size, reader, sink, scratch }.run(&layout, ALL)
+    }
+
+    fn blosc_layout(&self, reader: &mut Reader, size: u64, walk: &Walk) -> Result<Layout> {
+        let needs_most = walk.len() > self.chunk_items / 4 * 3;
+        let at_once = size <= if needs_most { CACHED_FRAME } else { SMALL_FRAME };
+        let head = reader.get(0..if at_once { size } else { HEADER_LEN as u64 })?;
+        let header = Layout::blosc_header(head, size, self.chunk_bytes())?;
+        Layout::of_blosc(header, reader.get(0..header.head_len())?)
+    }
+
+    /// Lends the bytes of a chunk of variable-length items, and their bounds.
+    pub(super) fn with_variable<R>(
+        &self,
+        stored: &dyn ReadAt,
+        room: &mut Room,
+        chain: &mut ChainScratch,
+        work: impl FnOnce(&[u8], Bounds) -> Result<R>,
+    ) -> Result<R> {
+        let mut reader = Reader::new(stored, 0..stored.size(), room);
+        let bytes = self.run_chain(stored, &mut reader, None, chain)?.bytes;
+        let bounds = Bounds::find(bytes, self.chunk_items);
+        work(bytes, bounds.map_err(|error| blame_pointer(stored, error))?)
+    }
+
+    fn run_chain<'a>(
+        &self,
+        stored: &dyn ReadAt,
+        reader: &'a mut Reader,
+        needed: Option<usize>,
+        scratch: &'a mut ChainScratch,
+    ) -> Result<Decoded<'a>> {
+        let (size, max) = (stored.size(), self.max_stored_len());
+        let decoded = if size > max {
+            Err(Error::corrupt(format_args!("the chunk has {size} bytes, but at most {max} fit")))
+        } else {
+            self.chain.decode(reader.get(0..size)?, needed, scratch)
+        };
+        decoded.map_err(|error| blame_pointer(stored, error))
+    }
+}
+
+fn scatter_decoded(
+    decoded: &Decoded,
+    walk: &Walk,
+    item_size: usize,
+    sink: &mut Sink,
+    room: &mut Room,
+) -> Result<()> {
+    if !decoded.shuffled {
+        sink.scatter(walk, ALL, &[decoded.bytes], 0)
+    } else if walk.transposes() {
+        let items = room.take(decoded.bytes.len())?;
+        simd::unshuffle(decoded.bytes, items, item_size);
+        sink.scatter(walk, ALL, &[items], 0)
+    } else {
+        sink.scatter(walk, ALL, &simd::planes_of(decoded.bytes, item_size), 0)
+    }
+}
+
+/// Replaces the error of an object that is a Git LFS pointer, since that is the real cause.
+fn blame_pointer(stored: &dyn ReadAt, error: Error) -> Error {
+    let mut head = [0; POINTER_HEAD];
+    let readable = stored.size() >= POINTER_HEAD as u64 && stored.read_at(0, &mut head).is_ok();
+    refuse_lfs_pointer(&head).err().filter(|_| readable).unwrap_or(error)
+}

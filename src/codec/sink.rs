@@ -1,0 +1,100 @@
+//! Scatters items of a fixed size to their places, and leaves them little-endian and valid.
+
+use std::ops::Range;
+
+use super::fill::Fill;
+use super::reader::Reader;
+use super::simd::{Batch, Simd, Target};
+use super::walk::{ALL, Walk};
+use crate::dtype::{DataType, Swap};
+use crate::error::Result;
+
+/// Where one call puts the items of one [`Walk`].
+pub(super) struct Sink<'a> {
+    target: Target<'a>,
+    simd: Simd,
+    size: usize,
+    swap: &'a Swap,
+    /// The items' type, if it has booleans to check.
+    checked: Option<&'a DataType>,
+    written: usize,
+}
+
+impl<'a> Sink<'a> {
+    /// A target that streams must come with nothing to swap or check, since both read it back.
+    pub fn new(
+        target: Target<'a>,
+        size: usize,
+        swap: &'a Swap,
+        checked: Option<&'a DataType>,
+    ) -> Sink<'a> {
+        Sink { target, simd: Simd::detect(), size, swap, checked, written: 0 }
+    }
+
+    /// Ends the writing, and tells how many items it took.
+    pub fn finish(self) -> usize {
+        self.written
+    }
+
+    /// Scatters `window` from the planes of the items from `first` on. Plain items are one plane.
+    pub fn scatter(
+        &mut self,
+        walk: &Walk,
+        window: Range<usize>,
+        planes: &[&[u8]],
+        first: usize,
+    ) -> Result<()> {
+        walk.try_batches(window, |batch| {
+            let batch = Batch { from: batch.from - first, ..batch };
+            match planes {
+                [items] => self.simd.copy(items, &mut self.target, batch, self.size),
+                _ => self.simd.interleave(planes, &mut self.target, batch),
+            }
+            self.settle(batch)
+        })
+    }
+
+    /// Reads each row of `window` into its place, from items that start at `offset`. The walk's
+    /// rows must be runs.
+    pub fn load(
+        &mut self,
+        walk: &Walk,
+        window: Range<usize>,
+        reader: &mut Reader,
+        offset: u64,
+    ) -> Result<()> {
+        walk.try_batches(window, |batch| {
+            for (from, to) in batch.rows() {
+                let row = self.items(to, batch.inner.count);
+                let size = row.len() / batch.inner.count;
+                reader.copy_to(offset + (from * size) as u64, row)?;
+            }
+            self.settle(batch)
+        })
+    }
+
+    pub fn fill(&mut self, walk: &Walk, fill: &Fill) {
+        walk.batches(ALL, |batch| {
+            batch.target_runs().for_each(|(start, count)| fill.write(self.items(start, count)));
+            self.written += batch.len();
+        });
+    }
+
+    fn items(&mut self, start: usize, count: usize) -> &mut [u8] {
+        self.target.bytes(start * self.size..(start + count) * self.size)
+    }
+
+    /// Mends and checks a batch that was just written, while it is in the cache.
+    fn settle(&mut self, batch: Batch) -> Result<()> {
+        self.written += batch.len();
+        let (simd, swap, checked) = (self.simd, self.swap, self.checked);
+        if matches!(swap, Swap::None) && checked.is_none() {
+            return Ok(());
+        }
+        batch.target_runs().try_for_each(|(start, count)| {
+            let items = self.items(start, count);
+            simd.swap(items, swap);
+            checked.map_or(Ok(()), |data_type| data_type.check_booleans(items))
+        })
+    }
+}

@@ -55,14 +55,25 @@ struct Inner {
     place: Option<String>,
     message: String,
     rows: Option<Range<u64>>,
-    unreachable: bool,
+    mark: Option<Mark>,
+}
+
+/// A cause that the engine treats apart from others of its kind.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mark {
+    /// No connection could be made. That is often a typo, so it is retried only briefly.
+    Unreachable,
+    /// A plain 403, which some stores give for an absent key.
+    Forbidden,
+    /// An object is longer than its reader allows.
+    Oversized,
 }
 
 impl Error {
     /// Makes an error, for a [`Store`](crate::store::Store) or a token source of your own.
     pub fn new(kind: ErrorKind, message: impl Display) -> Error {
         let message = message.to_string();
-        Error(Arc::new(Inner { kind, place: None, message, rows: None, unreachable: false }))
+        Error(Arc::new(Inner { kind, place: None, message, rows: None, mark: None }))
     }
 
     /// The kind of failure.
@@ -105,13 +116,20 @@ impl Error {
         Error::new(kind, format_args!("cannot {doing}: {cause}"))
     }
 
-    /// No connection could be made. That is often a typo, so it is retried only briefly.
     pub(crate) fn unreachable(message: impl Display) -> Error {
-        Error::new(ErrorKind::Unavailable, message).edit(|inner| inner.unreachable = true)
+        Error::new(ErrorKind::Unavailable, message).marked(Mark::Unreachable)
     }
 
     pub(crate) fn is_unreachable(&self) -> bool {
-        self.0.unreachable
+        self.is(Mark::Unreachable)
+    }
+
+    pub(crate) fn marked(self, mark: Mark) -> Error {
+        self.edit(|inner| inner.mark = Some(mark))
+    }
+
+    pub(crate) fn is(&self, mark: Mark) -> bool {
+        self.0.mark == Some(mark)
     }
 
     /// Names the place of the failure. The first place given stays, as it is the most exact.

@@ -2,8 +2,12 @@
 
 mod codec;
 mod dtype;
+mod engine;
 mod error;
+mod handles;
+mod hierarchy;
 mod layout;
+mod location;
 mod metadata;
 mod selection;
 mod slab;
@@ -11,6 +15,9 @@ pub mod store;
 
 pub use dtype::*;
 pub use error::{Error, ErrorKind, Result};
-pub use layout::*;
+pub use engine::{Engine, EngineBuilder, Stats};
+pub use handles::*;
+pub use location::Location;
+pub use selection::{Axis, Selection};
 pub use metadata::*;
 pub use slab::*;

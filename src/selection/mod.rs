@@ -1,5 +1,27 @@
 //! What the caller asked for, and the plan that maps it onto chunks.
+//!
+//! A [`Selection`] is checked against a shape to give a `Region`, which a `Plan` cuts into one
+//! `Part` for each chunk. Reads and writes share these steps, so they cannot disagree about edges.
 
+mod axis;
+mod bands;
 mod part;
+mod plan;
+mod region;
+mod request;
+#[cfg(test)]
+mod tests;
+mod text;
 
+pub use axis::Axis;
+pub(crate) use bands::Bands;
 pub(crate) use part::{Part, Picks, Span};
+pub(crate) use plan::{Piece, Plan};
+pub(crate) use region::Region;
+pub use request::Selection;
+
+use crate::error::{Error, ErrorKind};
+
+pub(crate) fn invalid(message: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::InvalidSelection, message)
+}

@@ -35,6 +35,12 @@ pub struct Slab {
     bounds: Option<Arc<Vec<usize>>>,
 }
 
+impl<T: Element> From<T> for Slab {
+    fn from(value: T) -> Slab {
+        Slab::scalar(value)
+    }
+}
+
 impl Slab {
     /// Checks the length, the booleans and the framing of little-endian items.
     pub(super) fn new(data_type: DataType, shape: Vec<u64>, mut memory: Memory) -> Result<Slab> {

@@ -21,6 +21,8 @@ pub(crate) const ARRAY: &str = ".zarray";
 pub(crate) const GROUP: &str = ".zgroup";
 pub(crate) const ATTRIBUTES: &str = ".zattrs";
 pub(crate) const CONSOLIDATED: &str = ".zmetadata";
+pub(crate) const DOCUMENTS: [&str; 4] = [ARRAY, GROUP, ATTRIBUTES, CONSOLIDATED];
+pub(crate) const DIMENSIONS: &str = "_ARRAY_DIMENSIONS";
 
 const FORMAT: &str = "zarr_format";
 

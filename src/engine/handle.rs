@@ -1,0 +1,208 @@
+//! The engine that callers configure and share.
+
+use std::fmt;
+use std::num::NonZero;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+
+use super::budget::{Budget, Permit};
+use super::cache::Cache;
+use super::pool::Pool;
+use super::stats::{Counters, Stats};
+use crate::error::{Error, Result};
+
+const MIB: u64 = 1 << 20;
+
+/// The threads, limits and cache that reads and writes share.
+///
+/// Locations with no engine of their own use one with the default settings. Build your own to change
+/// those, or to see [`stats`](Engine::stats). Clones share everything, and its threads end when the
+/// last clone and the last handle that uses it are dropped.
+///
+/// ```
+/// use std::time::Duration;
+/// use hyperslab::{Engine, Location};
+///
+/// let engine = Engine::builder().memory(256 << 20).cache(64 << 20, Duration::from_secs(30)).build()?;
+/// let place = Location::new("s3://bucket/era5.zarr").with_engine(engine.clone());
+/// assert_eq!(engine.stats().requests(), 0);
+/// # Ok::<(), hyperslab::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Engine(pub(super) Arc<Resources>);
+
+/// To rule out deadlock, a task takes these in order: `outputs`, `buffers`, `requests`, `bodies`.
+pub(super) struct Resources {
+    pub pool: Pool,
+    /// Slabs that are being filled.
+    pub outputs: Budget,
+    /// Chunks that are held across requests: those being written, joined from ranges or cached.
+    pub buffers: Budget,
+    pub requests: Semaphore,
+    /// Replies that wait to be decoded, charged at their real size once that is known.
+    pub bodies: Budget,
+    /// Slabs read ahead. Nothing waits for it, so an idle stream cannot hold up other work.
+    pub ahead: Budget,
+    pub cache: Option<Cache>,
+    pub counters: Counters,
+    pub max_requests: usize,
+    pub max_read: u64,
+    memory: u64,
+    process: u32,
+}
+
+impl Engine {
+    /// Starts from the default settings.
+    pub fn builder() -> EngineBuilder {
+        EngineBuilder::default()
+    }
+
+    /// What the engine has done since it was built.
+    pub fn stats(&self) -> Stats {
+        self.0.counters.snapshot()
+    }
+
+    /// The engine of locations that name none.
+    pub(crate) fn shared() -> Result<&'static Engine> {
+        /// A forked child has none of its parent's threads, so it appends an engine of its own.
+        struct Link(Result<Engine>, u32, OnceLock<Box<Link>>);
+        static FIRST: OnceLock<Box<Link>> = OnceLock::new();
+
+        let (process, mut slot) = (std::process::id(), &FIRST);
+        loop {
+            let link = slot.get_or_init(|| {
+                Box::new(Link(Engine::builder().build(), process, OnceLock::new()))
+            });
+            if link.1 == process {
+                return link.0.as_ref().map_err(Error::clone);
+            }
+            slot = &link.2;
+        }
+    }
+
+    /// Refuses an engine whose threads stayed behind in a parent process.
+    pub(super) fn alive(&self) -> Result<&Engine> {
+        if self.0.process != std::process::id() {
+            return Err(Error::invalid("this engine was built before a fork; build a new one"));
+        }
+        Ok(self)
+    }
+
+    /// The limit on work in flight, in bytes.
+    pub(crate) fn memory(&self) -> u64 {
+        self.0.memory
+    }
+
+    pub(crate) fn max_requests(&self) -> usize {
+        self.0.max_requests
+    }
+
+    pub(crate) fn max_read(&self) -> u64 {
+        self.0.max_read
+    }
+
+    /// Room to read a slab before it is asked for, if there is any now.
+    pub(crate) fn try_read_ahead(&self, bytes: u64) -> Option<Permit> {
+        self.0.ahead.try_take(bytes)
+    }
+
+    /// Runs CPU-bound work on a worker thread.
+    pub(crate) async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.0.pool.run(work).await
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine")
+            .field("threads", &self.0.pool.threads())
+            .field("max_requests", &self.0.max_requests)
+            .field("memory", &self.0.memory)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The settings of an [`Engine`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct EngineBuilder {
+    threads: Option<usize>,
+    max_requests: Option<usize>,
+    memory: Option<u64>,
+    max_read: Option<u64>,
+    cache: Option<(u64, Duration)>,
+}
+
+impl EngineBuilder {
+    /// How many threads decode and encode. The default is one for each core.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// How many requests may be in flight, over all calls. The default is 96, and 16 more for each
+    /// thread past two, up to 512.
+    pub fn max_requests(self, requests: usize) -> Self {
+        Self { max_requests: Some(requests), ..self }
+    }
+
+    /// How many bytes the work in flight may hold, over all calls; further calls wait. The default
+    /// is 1 GiB, or 256 MiB for each thread if that is more.
+    ///
+    /// A read that is larger runs alone. Slabs that were returned, and the cache, do not count.
+    pub fn memory(self, bytes: u64) -> Self {
+        Self { memory: Some(bytes), ..self }
+    }
+
+    /// The size in bytes past which a read is refused. The default is 16 GiB.
+    pub fn max_read(self, bytes: u64) -> Self {
+        Self { max_read: Some(bytes), ..self }
+    }
+
+    /// Keeps up to `bytes` of decoded chunks. One older than `max_age` is checked against the store
+    /// before it is used. Writes through this engine are seen at once. The default is no cache.
+    pub fn cache(self, bytes: u64, max_age: Duration) -> Self {
+        Self { cache: Some((bytes, max_age)), ..self }
+    }
+
+    /// Starts the engine's threads.
+    ///
+    /// # Errors
+    ///
+    /// If a limit is zero, or a thread cannot be started.
+    pub fn build(self) -> Result<Engine> {
+        let threads = self
+            .threads
+            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+        let per_thread = |amount: u64| amount.saturating_mul(threads.max(2) as u64);
+        let max_requests = self.max_requests.unwrap_or(64 + per_thread(16).min(448) as usize);
+        let memory = self.memory.unwrap_or(per_thread(256 * MIB).max(1024 * MIB));
+        let limits = [
+            ("threads", threads as u64),
+            ("max_requests", max_requests as u64),
+            ("memory", memory),
+        ];
+        if let Some((name, _)) = limits.iter().find(|(_, limit)| *limit == 0) {
+            return Err(Error::invalid(format_args!("an engine's `{name}` must be at least 1")));
+        }
+        let chunks = (memory / 8).min(per_thread(16 * MIB));
+        Ok(Engine(Arc::new(Resources {
+            pool: Pool::start(threads)?,
+            outputs: Budget::new(memory - memory / 4 - 2 * chunks),
+            buffers: Budget::new(chunks),
+            requests: Semaphore::new(max_requests.min(Semaphore::MAX_PERMITS)),
+            bodies: Budget::new(chunks),
+            ahead: Budget::new(memory / 4),
+            cache: self.cache.map(|(bytes, max_age)| Cache::new(bytes, max_age)),
+            counters: Counters::default(),
+            max_requests,
+            max_read: self.max_read.unwrap_or(16 << 30),
+            memory,
+            process: std::process::id(),
+        })))
+    }
+}

@@ -1,0 +1,53 @@
+//! Reads through the engine's cache.
+
+use std::sync::Arc;
+
+use super::Read;
+use crate::engine::Fetched;
+use crate::engine::cache::Cached;
+use crate::error::Result;
+use crate::selection::Part;
+use crate::store::{ByteRange, Get};
+
+impl Read {
+    pub(super) async fn read_cached(self: &Arc<Self>, key: &str, part: Part) -> Result<()> {
+        let Some(cache) = &self.resources().cache else { return self.read_remote(key, part).await };
+        // The chunk may be evicted while this read still holds it.
+        let room = self.resources().buffers.take(self.chunks.pipeline()?.chunk_bytes()).await;
+        let mut hit = true;
+        let load = |expired| {
+            hit = false;
+            self.load(key, expired)
+        };
+        let cached =
+            cache.get(&self.chunks.client.describe(key), self.chunks.origin(), load).await?;
+        self.resources().counters.cache_hits.add(hit.into());
+        let Some(chunk) = cached.chunk else { return self.fill_later(part).await };
+        let read = self.clone();
+        let copy = self.chunks.compute(move |pipeline| {
+            let _room = room;
+            pipeline.read_decoded(&chunk, &part, &read.output)
+        });
+        copy.await
+    }
+
+    async fn load(&self, key: &str, expired: Option<Cached>) -> Result<Cached> {
+        let (client, limit) = (&self.chunks.client, self.chunks.limit()?);
+        if let Some(old) = expired.filter(|old| old.version.is_some()) {
+            let probe = client
+                .get(key, Get { range: ByteRange::Bounded(0..1), ..Get::default() }, limit)
+                .await?;
+            if probe.as_ref().and_then(Fetched::pin) == old.version {
+                self.resources().counters.cache_hits.add(1);
+                return Ok(old);
+            }
+        }
+        let Some(stored) = client.get(key, Get::default(), limit).await? else {
+            return Ok(Cached { chunk: None, version: None });
+        };
+        // A file's inode and times can repeat, so an old local chunk is simply read again.
+        let version = stored.pin().filter(|_| client.store.direct().is_none());
+        let chunk = self.chunks.compute(move |pipeline| pipeline.decode(&stored)).await?;
+        Ok(Cached { chunk: Some(Arc::new(chunk)), version })
+    }
+}

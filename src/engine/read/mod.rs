@@ -1,0 +1,150 @@
+//! The read loop: plan, fetch, and decode into the output.
+
+mod cached;
+mod in_place;
+mod local;
+mod remote;
+mod stream;
+
+use std::sync::Arc;
+
+use tracing::{Instrument, debug_span};
+
+use super::handle::Resources;
+use super::lanes::on_tasks;
+use super::pool::stopped;
+use super::{Chunks, Engine, Permit};
+use crate::codec::Output;
+use crate::error::{Error, ErrorKind, Result};
+use crate::selection::{Part, Plan, Region};
+use crate::slab::Slab;
+
+/// A chunk of this size is worth fetching as parallel ranges, and sharing among threads.
+const LARGE: u64 = 8 << 20;
+/// The size of one such range, or of one thread's share.
+const SHARE: u64 = 2 << 20;
+
+/// One read. Workers share it, so the output and its permit outlive a dropped future.
+struct Read {
+    chunks: Arc<Chunks>,
+    engine: Engine,
+    plan: Plan,
+    output: Output,
+    /// Whether a chunk may be fetched as several ranges.
+    in_ranges: bool,
+    _room: Permit,
+}
+
+impl Chunks {
+    /// Reads a region, into the memory of `reuse` if that is fit for it.
+    pub async fn read(self: &Arc<Self>, region: &Region, reuse: Option<Slab>) -> Result<Slab> {
+        let read = async {
+            if let Some(bits) = self.metadata.descr.data_type.packed_bits() {
+                return self.read_packed(region, bits as u64).await;
+            }
+            self.read_items(region, reuse).await
+        };
+        read.instrument(debug_span!("read", place = %self.place()))
+            .await
+            .map_err(|error| error.at(self.place()))
+    }
+
+    async fn read_items(self: &Arc<Self>, region: &Region, reuse: Option<Slab>) -> Result<Slab> {
+        self.pipeline()?;
+        let (bytes, limit) =
+            (region.len().saturating_mul(self.item_bytes()), self.client.engine()?.max_read());
+        if bytes > limit {
+            let problem = format!(
+                "a read of shape {:?} is too large: the limit is {limit} bytes",
+                region.shape()
+            );
+            return Err(Error::too_large(problem)
+                .advise("select less, read a stream, or raise the engine's `max_read`"));
+        }
+        if let Some(slab) = self.borrow(region).await? {
+            return Ok(slab);
+        }
+        match self.attempt(region, bytes, reuse, true).await {
+            // A chunk changed between two of its ranges. Whole chunks cannot lose that race.
+            Err(error) if error.kind() == ErrorKind::Conflict && !self.client.is_layout => {
+                self.attempt(region, bytes, None, false).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn attempt(
+        self: &Arc<Self>,
+        region: &Region,
+        bytes: u64,
+        reuse: Option<Slab>,
+        in_ranges: bool,
+    ) -> Result<Slab> {
+        let engine = self.client.engine()?.clone();
+        let _room = engine.0.outputs.take(bytes).await;
+        let output = Output::new(self.metadata.descr.data_type.clone(), region.shape(), reuse)?;
+        let plan = Plan::new(region, &self.metadata.chunks);
+        let read = Arc::new(Read {
+            chunks: self.clone(),
+            engine: engine.clone(),
+            plan,
+            output,
+            in_ranges,
+            _room,
+        });
+        read.run().await?;
+        let read = Arc::into_inner(read).ok_or_else(stopped)?;
+        // Joining strings and checking booleans pass over the whole output.
+        let data_type = &self.metadata.descr.data_type;
+        if bytes > SHARE && (data_type.item_size().is_none() || data_type.has_booleans()) {
+            return engine.compute(move || read.output.finish()).await;
+        }
+        read.output.finish()
+    }
+}
+
+impl Read {
+    fn resources(&self) -> &Resources {
+        &self.engine.0
+    }
+
+    async fn run(self: &Arc<Self>) -> Result<()> {
+        let chunk_bytes = self.chunks.pipeline()?.chunk_bytes();
+        let cached = self.resources().cache.as_ref().is_some_and(|cache| cache.suits(chunk_bytes));
+        if !cached && self.chunks.client.store.direct().is_some() {
+            return self.run_local().await;
+        }
+        let requests_per_chunk = if chunk_bytes >= LARGE { chunk_bytes / SHARE } else { 1 };
+        let tasks = (self.resources().max_requests as u64 / requests_per_chunk).max(2);
+        let read = self.clone();
+        let read_piece = move |number| {
+            let read = read.clone();
+            async move {
+                let piece = read.plan.piece(number);
+                let key = read.chunks.key(&piece.coords);
+                let outcome = match cached {
+                    true => Box::pin(read.read_cached(&key, piece.part)).await,
+                    false => read.read_remote(&key, piece.part).await,
+                };
+                outcome.map_err(|error| read.chunks.blame(&key, error))
+            }
+        };
+        on_tasks(self.plan.len(), tasks as usize, read_piece).await
+    }
+
+    fn fill(&self, part: &Part) -> Result<()> {
+        if self.chunks.client.policy.strict {
+            return Err(Error::new(
+                ErrorKind::MissingChunk,
+                "the chunk is absent, and the option `strict` is on",
+            ));
+        }
+        self.chunks.pipeline()?.fill(part, &self.output);
+        Ok(())
+    }
+
+    async fn fill_later(self: &Arc<Self>, part: Part) -> Result<()> {
+        let read = self.clone();
+        self.chunks.compute(move |_| read.fill(&part)).await
+    }
+}

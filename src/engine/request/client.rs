@@ -1,0 +1,245 @@
+//! A store as the rest of the crate uses it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use tokio::sync::SemaphorePermit;
+use tracing::{Instrument, Span, debug_span};
+
+use super::hedge::Hedger;
+use super::retry::Backoff;
+use crate::engine::Engine;
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::{Entry, List, Put, Store, Upload};
+
+/// The slowest upload, in bytes a second, that is not taken for a stall.
+const SLOWEST_UPLOAD: u64 = 16 << 10;
+
+/// The options of a location that do not depend on its kind of store.
+#[derive(Clone, Debug)]
+pub(crate) struct Policy {
+    pub read_only: bool,
+    pub strict: bool,
+    pub consolidated: bool,
+    pub single_writer: bool,
+    pub skip_fill_chunks: bool,
+    pub forbidden_as_absent: bool,
+    pub hedge: bool,
+    /// The file is mapped into memory, and slabs may point into it.
+    pub mapped: bool,
+    /// How long a failure that may pass is retried.
+    pub retry: Duration,
+    /// How long a store may be silent.
+    pub timeout: Duration,
+}
+
+impl Default for Policy {
+    fn default() -> Policy {
+        Policy {
+            read_only: false,
+            strict: false,
+            consolidated: true,
+            single_writer: false,
+            skip_fill_chunks: false,
+            forbidden_as_absent: false,
+            hedge: true,
+            mapped: false,
+            retry: Duration::from_secs(60),
+            timeout: Duration::from_secs(20),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Client {
+    pub store: Arc<dyn Store>,
+    pub policy: Policy,
+    /// The store is a single file's layout. Its own requests go through another client, which
+    /// limits, retries and counts them.
+    pub is_layout: bool,
+    /// Equal for clients that may share cached chunks.
+    pub(in crate::engine) origin: u64,
+    engine: Option<Engine>,
+    pub(super) hedger: Hedger,
+    /// The store has answered before, so a refused connection is an outage and no typo.
+    pub(super) answered: AtomicBool,
+}
+
+impl Client {
+    pub fn new(
+        store: Arc<dyn Store>,
+        policy: Policy,
+        engine: Option<Engine>,
+        origin: u64,
+    ) -> Client {
+        let (hedger, answered) = Default::default();
+        Client { store, policy, is_layout: false, origin, engine, hedger, answered }
+    }
+
+    /// A client for a layout that reads through this one.
+    pub fn for_layout(&self, layout: Arc<dyn Store>) -> Client {
+        let client =
+            Client::new(layout, self.policy.clone(), self.engine.clone(), fastrand::u64(..));
+        Client { is_layout: true, ..client }
+    }
+
+    pub fn engine(&self) -> Result<&Engine> {
+        self.engine.as_ref().map_or_else(|| Engine::shared(), Engine::alive)
+    }
+
+    pub fn describe(&self, key: &str) -> String {
+        self.store.describe(key)
+    }
+
+    /// Refuses a write before any work is done for it.
+    pub fn check_writable(&self, key: &str) -> Result<()> {
+        let reason = if self.is_layout {
+            "a single file is read-only; convert it to Zarr with `hyperslab copy`"
+        } else if !self.store.capabilities().write {
+            "this store is read-only"
+        } else if self.policy.read_only {
+            "it was opened with the option `read_only`"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::ReadOnly, reason).context("cannot write").at(self.describe(key)))
+    }
+
+    /// Stores an object whatever is there.
+    pub async fn put(&self, key: &str, content: Bytes) -> Result<()> {
+        self.retrying(key, || self.put_once(key, Put::new(content.clone()))).await
+    }
+
+    pub(super) async fn put_once(&self, key: &str, request: Put) -> Result<()> {
+        self.check_writable(key)?;
+        let (_turn, _outdated) = (self.turn().await?, self.outdate(key)?);
+        let size = request.content.len() as u64;
+        let limit = self.policy.timeout.saturating_add(Duration::from_secs(size / SLOWEST_UPLOAD));
+        self.within(limit, self.store.put(key, request)).instrument(self.span("put", key)).await?;
+        self.engine()?.0.counters.bytes_written.add(size);
+        Ok(())
+    }
+
+    /// Stores a stream. It takes no turn, since the stream may need requests of its own.
+    pub async fn upload(&self, key: &str, mut request: Upload<'_>) -> Result<()> {
+        self.check_writable(key)?;
+        let counters = &self.engine()?.0.counters;
+        counters.requests.add(1);
+        request.body =
+            request.body.inspect_ok(|piece| counters.bytes_written.add(piece.len() as u64)).boxed();
+        let upload =
+            self.store.upload(key, Upload { body: request.body, size_hint: request.size_hint });
+        upload
+            .instrument(self.span("upload", key))
+            .await
+            .map_err(|error| error.at(self.describe(key)))
+    }
+
+    pub async fn delete(&self, key: &str) -> Result<()> {
+        self.check_writable(key)?;
+        let attempt = || async {
+            let (_turn, _outdated) = (self.turn().await?, self.outdate(key)?);
+            self.within(self.policy.timeout, self.store.delete(key))
+                .instrument(self.span("delete", key))
+                .await
+        };
+        self.retrying(key, attempt).await
+    }
+
+    pub async fn delete_all(&self, keys: Vec<String>) -> Result<()> {
+        let deletes = futures::stream::iter(keys).map(|key| async move { self.delete(&key).await });
+        deletes.buffer_unordered(self.engine()?.max_requests()).try_collect().await
+    }
+
+    pub async fn list(&self, folder: &str, request: List) -> Result<Vec<Entry>> {
+        let attempt = || async {
+            let _turn = self.turn().await?;
+            let (mut listing, mut entries) = (self.store.list(folder, request.clone()), Vec::new());
+            while let Some(entry) = self.within(self.policy.timeout, listing.try_next()).await? {
+                entries.push(entry);
+            }
+            Ok(entries)
+        };
+        self.retrying(folder, attempt).instrument(self.span("list", folder)).await
+    }
+
+    /// Every object beneath a folder.
+    pub async fn list_all(&self, folder: &str) -> Result<Vec<Entry>> {
+        self.list(folder, List { recursive: true, ..List::default() }).await
+    }
+
+    /// Waits until one more request may be in flight, and counts it.
+    pub(in crate::engine) async fn turn(&self) -> Result<Option<SemaphorePermit<'_>>> {
+        if self.is_layout {
+            return Ok(None);
+        }
+        let engine = &self.engine()?.0;
+        let turn = engine.requests.acquire().await.ok();
+        engine.counters.requests.add(1);
+        Ok(turn)
+    }
+
+    /// Whether its requests cross a network. Local calls cannot be cancelled, so they never time out.
+    pub(super) fn is_remote(&self) -> bool {
+        !self.is_layout && self.store.direct().is_none()
+    }
+
+    pub(super) async fn within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        if !self.is_remote() {
+            return work.await;
+        }
+        let silent =
+            |_| Error::new(ErrorKind::Unavailable, format_args!("no answer for {limit:.0?}"));
+        tokio::time::timeout(limit, work).await.map_err(silent)?
+    }
+
+    pub(super) async fn retrying<T, F>(
+        &self,
+        key: &str,
+        mut attempt: impl FnMut() -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let mut backoff = Backoff::default();
+        loop {
+            match attempt().await {
+                Ok(value) => {
+                    self.answered.store(true, Relaxed);
+                    return Ok(value);
+                }
+                Err(error) => backoff.wait(self, error.at(self.describe(key))).await?,
+            }
+        }
+    }
+
+    pub(super) fn span(&self, method: &'static str, key: &str) -> Span {
+        debug_span!("request", method, place = %self.describe(key))
+    }
+
+    /// Marks `key` as about to change.
+    pub(in crate::engine) fn outdate(&self, key: &str) -> Result<Outdated> {
+        let engine = self.engine()?;
+        Ok(Outdated(engine.0.cache.as_ref().map(|_| (engine.clone(), self.describe(key)))))
+    }
+}
+
+/// Drops a chunk from the cache when its write ends, in whatever way.
+pub(in crate::engine) struct Outdated(Option<(Engine, String)>);
+
+impl Drop for Outdated {
+    fn drop(&mut self) {
+        if let Some((engine, place)) = &self.0
+            && let Some(cache) = &engine.0.cache
+        {
+            cache.forget(place);
+        }
+    }
+}

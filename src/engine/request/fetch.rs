@@ -1,0 +1,268 @@
+//! Fetches an object, or a part of it, into memory.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, future, stream};
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::Client;
+use crate::engine::Permit;
+use crate::error::{Error, ErrorKind, Mark, Result};
+use crate::store::{BoxFuture, BoxStream, ByteRange, Direct, Get, Object, ReadAt, Store, Version};
+
+/// The most that is reserved on the word of a reply's header, or buffered for a layout unasked.
+const TRUSTED: u64 = 32 << 20;
+
+/// A reply with its whole body.
+#[derive(Debug)]
+pub(crate) struct Fetched {
+    pub content: Bytes,
+    /// Where `content` starts in the object.
+    pub start: u64,
+    /// The size of the whole object.
+    pub size: u64,
+    pub version: Option<Version>,
+    pub note: Option<String>,
+    _room: Option<Permit>,
+}
+
+impl Fetched {
+    pub fn is_whole(&self) -> bool {
+        self.content.len() as u64 == self.size
+    }
+
+    /// A version that is exact enough to join several ranges under.
+    pub(in crate::engine) fn pin(&self) -> Option<Version> {
+        self.version.clone().filter(|version| !version.is_weak())
+    }
+}
+
+impl ReadAt for Fetched {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        let lent = self.lend(offset..offset.saturating_add(buffer.len() as u64));
+        buffer.copy_from_slice(lent.ok_or_else(|| Error::corrupt("the object ends too soon"))?);
+        Ok(())
+    }
+
+    fn lend(&self, range: Range<u64>) -> Option<&[u8]> {
+        let inside = |at: u64| usize::try_from(at.checked_sub(self.start)?).ok();
+        self.content.get(inside(range.start)?..inside(range.end)?)
+    }
+}
+
+impl Client {
+    /// Fetches at most `limit` bytes. `None` is an absent object.
+    pub async fn get(&self, key: &str, request: Get, limit: u64) -> Result<Option<Fetched>> {
+        self.retrying(key, || self.get_once(key, &request, limit, false)).await
+    }
+
+    /// Fetches within the engine's budget for bytes in flight. The caller must make no other request
+    /// while it holds the reply.
+    pub(in crate::engine) async fn get_in_budget(
+        &self,
+        key: &str,
+        request: Get,
+        limit: u64,
+    ) -> Result<Option<Fetched>> {
+        if !self.is_layout {
+            return self.retrying(key, || self.get_once(key, &request, limit, true)).await;
+        }
+        // A layout has fetched the body by the time it answers, so the room must come first.
+        let range = request.range.within(limit);
+        let room = self.engine()?.0.buffers.take(range.end - range.start).await;
+        Ok(self
+            .get(key, request, limit)
+            .await?
+            .map(|fetched| Fetched { _room: Some(room), ..fetched }))
+    }
+
+    /// Whether there is an object at `key`.
+    pub async fn exists(&self, key: &str) -> Result<bool> {
+        Ok(self.size(key).await?.is_some())
+    }
+
+    /// The size of the object at `key`, or 0 if the store does not tell it.
+    pub async fn size(&self, key: &str) -> Result<Option<u64>> {
+        let request = Get { range: ByteRange::Bounded(0..1), ..Get::default() };
+        let attempt = || async {
+            let _turn = self.turn().await?;
+            Ok(self.open(key, &request).await?.map(|object| object.size.unwrap_or(0)))
+        };
+        self.retrying(key, attempt).instrument(self.span("get", key)).await
+    }
+
+    async fn get_once(
+        &self,
+        key: &str,
+        request: &Get,
+        limit: u64,
+        in_budget: bool,
+    ) -> Result<Option<Fetched>> {
+        let _turn = self.turn().await?;
+        let fetch = async {
+            match self.open(key, request).await? {
+                Some(object) => self.collect(object, request, limit, in_budget).await.map(Some),
+                None => Ok(None),
+            }
+        };
+        fetch.instrument(self.span("get", key)).await
+    }
+
+    /// Waits for the head of a reply. The caller has a turn.
+    async fn open(&self, key: &str, request: &Get) -> Result<Option<Object>> {
+        let started = Instant::now();
+        let hedges = self.policy.hedge && self.is_remote();
+        let race = async {
+            tokio::select! {
+                biased;
+                reply = self.store.get(key, request.clone()) => reply,
+                reply = self.hedge(key, request), if hedges => reply,
+            }
+        };
+        let reply = self.within(self.policy.timeout, race).await;
+        match reply {
+            Ok(_) => self.hedger.record(started.elapsed()),
+            Err(error) if error.is(Mark::Forbidden) && self.policy.forbidden_as_absent => {
+                return Ok(None);
+            }
+            Err(_) => {}
+        }
+        reply
+    }
+
+    /// Asks again each time the request is overdue, twice at most. Only a success ends it.
+    async fn hedge(&self, key: &str, request: &Get) -> Result<Option<Object>> {
+        let again = || async {
+            let _turn = self.turn().await?;
+            self.engine()?.0.counters.hedges.add(1);
+            match self.store.get(key, request.clone()).await {
+                Err(_) => future::pending().await,
+                reply => reply,
+            }
+        };
+        self.hedger.overdue().await;
+        let race = async {
+            tokio::select! {
+                biased;
+                reply = again() => reply,
+                reply = async { self.hedger.overdue().await; again().await } => reply,
+            }
+        };
+        // Boxed, so that the rare case does not make every request's future large.
+        Box::pin(race).await
+    }
+
+    async fn collect(
+        &self,
+        object: Object,
+        request: &Get,
+        limit: u64,
+        in_budget: bool,
+    ) -> Result<Fetched> {
+        let Object { mut body, range, size, version, note } = object;
+        if range.is_some() && range != size.map(|size| request.range.within(size)) {
+            let problem = format!(
+                "asked for {:?}, but the store sent {range:?} of {size:?} bytes",
+                request.range
+            );
+            return Err(Error::new(ErrorKind::Io, problem));
+        }
+        let announced = range.as_ref().map(|range| range.end - range.start).or(size);
+        let too_long = || {
+            Error::too_large(format_args!("its size is past the limit of {limit} bytes"))
+                .marked(Mark::Oversized)
+        };
+        if announced.is_some_and(|len| len > limit) {
+            return Err(too_long());
+        }
+        let engine = &self.engine()?.0;
+        let room = if in_budget {
+            Some(engine.bodies.take(announced.unwrap_or(limit)).await)
+        } else {
+            None
+        };
+        let (mut first, mut joined, mut len) = (Bytes::new(), Vec::new(), 0);
+        while let Some(piece) = self.within(self.policy.timeout, body.try_next()).await? {
+            len += piece.len() as u64;
+            if len > limit {
+                return Err(too_long());
+            }
+            if len == piece.len() as u64 && announced == Some(len) {
+                first = piece;
+                continue;
+            }
+            let expected = announced.unwrap_or(0).min(TRUSTED).max(len) as usize;
+            joined.try_reserve(expected - joined.len()).map_err(Error::too_large)?;
+            joined.extend_from_slice(&piece);
+        }
+        if !self.is_layout {
+            engine.counters.bytes_read.add(len);
+        }
+        if let Some(announced) = announced.filter(|&announced| announced != len) {
+            let problem = format!("the body has {len} bytes, but {announced} were announced");
+            return Err(Error::new(ErrorKind::Unavailable, problem));
+        }
+        let content = if joined.is_empty() { first } else { joined.into() };
+        let (start, size) = (range.map_or(0, |range| range.start), size.unwrap_or(len));
+        Ok(Fetched { content, start, size, version, note, _room: room })
+    }
+
+    /// This client as a store, for a layout to read its file through.
+    pub fn as_store(self: &Arc<Self>) -> Arc<dyn Store> {
+        Arc::new(Retrying(self.clone()))
+    }
+}
+
+#[derive(Debug)]
+struct Retrying(Arc<Client>);
+
+impl Retrying {
+    async fn get_once(&self, key: &str, request: &Get) -> Result<Option<Object>> {
+        let _turn = self.0.turn().await?;
+        let Some(object) = self.0.open(key, request).await? else { return Ok(None) };
+        let range = object.range.clone();
+        if range.is_none() && object.size.is_none_or(|size| size > TRUSTED) {
+            return Ok(Some(Object { body: self.watch(object.body), ..object }));
+        }
+        let Fetched { content, size, version, note, .. } =
+            self.0.collect(object, request, u64::MAX, false).await?;
+        Ok(Some(Object { range, size: Some(size), version, note, ..Object::from_bytes(content) }))
+    }
+
+    /// Passes on a body that is too large to buffer, and fails if it stalls.
+    fn watch(&self, body: BoxStream<'static, Bytes>) -> BoxStream<'static, Bytes> {
+        let next = |(client, mut body): (Arc<Client>, BoxStream<'static, Bytes>)| async move {
+            let piece = client.within(client.policy.timeout, body.try_next()).await?;
+            client
+                .engine()?
+                .0
+                .counters
+                .bytes_read
+                .add(piece.as_ref().map_or(0, |piece| piece.len() as u64));
+            Ok(piece.map(|piece| (piece, (client, body))))
+        };
+        stream::try_unfold((self.0.clone(), body), next).boxed()
+    }
+}
+
+impl Store for Retrying {
+    fn get<'a>(&'a self, key: &'a str, request: Get) -> BoxFuture<'a, Option<Object>> {
+        let get = async move { self.0.retrying(key, || self.get_once(key, &request)).await };
+        Box::pin(get.instrument(self.0.span("get", key)))
+    }
+
+    fn describe(&self, key: &str) -> String {
+        self.0.describe(key)
+    }
+
+    fn direct(&self) -> Option<&dyn Direct> {
+        self.0.store.direct()
+    }
+}

@@ -1,0 +1,56 @@
+//! Repeats a request that is far slower than its fellows.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+/// One hedge is earned by this many requests, which holds hedges to 5%.
+const PRICE: u32 = 20;
+const BURST: u32 = 16;
+/// Replies needed before anything counts as slow.
+const SAMPLES: u32 = 8;
+/// Below this, a delay is more likely this machine's scheduler than the store.
+const MARGIN: Duration = Duration::from_millis(20);
+
+/// How fast a store usually answers.
+#[derive(Debug, Default)]
+pub(super) struct Hedger(Mutex<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    median: Duration,
+    samples: u32,
+    /// Hedges not yet earned, in requests.
+    debt: u32,
+}
+
+impl Hedger {
+    pub fn record(&self, latency: Duration) {
+        let mut state = self.0.lock();
+        // Small steps towards each sample settle on the median, whatever the outliers are.
+        let step = (state.median / (state.samples + 2).min(16)).max(Duration::from_micros(10));
+        state.median = match state.samples {
+            0 => latency,
+            _ => latency.clamp(state.median.saturating_sub(step), state.median + step),
+        };
+        state.samples = (state.samples + 1).min(1000);
+        state.debt = state.debt.saturating_sub(1);
+    }
+
+    /// Ends when a request that starts now has become slow, and a hedge can be afforded.
+    pub async fn overdue(&self) {
+        let started = Instant::now();
+        let mut pause = MARGIN;
+        loop {
+            sleep(pause).await;
+            let mut state = self.0.lock();
+            let (slow, waited) = (state.median * 3 / 2 + MARGIN, started.elapsed());
+            if waited >= slow && state.samples >= SAMPLES && state.debt < BURST * PRICE {
+                state.debt += PRICE;
+                return;
+            }
+            pause = slow.saturating_sub(waited).max(waited / 4);
+        }
+    }
+}

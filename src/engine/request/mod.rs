@@ -1,0 +1,12 @@
+//! Requests to a store, with the engine's limits, retries, timeouts and hedges around each.
+
+mod client;
+mod fetch;
+mod hedge;
+mod retry;
+mod update;
+
+pub(super) use client::Outdated;
+pub(crate) use client::{Client, Policy};
+pub(crate) use fetch::Fetched;
+pub(crate) use update::Update;

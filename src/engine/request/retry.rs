@@ -1,0 +1,44 @@
+//! When to try a failed request again.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Client;
+use crate::error::{Error, ErrorKind, Result};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// The patience with an endpoint that has never answered and takes no connection.
+const UNREACHABLE: Duration = Duration::from_secs(2);
+
+/// The failures of one request so far.
+#[derive(Default)]
+pub(super) struct Backoff {
+    since: Option<Instant>,
+    failures: u32,
+}
+
+impl Backoff {
+    /// Pauses before the next attempt, or gives the error back if there is to be none.
+    pub async fn wait(&mut self, client: &Client, error: Error) -> Result<()> {
+        if error.kind() != ErrorKind::Unavailable || client.is_layout {
+            return Err(error);
+        }
+        let mistyped = error.is_unreachable() && !client.answered.load(Relaxed);
+        let patience =
+            if mistyped { UNREACHABLE.min(client.policy.retry) } else { client.policy.retry };
+        let spent = self.since.get_or_insert_with(Instant::now).elapsed();
+        self.failures += 1;
+        if spent >= patience {
+            return Err(error
+                .advise(format_args!("gave up after attempt {} in {spent:.1?}", self.failures)));
+        }
+        tracing::debug!(%error, attempt = self.failures, "retrying");
+        client.engine()?.0.counters.retries.add(1);
+        let longest = (FIRST_PAUSE * (1 << self.failures.min(10))).min(LONGEST_PAUSE);
+        tokio::time::sleep(longest.mul_f64(fastrand::f64()).min(patience - spent)).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,162 @@
+//! Changing an array's shape.
+
+use std::ops::Range;
+
+use futures::FutureExt;
+use tracing::{Instrument, debug_span};
+
+use super::Array;
+use crate::dtype::{Index, IntoShape};
+use crate::error::{Error, Result};
+use crate::handles::Node;
+use crate::handles::tree::Source;
+use crate::hierarchy;
+use crate::metadata::{ArrayMetadata, Document};
+use crate::selection::{self, Region};
+use crate::slab::Slab;
+
+impl Array {
+    /// Adds a slab at the end of an axis, and gives the rows that it got.
+    ///
+    /// Many workers may append at once. Their rows land in the order of arrival, so an append is not
+    /// idempotent: a job that may restart should [`grow_to`](Array::grow_to) and
+    /// [`write`](Array::write) instead.
+    ///
+    /// # Errors
+    ///
+    /// If the rows were reserved before the failure, [`Error::reserved_rows`] gives them. They read
+    /// as the fill value until they are written.
+    pub async fn append(&self, axis: usize, values: Slab) -> Result<Range<u64>> {
+        let append = async {
+            self.for_writing().await?.check_values(&values)?;
+            let given = values.shape().to_vec();
+            let fits = |metadata: &ArrayMetadata| {
+                let shape = &metadata.shape;
+                if given.len() == shape.len()
+                    && (0..shape.len()).all(|i| i == axis || given[i] == shape[i])
+                {
+                    return Ok(());
+                }
+                let problem = format!(
+                    "a slab of shape {given:?} does not fit an array of {shape:?} along axis {axis}"
+                );
+                Err(selection::invalid(problem))
+            };
+            let rows = self.claim(axis, given.get(axis).copied().unwrap_or(0), fits).await?;
+            let ranges = given
+                .iter()
+                .enumerate()
+                .map(|(i, &len)| if i == axis { rows.clone() } else { 0..len });
+            let (chunks, region) = (self.current(), Region::from_ranges(ranges));
+            let write = async {
+                chunks.check_values(&values)?;
+                chunks.write(&region, values).await
+            };
+            let (written, published) = tokio::join!(write, self.common().republish());
+            written.and(published).map(|()| rows.clone()).map_err(|error| reserved(error, rows))
+        };
+        append.instrument(debug_span!("write", place = %self.common().place())).boxed().await
+    }
+
+    /// Adds `count` rows of the fill value at the end of an axis, and gives them to this caller alone.
+    ///
+    /// To give several arrays the same rows, reserve them in one, and [`grow_to`](Array::grow_to)
+    /// their end in the others.
+    pub async fn reserve(&self, axis: usize, count: impl Index) -> Result<Range<u64>> {
+        let rows = self.claim(axis, length(count)?, |_| Ok(())).boxed().await?;
+        self.common()
+            .republish()
+            .await
+            .map(|()| rows.clone())
+            .map_err(|error| reserved(error, rows))
+    }
+
+    /// Makes each axis at least as long as in `shape`. It never shrinks one, so any worker may call
+    /// it at any time.
+    pub async fn grow_to(&self, shape: impl IntoShape) -> Result<()> {
+        let least = shape.into_shape()?;
+        let grown = |metadata: &ArrayMetadata| {
+            check_rank(&least, metadata)?;
+            Ok(least.iter().zip(&metadata.shape).map(|(&least, &len)| least.max(len)).collect())
+        };
+        self.reshape(grown).boxed().await
+    }
+
+    /// Gives the array this shape. Values outside it are erased, and never come back.
+    ///
+    /// Nothing else may write to the array meanwhile.
+    pub async fn resize(&self, shape: impl IntoShape) -> Result<()> {
+        let shape = shape.into_shape()?;
+        let resize = async {
+            self.common().client().check_writable(&self.common().folder)?;
+            Node::from(self.clone()).reload().await?;
+            let chunks = self.current();
+            check_rank(&shape, &chunks.metadata).map_err(|error| error.at(chunks.place()))?;
+            if shape.iter().zip(&chunks.metadata.shape).any(|(new, old)| new < old) {
+                // A shape that would be refused must be refused before anything is erased.
+                hierarchy::check_shape(&chunks.metadata, &shape)
+                    .map_err(|error| error.at(chunks.place()))?;
+                hierarchy::shrink(&chunks, &shape).await?;
+            }
+            self.reshape(|_| Ok(shape.clone())).await
+        };
+        resize.boxed().await
+    }
+
+    async fn claim(
+        &self,
+        axis: usize,
+        count: u64,
+        check: impl Fn(&ArrayMetadata) -> Result<()>,
+    ) -> Result<Range<u64>> {
+        let common = self.common();
+        let check = |metadata: &ArrayMetadata| match metadata.shape.len() {
+            rank if axis >= rank => {
+                Err(selection::invalid(format_args!("there is no axis {axis} among {rank}")))
+            }
+            _ => check(metadata),
+        };
+        let _turn = common.turn.lock().await;
+        let claimed = hierarchy::reserve(common.client(), &common.folder, axis, count, check).await;
+        let (rows, document) = claimed.map_err(|error| error.at(common.place()))?;
+        self.take_written(document).map(|()| rows)
+    }
+
+    async fn reshape(&self, decide: impl Fn(&ArrayMetadata) -> Result<Vec<u64>>) -> Result<()> {
+        let common = self.common();
+        {
+            let _turn = common.turn.lock().await;
+            let reshaped = hierarchy::reshape(common.client(), &common.folder, decide).await;
+            self.take_written(reshaped.map_err(|error| error.at(common.place()))?)?;
+        }
+        common.republish().await
+    }
+
+    fn take_written(&self, document: Document) -> Result<()> {
+        self.take_in(&document, Source::Store)?;
+        self.common()
+            .tree
+            .remember(self.path(), |listed| listed.array = listed.array.take().and(Some(document)));
+        Ok(())
+    }
+}
+
+fn reserved(error: Error, rows: Range<u64>) -> Error {
+    error
+        .advise(format_args!("rows {rows:?} are reserved: write to them, and do not append again"))
+        .with_rows(rows)
+}
+
+fn check_rank(shape: &[u64], metadata: &ArrayMetadata) -> Result<()> {
+    let rank = metadata.shape.len();
+    if shape.len() != rank {
+        return Err(Error::invalid(format_args!(
+            "the shape {shape:?} does not have the array's {rank} axes"
+        )));
+    }
+    Ok(())
+}
+
+pub(in crate::handles) fn length(len: impl Index) -> Result<u64> {
+    Ok([len].into_shape()?[0])
+}

@@ -1,0 +1,164 @@
+//! Reading and writing an array's values.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
+use tracing::{Instrument, debug_span};
+
+use super::Array;
+use crate::engine::Chunks;
+use crate::error::{Error, Result};
+use crate::handles::Node;
+use crate::selection::{self, Bands, Region, Selection};
+use crate::slab::Slab;
+
+impl Array {
+    /// Reads the selected values, in C order. An absent chunk reads as the fill value.
+    ///
+    /// Dropping the future stops its requests.
+    ///
+    /// ```no_run
+    /// # async fn example(array: hyperslab::Array) -> hyperslab::Result<()> {
+    /// let all = array.read(..).await?;
+    /// let rows = array.read((0, 100..200, ..)).await?;
+    /// let values: &[f32] = rows.as_slice()?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidSelection`](crate::ErrorKind::InvalidSelection) if it is out of bounds,
+    /// [`TooLarge`](crate::ErrorKind::TooLarge) past the engine's `max_read`, and
+    /// [`Corrupt`](crate::ErrorKind::Corrupt) for a damaged chunk.
+    pub async fn read(&self, selection: impl Into<Selection>) -> Result<Slab> {
+        self.read_reusing(selection.into(), None).await
+    }
+
+    /// Reads like [`read`](Array::read), into the memory of a slab that is no longer needed. If that
+    /// slab is shared or too small, new memory is used.
+    pub async fn read_into(&self, selection: impl Into<Selection>, spare: Slab) -> Result<Slab> {
+        self.read_reusing(selection.into(), Some(spare)).await
+    }
+
+    /// Reads a selection of any size in bounded memory, one slab ahead of the consumer.
+    ///
+    /// Each slab has the selection's rank, and their values laid end to end are the selection's in C
+    /// order. They are cut along the first axis, unless one step along it is too large. The stream
+    /// ends at its first error.
+    ///
+    /// ```no_run
+    /// # async fn example(array: hyperslab::Array) -> hyperslab::Result<()> {
+    /// use futures::TryStreamExt;
+    ///
+    /// let (mut slabs, mut sum) = (array.read_stream(..), 0.0);
+    /// while let Some(slab) = slabs.try_next().await? {
+    ///     sum += slab.as_slice::<f64>()?.iter().sum::<f64>();
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn read_stream<S: Into<Selection>>(
+        &self,
+        selection: S,
+    ) -> impl Stream<Item = Result<Slab>> + Send + Unpin + use<S> {
+        let chunks = self.current();
+        match self.region(&chunks, &selection.into()) {
+            Ok(region) => chunks.read_stream(region),
+            Err(error) => stream::iter([Err(error)]).boxed(),
+        }
+    }
+
+    /// The shape of the slab that a selection reads or writes.
+    pub fn shape_of(&self, selection: impl Into<Selection>) -> Result<Vec<u64>> {
+        Ok(self.region(&self.current(), &selection.into())?.shape())
+    }
+
+    /// Writes a slab, which must have the array's type and the selection's shape.
+    ///
+    /// The selection need not line up with chunks. Other writers, in any process, may write other
+    /// elements of the same chunks at the same time, and none is lost. Each chunk changes at once,
+    /// but a write across chunks does not. Where a list repeats an index, the last value counts.
+    ///
+    /// # Errors
+    ///
+    /// After a failure of the store the write may be partly applied, and repeating it is safe.
+    pub async fn write(&self, selection: impl Into<Selection>, values: Slab) -> Result<()> {
+        let selection = selection.into();
+        let write = async {
+            let (chunks, region) = self.target(&selection, Some(values.shape())).await?;
+            chunks.check_values(&values)?;
+            chunks.write(&region, values).await
+        };
+        write.instrument(debug_span!("write", place = %self.common().place())).boxed().await
+    }
+
+    /// Writes a selection of any size from slabs that follow each other in C order, such as those of
+    /// [`read_stream`](Array::read_stream), or one for each step along the first axis.
+    ///
+    /// Slabs that end on the edges of chunks are written fastest.
+    ///
+    /// # Errors
+    ///
+    /// The stream's first error, or [`InvalidSelection`](crate::ErrorKind::InvalidSelection) if the
+    /// slabs do not fill the selection exactly. The slabs before stay written.
+    pub async fn write_stream<E: From<Error>>(
+        &self,
+        selection: impl Into<Selection>,
+        slabs: impl Stream<Item = Result<Slab, E>>,
+    ) -> Result<(), E> {
+        let (chunks, region) = self.target(&selection.into(), None).await?;
+        let (mut bands, mut slabs) = (Bands::new(region), pin!(slabs));
+        let span = debug_span!("write", place = %chunks.place());
+        loop {
+            let Some(values) = slabs.try_next().await? else { break };
+            chunks.check_values(&values)?;
+            if !values.is_empty() {
+                let band = bands
+                    .next_by_shape(values.shape())
+                    .map_err(|error| error.at(chunks.place()))?;
+                chunks.write(&band, values).instrument(span.clone()).boxed().await?;
+            }
+        }
+        let short =
+            |at| selection::invalid(format_args!("the slabs ended at {at:?} of the selection"));
+        bands.position().map_or(Ok(()), |at| Err(short(at).at(chunks.place()).into()))
+    }
+
+    async fn read_reusing(&self, selection: Selection, spare: Option<Slab>) -> Result<Slab> {
+        let chunks = self.current();
+        chunks.read(&self.region(&chunks, &selection)?, spare).boxed().await
+    }
+
+    fn region(&self, chunks: &Chunks, selection: &Selection) -> Result<Region> {
+        let names = selection.names_dimensions().then(|| self.dimension_names()).flatten();
+        selection
+            .resolve(&chunks.metadata.shape, names.as_deref())
+            .map_err(|error| error.at(chunks.place()))
+    }
+
+    /// Where a write goes. If it does not fit, another writer may have grown the array.
+    async fn target(
+        &self,
+        selection: &Selection,
+        shape: Option<&[u64]>,
+    ) -> Result<(Arc<Chunks>, Region)> {
+        let fit = |chunks: Arc<Chunks>| {
+            let region = self.region(&chunks, selection)?;
+            match shape.filter(|&shape| shape != region.shape()) {
+                None => Ok((chunks, region)),
+                Some(shape) => {
+                    let problem = format!(
+                        "the slab has shape {shape:?}, but the selection has {:?}",
+                        region.shape()
+                    );
+                    Err(selection::invalid(problem).at(chunks.place()))
+                }
+            }
+        };
+        if let Ok(target) = fit(self.for_writing().await?) {
+            return Ok(target);
+        }
+        Node::from(self.clone()).reload().await?;
+        fit(self.current())
+    }
+}

@@ -1,0 +1,266 @@
+//! The handle on a group.
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::common::{Common, common_methods};
+use super::tree::{Source, Tree};
+use super::{Array, Node};
+use crate::dtype::Index;
+use crate::engine::Client;
+use crate::error::{Error, ErrorKind, Result};
+use crate::hierarchy::{self, Documents, Existing};
+use crate::location::{Location, Place};
+use crate::metadata::{Attributes, NodeKind, v2};
+use crate::store::join;
+
+/// How many of a group's nodes are changed or reloaded at once.
+const AT_ONCE: usize = 32;
+
+/// A folder of arrays and groups, or the members of an npz, safetensors or zip file.
+///
+/// Clones share their state. Nodes that are opened through a group use its store, options and engine,
+/// and its consolidated metadata if it has any.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let place = folder.path().join("era5.zarr");
+/// use hyperslab::{Array, DataType, Group};
+///
+/// let group = Group::create(&place).await?;
+/// group.update_attributes([("title", "Reanalysis")]).await?;
+/// Array::builder([24, 721, 1440], DataType::Float32).create_in(&group, "surface/t2m").await?;
+/// group.consolidate().await?;
+///
+/// let arrays = Group::open(&place).await?.arrays().await?; // one request
+/// assert_eq!(arrays[0].path(), "surface/t2m");
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Group(pub(super) Arc<Common>);
+
+impl Group {
+    /// Opens the group at a location, with one request if it is consolidated.
+    pub async fn open(location: impl Into<Location>) -> Result<Group> {
+        Node::open(location.into(), Some(NodeKind::Group)).await?.into_group()
+    }
+
+    /// Creates an empty group. It makes no groups above the location.
+    ///
+    /// # Errors
+    ///
+    /// [`AlreadyExists`](ErrorKind::AlreadyExists) if an array or a group is there.
+    pub async fn create(location: impl Into<Location>) -> Result<Group> {
+        Group::make_root(&location.into(), Existing::Refuse).await
+    }
+
+    /// Opens the group at a location, or creates it. Many workers may call this at once.
+    pub async fn open_or_create(location: impl Into<Location>) -> Result<Group> {
+        Group::make_root(&location.into(), Existing::Open).await
+    }
+
+    common_methods!(&[]);
+
+    /// Opens the array or the group at a path beneath this one, such as `surface/t2m`.
+    pub async fn node(&self, path: &str) -> Result<Node> {
+        self.find(path, None).await
+    }
+
+    /// Opens the array at a path beneath this group.
+    pub async fn array(&self, path: &str) -> Result<Array> {
+        self.find(path, Some(NodeKind::Array)).await?.into_array()
+    }
+
+    /// Opens the group at a path beneath this one.
+    pub async fn group(&self, path: &str) -> Result<Group> {
+        self.find(path, Some(NodeKind::Group)).await?.into_group()
+    }
+
+    /// The arrays and groups directly in this one, sorted by name.
+    ///
+    /// # Errors
+    ///
+    /// [`Unsupported`](ErrorKind::Unsupported) on plain HTTP without consolidated metadata.
+    pub async fn children(&self) -> Result<Vec<Node>> {
+        self.0.tree.beneath(self.path(), false).await
+    }
+
+    /// The arrays and groups at every depth, each group before its children.
+    pub async fn descendants(&self) -> Result<Vec<Node>> {
+        self.0.tree.beneath(self.path(), true).await
+    }
+
+    /// The arrays at every depth, sorted by path.
+    pub async fn arrays(&self) -> Result<Vec<Array>> {
+        Ok(self
+            .descendants()
+            .await?
+            .into_iter()
+            .filter_map(|node| node.into_array().ok())
+            .collect())
+    }
+
+    /// Creates a group beneath this one, with any missing groups between.
+    pub async fn create_group(&self, path: &str) -> Result<Group> {
+        Group::make(&self.0.tree, &self.prepare(path).await?, Existing::Refuse).await
+    }
+
+    /// Opens a group beneath this one, or creates it. Many workers may call this at once.
+    pub async fn open_or_create_group(&self, path: &str) -> Result<Group> {
+        Group::make(&self.0.tree, &self.prepare(path).await?, Existing::Open).await
+    }
+
+    /// Deletes the array or the group at a path beneath this one, with everything in it. Nothing else
+    /// may write to it meanwhile.
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        let (tree, path) = (&self.0.tree, self.checked(path)?);
+        let (folder, was_listed) = (join(&tree.folder, &path), tree.listed(&path).is_some());
+        let found = hierarchy::remove(self.client(), &folder).await?;
+        tree.forget(&path);
+        if found || was_listed { Ok(()) } else { Err(hierarchy::absent(self.client(), &folder)) }
+    }
+
+    /// Writes `.zmetadata`, so that the group and all in it open with one request. From then on,
+    /// every change made through hyperslab keeps it true.
+    pub async fn consolidate(&self) -> Result<()> {
+        let consolidated = hierarchy::consolidate(self.client(), &self.0.folder).await?;
+        if self.path().is_empty() && self.client().policy.consolidated {
+            *self.0.tree.consolidated.write() = Some(consolidated);
+        }
+        Ok(())
+    }
+
+    /// Reloads this group and every handle that came from it. Handles whose nodes are gone stay as
+    /// they are.
+    pub async fn refresh(&self) -> Result<()> {
+        let tree = &self.0.tree;
+        tree.reload().await?;
+        let refresh = |node: Node| async move {
+            let outcome = match tree.listed(node.path()) {
+                Some(listed) => node.take_listed(&listed).await,
+                None => node.reload().await,
+            };
+            let is_gone = |error: &Error| {
+                matches!(error.kind(), ErrorKind::NotFound | ErrorKind::TypeMismatch)
+            };
+            outcome.or_else(|error| {
+                if is_gone(&error) && node.path() != self.path() { Ok(()) } else { Err(error) }
+            })
+        };
+        stream::iter(tree.alive(self.path()))
+            .map(refresh)
+            .buffer_unordered(AT_ONCE)
+            .try_collect()
+            .await
+    }
+
+    /// Grows every array beneath this group that has the dimension, to at least `len` along it. It
+    /// never shrinks one, so any worker may call it at any time.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](ErrorKind::InvalidInput) if no array has that dimension.
+    pub async fn grow_to(&self, dimension: &str, len: impl Index) -> Result<()> {
+        let len = super::array::length(len)?;
+        self.client().check_writable(&self.0.folder)?;
+        self.0.tree.reload().await?;
+        let least = |array: Array| {
+            let names = array
+                .dimension_names()
+                .filter(|names| names.iter().any(|name| name == dimension))?;
+            Some((
+                array,
+                names.iter().map(|name| if name == dimension { len } else { 0 }).collect(),
+            ))
+        };
+        let arrays: Vec<(Array, Vec<u64>)> =
+            self.arrays().await?.into_iter().filter_map(least).collect();
+        if arrays.is_empty() {
+            let problem = format!("no array in this group has a dimension named {dimension:?}");
+            return Err(Error::invalid(problem).at(self.0.place()));
+        }
+        let grow = |(array, least): (Array, Vec<u64>)| async move { array.grow_to(least).await };
+        stream::iter(arrays).map(grow).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+        self.refresh().await
+    }
+
+    fn common(&self) -> &Common {
+        &self.0
+    }
+
+    pub(crate) fn client(&self) -> &Arc<Client> {
+        self.0.client()
+    }
+
+    /// The group's key in its store.
+    pub(crate) fn folder(&self) -> &str {
+        &self.0.folder
+    }
+
+    /// Whether its nodes come from consolidated metadata.
+    pub(crate) fn is_consolidated(&self) -> bool {
+        self.0.tree.consolidated.read().is_some()
+    }
+
+    async fn find(&self, path: &str, likely: Option<NodeKind>) -> Result<Node> {
+        let tree = &self.0.tree;
+        // A tensor's name is taken as it is, slashes and all.
+        let verbatim = join(self.path(), path);
+        let path = if tree.listed(&verbatim).is_some() {
+            verbatim
+        } else {
+            join(self.path(), path.trim_matches('/'))
+        };
+        if path == self.path() { Ok(self.clone().into()) } else { tree.open(&path, likely).await }
+    }
+
+    /// The tree's path for a node that is to be created or deleted.
+    fn checked(&self, path: &str) -> Result<String> {
+        self.client().check_writable(&self.0.folder)?;
+        let path = path.trim_matches('/');
+        let checked = if path.is_empty() {
+            Err(Error::invalid("the name is empty"))
+        } else {
+            hierarchy::check_name(path)
+        };
+        checked.map(|()| join(self.path(), path)).map_err(|error| error.at(self.0.place()))
+    }
+
+    /// Creates the missing groups above a new node, and gives its path in the tree.
+    pub(super) async fn prepare(&self, path: &str) -> Result<String> {
+        let path = self.checked(path)?;
+        let ends: Vec<usize> = path.match_indices('/').map(|(end, _)| end).collect();
+        for end in ends.into_iter().filter(|&end| end > self.path().len()) {
+            Group::make(&self.0.tree, &path[..end], Existing::Open).await?;
+        }
+        Ok(path)
+    }
+
+    pub(crate) async fn make_root(location: &Location, existing: Existing) -> Result<Group> {
+        let Place { client, key } = location.resolve().await?;
+        let tree = Tree::new(client, key, None);
+        let group = Group::make(&tree, "", existing).await?;
+        if existing == Existing::Open {
+            tree.reload().await?;
+        }
+        Ok(group)
+    }
+
+    async fn make(tree: &Arc<Tree>, path: &str, existing: Existing) -> Result<Group> {
+        let (client, folder) = (&tree.client, join(&tree.folder, path));
+        hierarchy::create(client, &folder, NodeKind::Group, v2::group_document(), existing).await?;
+        hierarchy::republish(client, &folder, Some(NodeKind::Group)).await?;
+        let documents = Documents::fetch(client, &folder, Some(NodeKind::Group)).await?;
+        tree.remember(path, |listed| *listed = documents.clone());
+        tree.node(path, &documents, Source::Store)?.into_group()
+    }
+}
+
+impl fmt::Debug for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Group").field(&self.0.place()).finish()
+    }
+}

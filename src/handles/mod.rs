@@ -1,0 +1,11 @@
+//! The public handles on arrays and groups.
+
+mod array;
+mod common;
+mod group;
+mod node;
+mod tree;
+
+pub use array::{Array, ArrayBuilder, StoredChunk};
+pub use group::Group;
+pub use node::{Node, open};

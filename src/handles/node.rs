@@ -1,0 +1,133 @@
+//! A handle on either an array or a group.
+
+use tracing::{Instrument, debug_span};
+
+use super::common::Common;
+use super::tree::{Source, Tree};
+use super::{Array, Group};
+use crate::error::Result;
+use crate::hierarchy::{self, Documents, Root};
+use crate::location::Location;
+use crate::metadata::{Attributes, NodeKind};
+
+/// An array or a group.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Node {
+    /// An array.
+    Array(Array),
+    /// A group.
+    Group(Group),
+}
+
+/// Opens whatever is at a location: an array, a group or a single file.
+///
+/// ```no_run
+/// # async fn example() -> hyperslab::Result<()> {
+/// match hyperslab::open("s3://bucket/something.zarr").await? {
+///     hyperslab::Node::Array(array) => println!("shape {:?}", array.shape()),
+///     other => println!("attributes {}", other.attributes()),
+/// }
+/// # Ok(()) }
+/// ```
+///
+/// # Errors
+///
+/// [`NotFound`](crate::ErrorKind::NotFound) if there is none.
+pub async fn open(location: impl Into<Location>) -> Result<Node> {
+    Node::open(location.into(), None).await
+}
+
+impl Node {
+    /// The path from the group that was opened by its location.
+    pub fn path(&self) -> &str {
+        &self.common().path
+    }
+
+    /// The node's attributes.
+    pub fn attributes(&self) -> Attributes {
+        self.common().attributes.read().clone()
+    }
+
+    /// The array, or a [`TypeMismatch`](crate::ErrorKind::TypeMismatch) if it is a group.
+    pub fn into_array(self) -> Result<Array> {
+        match self {
+            Node::Array(array) => Ok(array),
+            Node::Group(group) => Err(group.0.wrong_kind(NodeKind::Group, NodeKind::Array)),
+        }
+    }
+
+    /// The group, or a [`TypeMismatch`](crate::ErrorKind::TypeMismatch) if it is an array.
+    pub fn into_group(self) -> Result<Group> {
+        match self {
+            Node::Group(group) => Ok(group),
+            Node::Array(array) => Err(array.common().wrong_kind(NodeKind::Array, NodeKind::Group)),
+        }
+    }
+
+    pub(super) async fn open(location: Location, likely: Option<NodeKind>) -> Result<Node> {
+        let open = async {
+            let (root, inside) = hierarchy::probe(&location.resolve().await?, likely).await?;
+            let Root { client, folder, documents, consolidated } = root;
+            let source = if consolidated.is_some() { Source::Consolidated } else { Source::Store };
+            let tree = Tree::new(client, folder, consolidated);
+            if inside.is_empty() {
+                tree.node("", &documents, source)
+            } else {
+                tree.open(&inside, likely).await
+            }
+        };
+        // Boxed, so that a caller's own future stays small and quick to compile.
+        futures::FutureExt::boxed(open.instrument(debug_span!("open", %location))).await
+    }
+
+    pub(super) fn common(&self) -> &Common {
+        match self {
+            Node::Array(array) => array.common(),
+            Node::Group(group) => &group.0,
+        }
+    }
+
+    /// Takes in the node's entries in consolidated metadata.
+    pub(super) async fn take_listed(&self, listed: &Documents) -> Result<()> {
+        // An entry lags behind a change that this very handle is still publishing.
+        if let (Node::Array(array), Some(document)) = (self, &listed.array)
+            && array.would_shrink(document)
+        {
+            return self.reload().await;
+        }
+        let _turn = self.common().turn.lock().await;
+        self.take_in(listed, Source::Consolidated)
+    }
+
+    fn take_in(&self, documents: &Documents, source: Source) -> Result<()> {
+        self.common().check_kind(documents)?;
+        if let (Node::Array(array), Some(document)) = (self, &documents.array) {
+            array.take_in(document, source)?;
+        }
+        self.common().take_attributes(documents);
+        Ok(())
+    }
+
+    /// Reads the node's own documents again.
+    pub(super) async fn reload(&self) -> Result<()> {
+        let common = self.common();
+        let _turn = common.turn.lock().await;
+        let documents = common.fetch().await?;
+        self.take_in(&documents, Source::Store)?;
+        common.tree.remember(&common.path, |listed| *listed = documents);
+        Ok(())
+    }
+}
+
+impl From<Array> for Node {
+    fn from(array: Array) -> Node {
+        Node::Array(array)
+    }
+}
+
+impl From<Group> for Node {
+    fn from(group: Group) -> Node {
+        Node::Group(group)
+    }
+}

@@ -1,0 +1,137 @@
+//! Reads `.zmetadata`, and keeps it true.
+//!
+//! A writer reads `.zmetadata`, then the documents, swaps, and repeats until both agree. Whoever
+//! swaps last has so seen every document at least as new as any that was acknowledged before.
+
+use futures::future::try_join_all;
+
+use super::documents::get;
+use super::{Documents, absent, relative, walk};
+use crate::engine::{Client, Update};
+use crate::error::{Error, ErrorKind, Result};
+use crate::layout;
+use crate::metadata::{Consolidated, Document, NodeKind, v2};
+use crate::store::{join, split};
+
+const REMEDY: &str =
+    "set the option `consolidated=false` to ignore it, and run `hyperslab consolidate` to mend it";
+
+/// The consolidated metadata of the group in `folder`, if it has any and may use it.
+pub(crate) async fn read_consolidated(
+    client: &Client,
+    folder: &str,
+) -> Result<Option<Consolidated>> {
+    // A layout may have no other way to name its nodes.
+    if !client.policy.consolidated && !client.is_layout {
+        return Ok(None);
+    }
+    let key = join(folder, v2::CONSOLIDATED);
+    let Some(fetched) = get(client, &key).await? else { return Ok(None) };
+    let parse = if client.is_layout { layout::parse_consolidated } else { Consolidated::parse };
+    parse(&fetched.content).map(Some).map_err(|error| damaged(client, &key, error))
+}
+
+fn damaged(client: &Client, key: &str, error: Error) -> Error {
+    error.advise(REMEDY).at(client.describe(key))
+}
+
+/// Writes the `.zmetadata` of the group in `folder` from a listing.
+pub(crate) async fn consolidate(client: &Client, folder: &str) -> Result<Consolidated> {
+    let key = join(folder, v2::CONSOLIDATED);
+    let (mut update, mut first) = (Update::new(client, &key, v2::MAX_DOCUMENT)?, None);
+    loop {
+        let current =
+            update.read().await?.and_then(|current| Consolidated::parse(&current.content).ok());
+        let (own, mut fresh) = (Documents::fetch(client, folder, None).await?, Consolidated::new());
+        if own.kind() != Some(NodeKind::Group) {
+            return Err(absent(client, folder));
+        }
+        own.enter(&mut fresh, "");
+        for (path, documents) in walk(client, folder, true).await? {
+            documents.enter(&mut fresh, &path);
+        }
+        let first = first.get_or_insert_with(|| fresh.clone());
+        if current.is_some_and(|current| agrees(&current, first, &fresh)) {
+            return Ok(fresh);
+        }
+        update.put(fresh.to_bytes(), None).await?;
+    }
+}
+
+/// Brings the node in `folder` up to date in every `.zmetadata` that covers it.
+pub(crate) async fn republish(client: &Client, folder: &str, kind: Option<NodeKind>) -> Result<()> {
+    let all = async {
+        if kind == Some(NodeKind::Group) {
+            republish_in(client, folder, folder, kind).await?;
+        }
+        let mut group = folder;
+        while !group.is_empty() {
+            group = split(group).0;
+            match client.exists(&join(group, v2::GROUP)).await {
+                Ok(true) => republish_in(client, group, folder, kind).await?,
+                Err(error) if error.kind() != ErrorKind::PermissionDenied => return Err(error),
+                _ => break,
+            }
+        }
+        Ok(())
+    };
+    all.await.map_err(|error| error.context("the change was made, but .zmetadata was not updated"))
+}
+
+async fn republish_in(
+    client: &Client,
+    group: &str,
+    folder: &str,
+    kind: Option<NodeKind>,
+) -> Result<()> {
+    let (key, path) = (join(group, v2::CONSOLIDATED), relative(group, folder).unwrap_or_default());
+    let (mut update, mut first) = (Update::new(client, &key, v2::MAX_DOCUMENT)?, None);
+    let mut nodes = vec![(path, kind)];
+    while let Some(current) = update.read().await? {
+        let current = match Consolidated::parse(&current.content) {
+            Err(_) if !client.policy.consolidated => break,
+            parsed => parsed.map_err(|error| damaged(client, &key, error))?,
+        };
+        for (end, _) in path.match_indices('/') {
+            let parent = (&path[..end], Some(NodeKind::Group));
+            if !nodes.contains(&parent) && Documents::listed(&current, parent.0).kind().is_none() {
+                nodes.insert(0, parent);
+            }
+        }
+        let fetch = |&(path, kind): &(&str, _)| {
+            let folder = join(group, path);
+            async move { Documents::fetch(client, &folder, kind).await }
+        };
+        let fetches: Vec<_> = nodes.iter().map(fetch).collect();
+        let mut fresh = current.clone();
+        for ((path, _), documents) in nodes.iter().zip(try_join_all(fetches).await?) {
+            documents.enter(&mut fresh, path);
+        }
+        if agrees(&current, first.get_or_insert_with(|| fresh.clone()), &fresh) {
+            break;
+        }
+        update.put(fresh.to_bytes(), None).await?;
+    }
+    Ok(())
+}
+
+/// Whether `current` says all that this writer must have it say.
+///
+/// An array may be shorter in it than in `fresh`, if it is as long as in the writer's `first` look.
+/// Those who grew it since will publish that, and waiting for them to pause could take for ever.
+fn agrees(current: &Consolidated, first: &Consolidated, fresh: &Consolidated) -> bool {
+    let entry_agrees = |(key, now): (&str, &Document)| {
+        current.get(key).is_some_and(|entry| entry == now || is_between(first.get(key), entry, now))
+    };
+    current.iter().count() == fresh.iter().count() && fresh.iter().all(entry_agrees)
+}
+
+fn is_between(first: Option<&Document>, entry: &Document, now: &Document) -> bool {
+    let shape = |document| v2::parse_array(document).ok().map(|metadata| metadata.shape);
+    let (Some(least), Some(listed), Some(most)) = (first.and_then(shape), shape(entry), shape(now))
+    else {
+        return false;
+    };
+    let within = |a: &[u64], b: &[u64]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a <= b);
+    within(&least, &listed) && within(&listed, &most) && v2::with_shape(entry, &most) == *now
+}

@@ -1,0 +1,91 @@
+//! Creates a node, also when many workers try at once.
+
+use super::documents::{document_of, parse};
+use super::remove::{clear, leftovers};
+use crate::engine::{Client, Update};
+use crate::error::{Error, ErrorKind, Result};
+use crate::metadata::{Document, NodeKind, v2};
+use crate::store::{check_key, join};
+
+/// What to do about a node that is there already.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Existing {
+    Refuse,
+    Open,
+    Replace,
+}
+
+/// Refuses a path that cannot name a new node, here or in other programs.
+pub(crate) fn check_name(path: &str) -> Result<()> {
+    check_key(path)?;
+    match path.split('/').find(|name| v2::DOCUMENTS.contains(name) || name.contains('\\')) {
+        Some(name) => {
+            Err(Error::invalid(format_args!("{name:?} cannot be the name of an array or a group")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Puts a node's `.zarray` or `.zgroup`, and gives the one that is there afterwards.
+pub(crate) async fn create(
+    client: &Client,
+    folder: &str,
+    kind: NodeKind,
+    document: Document,
+    existing: Existing,
+) -> Result<Document> {
+    let key = join(folder, document_of(kind));
+    let mut update = Update::new(client, &key, v2::MAX_DOCUMENT)?;
+    if existing == Existing::Replace {
+        clear(client, folder).await?;
+    }
+    let occupied = |what: &str| {
+        let problem = format!("{what} already exists here; overwrite it, or choose another place");
+        Error::new(ErrorKind::AlreadyExists, problem).at(client.describe(folder))
+    };
+    let mut obstacle = None;
+    loop {
+        if let Some(found) = parse(client, &key, update.read().await?.as_ref())? {
+            let is_ours = update.was_unclear() && found == document;
+            return if existing == Existing::Open || is_ours {
+                Ok(found)
+            } else {
+                Err(occupied(a(kind)))
+            };
+        }
+        if let Some(what) = obstacle {
+            return Err(occupied(what));
+        }
+        // Chunks may be those of a worker that has just created the array, so look once more.
+        obstacle = find_obstacle(client, folder, kind).await?;
+        if obstacle.is_none() && update.put(document.to_bytes(), None).await? {
+            return Ok(document);
+        }
+    }
+}
+
+pub(crate) fn a(kind: NodeKind) -> &'static str {
+    match kind {
+        NodeKind::Array => "an array",
+        NodeKind::Group => "a group",
+    }
+}
+
+async fn find_obstacle(
+    client: &Client,
+    folder: &str,
+    kind: NodeKind,
+) -> Result<Option<&'static str>> {
+    let other = if kind == NodeKind::Array { NodeKind::Group } else { NodeKind::Array };
+    let has = |name| async move { client.exists(&join(folder, name)).await };
+    let has_chunks = async {
+        // Old chunks would read as the new array's values.
+        Ok(kind == NodeKind::Array && !leftovers(client, folder).await?.is_empty())
+    };
+    Ok(match tokio::try_join!(has(document_of(other)), has("zarr.json"), has_chunks)? {
+        (true, _, _) => Some(a(other)),
+        (_, true, _) => Some("a Zarr v3 node"),
+        (_, _, true) => Some("a set of chunks without .zarray"),
+        _ => None,
+    })
+}

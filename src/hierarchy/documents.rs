@@ -1,0 +1,113 @@
+//! The documents of one node.
+
+use tokio::try_join;
+
+use crate::engine::{Client, Fetched};
+use crate::error::{Error, ErrorKind, Mark, Result};
+use crate::metadata::{Consolidated, Document, NodeKind, v2};
+use crate::store::{Get, join};
+
+/// What a folder holds. A node has `array` or `group`; if it has both, it is an array.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Documents {
+    pub array: Option<Document>,
+    pub group: Option<Document>,
+    pub attributes: Option<Document>,
+}
+
+impl Documents {
+    /// Fetches them at once. The other kind's document is fetched only if the `likely` one is absent.
+    pub async fn fetch(
+        client: &Client,
+        folder: &str,
+        likely: Option<NodeKind>,
+    ) -> Result<Documents> {
+        let unless = |kind, name| async move {
+            if likely == Some(kind) { Ok(None) } else { fetch(client, folder, name).await }
+        };
+        let (mut array, mut group, attributes) = try_join!(
+            unless(NodeKind::Group, v2::ARRAY),
+            unless(NodeKind::Array, v2::GROUP),
+            fetch(client, folder, v2::ATTRIBUTES),
+        )?;
+        match likely {
+            Some(NodeKind::Array) if array.is_none() => {
+                group = fetch(client, folder, v2::GROUP).await?
+            }
+            Some(NodeKind::Group) if group.is_none() => {
+                array = fetch(client, folder, v2::ARRAY).await?
+            }
+            _ => {}
+        }
+        Ok(Documents { group: group.filter(|_| array.is_none()), array, attributes })
+    }
+
+    /// The entries of the node at `path`.
+    pub fn listed(consolidated: &Consolidated, path: &str) -> Documents {
+        let [array, group, attributes] =
+            NAMES.map(|name| consolidated.get(&join(path, name)).cloned());
+        Documents { array, group, attributes }
+    }
+
+    /// Makes them the entries of the node at `path`, or removes the node if they are no node's.
+    pub fn enter(&self, consolidated: &mut Consolidated, path: &str) {
+        if self.kind().is_none() {
+            consolidated.remove_node(path);
+            return;
+        }
+        for (name, document) in NAMES.into_iter().zip([&self.array, &self.group, &self.attributes])
+        {
+            match document {
+                Some(document) => _ = consolidated.insert(join(path, name), document.clone()),
+                None => _ = consolidated.remove(&join(path, name)),
+            }
+        }
+    }
+
+    pub fn kind(&self) -> Option<NodeKind> {
+        self.array
+            .as_ref()
+            .map(|_| NodeKind::Array)
+            .or(self.group.as_ref().map(|_| NodeKind::Group))
+    }
+}
+
+const NAMES: [&str; 3] = [v2::ARRAY, v2::GROUP, v2::ATTRIBUTES];
+
+pub(super) fn document_of(kind: NodeKind) -> &'static str {
+    match kind {
+        NodeKind::Array => v2::ARRAY,
+        NodeKind::Group => v2::GROUP,
+    }
+}
+
+pub(super) async fn get(client: &Client, key: &str) -> Result<Option<Fetched>> {
+    client.get(key, Get::default(), v2::MAX_DOCUMENT).await.map_err(|error| {
+        match error.is(Mark::Forbidden) {
+            true => error.advise(
+                "if the store answers so for absent keys, set the option `forbidden_as_absent`",
+            ),
+            false => error,
+        }
+    })
+}
+
+async fn fetch(client: &Client, folder: &str, name: &str) -> Result<Option<Document>> {
+    let key = join(folder, name);
+    parse(client, &key, get(client, &key).await?.as_ref())
+}
+
+pub(super) fn parse(
+    client: &Client,
+    key: &str,
+    fetched: Option<&Fetched>,
+) -> Result<Option<Document>> {
+    let parsed = fetched.map(|fetched| Document::parse(&fetched.content));
+    parsed.transpose().map_err(|error| error.at(client.describe(key)))
+}
+
+/// The error for a folder that holds no node.
+pub(crate) fn absent(client: &Client, folder: &str) -> Error {
+    let problem = "no array or group was found: there is neither .zarray nor .zgroup";
+    Error::new(ErrorKind::NotFound, problem).at(client.describe(folder))
+}

@@ -1,0 +1,78 @@
+//! Finds nodes and chunks by listing the store.
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::Documents;
+use crate::engine::{Chunks, Client};
+use crate::error::{Error, Result};
+use crate::metadata::NodeKind;
+use crate::store::{Entry, List};
+
+/// Groups nested deeper than this are taken for a loop of links.
+const MAX_DEPTH: usize = 32;
+
+/// The children of the group in `folder`, or all its descendants, sorted by their paths from it.
+pub(crate) async fn walk(
+    client: &Client,
+    folder: &str,
+    deep: bool,
+) -> Result<Vec<(String, Documents)>> {
+    if !client.store.capabilities().list {
+        let problem =
+            "cannot list this group: its store has no listings, and no .zmetadata is in use";
+        let advice =
+            "open a child by its name, or run `hyperslab consolidate` where the data is kept";
+        return Err(Error::unsupported(problem).advise(advice).at(client.describe(folder)));
+    }
+    let width = client.engine()?.max_requests();
+    let (mut nodes, mut groups) = (Vec::new(), vec![folder.to_owned()]);
+    for _ in 0..if deep { MAX_DEPTH } else { 1 } {
+        let list = |group: String| async move { client.list(&group, List::default()).await };
+        let entries: Vec<Entry> =
+            stream::iter(groups).map(list).buffer_unordered(width).try_concat().await?;
+        let fetch = |entry: Entry| async move {
+            Documents::fetch(client, &entry.key, None).await.map(|documents| (entry.key, documents))
+        };
+        let folders: Vec<Entry> =
+            entries.into_iter().filter(|entry| entry.size.is_none()).collect();
+        let level: Vec<_> =
+            stream::iter(folders).map(fetch).buffer_unordered(width).try_collect().await?;
+        groups = Vec::new();
+        for (key, documents) in
+            level.into_iter().filter(|(_, documents)| documents.kind().is_some())
+        {
+            if documents.kind() == Some(NodeKind::Group) {
+                groups.push(key.clone());
+            }
+            nodes.extend(relative(folder, &key).map(|path| (path.to_owned(), documents)));
+        }
+    }
+    if let Some(group) = groups.first().filter(|_| deep) {
+        let problem =
+            format!("groups are nested past the limit of {MAX_DEPTH}; is there a loop of links?");
+        return Err(Error::too_large(problem).at(client.describe(group)));
+    }
+    nodes.sort_unstable_by(|a, b| a.0.split('/').cmp(b.0.split('/')));
+    Ok(nodes)
+}
+
+/// The path of `key` from `folder`, if it lies beneath it.
+pub(crate) fn relative<'a>(folder: &str, key: &'a str) -> Option<&'a str> {
+    let path = if folder.is_empty() { key } else { key.strip_prefix(folder)?.strip_prefix('/')? };
+    Some(path).filter(|path| !path.is_empty())
+}
+
+/// The coordinates and sizes of an array's stored chunks, sorted. Some may lie outside its shape.
+pub(crate) async fn stored_chunks(chunks: &Chunks) -> Result<Vec<(Vec<u64>, u64)>> {
+    let Chunks { client, folder, metadata, .. } = chunks;
+    if chunks.is_whole_file() {
+        let coords = vec![0; metadata.shape.len()];
+        let size = client.size(&chunks.key(&coords)).await?;
+        return Ok(size.map(|size| (coords, size)).into_iter().collect());
+    }
+    let parse =
+        |entry: Entry| Some((metadata.chunk_coords(relative(folder, &entry.key)?)?, entry.size?));
+    let mut stored: Vec<_> = client.list_all(folder).await?.into_iter().filter_map(parse).collect();
+    stored.sort_unstable();
+    Ok(stored)
+}

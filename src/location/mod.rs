@@ -1,0 +1,202 @@
+//! A path or URL with its options, resolved to a store and a key.
+
+mod mapped;
+mod options;
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytes::Bytes;
+
+use crate::engine::{Client, Engine};
+use crate::error::Result;
+use crate::metadata::v2;
+use crate::store::{self, MemoryStore, Put, Store, Token, TokenSource};
+
+/// Where an array, a group or a single file is, and how to reach it.
+///
+/// Functions that open or create take anything that converts to one: a path, or a `file://`, `s3://`
+/// or `http(s)://` URL. An `s3://` path is literal, and the other URLs are percent-encoded. A bad URL
+/// or an unknown option is an error when the location is used.
+///
+/// ```
+/// use hyperslab::Location;
+///
+/// let public = Location::new("s3://bucket/era5.zarr").with_option("anonymous", true);
+/// let private = Location::new("https://example.org/era5.zarr").with_option("header.X-Key", "…");
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Location {
+    source: Source,
+    options: Vec<(String, String)>,
+    tokens: Option<TokenSource>,
+    engine: Option<Engine>,
+    /// Tells apart stores and token sources of the caller's, which cannot be compared.
+    identity: u64,
+}
+
+#[derive(Clone)]
+enum Source {
+    Text(OsString),
+    Store(Arc<dyn Store>, String),
+    Bytes(Bytes),
+    Mapped(PathBuf),
+}
+
+/// A resolved location.
+pub(crate) struct Place {
+    pub client: Arc<Client>,
+    pub key: String,
+}
+
+fn new_identity() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Relaxed)
+}
+
+impl Location {
+    /// A path or a URL.
+    pub fn new(source: impl AsRef<OsStr>) -> Location {
+        Location { identity: 0, ..Location::of(Source::Text(source.as_ref().to_owned())) }
+    }
+
+    /// A path in a [`Store`] of your own. The empty path is its root.
+    pub fn in_store(store: Arc<dyn Store>, path: impl Into<String>) -> Location {
+        Location::of(Source::Store(store, path.into()))
+    }
+
+    /// The content of an npy, npz, safetensors, IDX or zip file.
+    pub fn from_bytes(content: impl Into<Bytes>) -> Location {
+        Location::of(Source::Bytes(content.into()))
+    }
+
+    fn of(source: Source) -> Location {
+        Location {
+            source,
+            options: Vec::new(),
+            tokens: None,
+            engine: None,
+            identity: new_identity(),
+        }
+    }
+
+    /// Sets an option. The last value given for a name counts.
+    ///
+    #[doc = include_str!("../../docs/options.md")]
+    pub fn with_option(mut self, name: impl Into<String>, value: impl ToString) -> Location {
+        self.options.push((name.into(), value.to_string()));
+        self
+    }
+
+    /// Uses this engine in place of the process's shared one.
+    pub fn with_engine(self, engine: Engine) -> Location {
+        Location { engine: Some(engine), ..self }
+    }
+
+    /// Sends a bearer token with HTTP requests. `fetch` is called for the first one, and again when
+    /// a token has expired or is refused.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use hyperslab::{Location, store::Token};
+    ///
+    /// let place = Location::new("https://example.org/era5.zarr")
+    ///     .with_tokens(|| async { Ok(Token::new("…").expires_in(Duration::from_secs(900))) });
+    /// ```
+    pub fn with_tokens<F>(self, fetch: impl Fn() -> F + Send + Sync + 'static) -> Location
+    where
+        F: Future<Output = Result<Token>> + Send + 'static,
+    {
+        Location {
+            tokens: Some(Arc::new(move || Box::pin(fetch()))),
+            identity: new_identity(),
+            ..self
+        }
+    }
+
+    /// Finds the store and the key. It makes no request.
+    pub(crate) async fn resolve(&self) -> Result<Place> {
+        self.find().await.map_err(|error| error.at(self))
+    }
+
+    async fn find(&self) -> Result<Place> {
+        let (mut policy, mut for_store) = options::parse(&self.options)?;
+        for_store.tokens = self.tokens.clone();
+        let mut origin = DefaultHasher::new();
+        (self.identity, &self.options).hash(&mut origin);
+        let (store, key) = match &self.source {
+            Source::Text(text) => {
+                // A password or a query may change what the same URL serves.
+                Some(text).filter(|text| **text != *store::redact(text)).hash(&mut origin);
+                store::resolve(text, &for_store)?
+            }
+            Source::Store(store, path) => {
+                let path = path.trim_matches('/');
+                if !path.is_empty() {
+                    store::check_key(path)?;
+                }
+                (store.clone(), path.to_owned())
+            }
+            Source::Bytes(content) => {
+                let (store, key) = (Arc::new(MemoryStore::new()), self.to_string());
+                store.put(&key, Put::new(content.clone())).await?;
+                policy.read_only = true;
+                (store as Arc<dyn Store>, key)
+            }
+            Source::Mapped(path) => {
+                policy.mapped = true;
+                (mapped::open(path).await?, String::new())
+            }
+        };
+        let (folder, name) = store::split(&key);
+        let key = if v2::DOCUMENTS.contains(&name) { folder.to_owned() } else { key };
+        let mut client = Client::new(store, policy, self.engine.clone(), origin.finish());
+        client.is_layout = client.policy.mapped;
+        Ok(Place { client: Arc::new(client), key })
+    }
+}
+
+/// Shows the path or URL, without any password or query.
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.source {
+            Source::Text(text) => f.write_str(&store::redact(text)),
+            Source::Store(store, path) => f.write_str(&store.describe(path)),
+            Source::Bytes(content) => write!(f, "{} bytes in memory", content.len()),
+            Source::Mapped(path) => path.display().fmt(f),
+        }
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let options: Vec<&String> = self.options.iter().map(|(name, _)| name).collect();
+        f.debug_struct("Location")
+            .field("source", &self.to_string())
+            .field("options", &options)
+            .finish()
+    }
+}
+
+macro_rules! from_text {
+    ($($type:ty),*) => {$(
+        impl From<$type> for Location {
+            fn from(source: $type) -> Location {
+                Location::new(source)
+            }
+        }
+    )*};
+}
+
+from_text!(&str, String, &String, &Path, PathBuf, &PathBuf);
+
+impl From<&Location> for Location {
+    fn from(location: &Location) -> Location {
+        location.clone()
+    }
+}

@@ -1,0 +1,58 @@
+//! A location's options, from text.
+
+use std::time::Duration;
+
+use crate::engine::Policy;
+use crate::error::{Error, Result};
+use crate::store::{StoreOptions, parse_switch};
+
+const YEAR: f64 = 365.0 * 86_400.0;
+
+/// Sorts options into the engine's and the store's.
+pub(super) fn parse(options: &[(String, String)]) -> Result<(Policy, StoreOptions)> {
+    let (mut policy, mut for_store) = (Policy::default(), StoreOptions::default());
+    let mut switches = [
+        ("consolidated", &mut policy.consolidated),
+        ("forbidden_as_absent", &mut policy.forbidden_as_absent),
+        ("hedge", &mut policy.hedge),
+        ("read_only", &mut policy.read_only),
+        ("single_writer", &mut policy.single_writer),
+        ("skip_fill_chunks", &mut policy.skip_fill_chunks),
+        ("strict", &mut policy.strict),
+    ];
+    let mut times =
+        [("retry_seconds", &mut policy.retry), ("timeout_seconds", &mut policy.timeout)];
+    for (name, value) in options {
+        if let Some((_, switch)) = switches.iter_mut().find(|(known, _)| known == name) {
+            **switch = parse_switch(name, value)?;
+        } else if let Some((_, time)) = times.iter_mut().find(|(known, _)| known == name) {
+            **time = seconds(name, value)?;
+        } else if !for_store.set(name, value)? {
+            let ours =
+                switches.iter().map(|(name, _)| *name).chain(times.iter().map(|(name, _)| *name));
+            let known =
+                ours.chain(StoreOptions::NAMES.iter().copied()).collect::<Vec<_>>().join(", ");
+            return Err(Error::invalid(format_args!(
+                "unknown option {name:?}; the options are {known}"
+            )));
+        }
+    }
+    if policy.timeout.is_zero() {
+        return Err(Error::invalid("the option `timeout_seconds` must be above 0"));
+    }
+    if policy.skip_fill_chunks && !policy.single_writer {
+        let why = "since deleting a chunk could undo another writer's write";
+        return Err(Error::invalid(format_args!(
+            "the option `skip_fill_chunks` needs `single_writer`, {why}"
+        )));
+    }
+    Ok((policy, for_store))
+}
+
+fn seconds(name: &str, value: &str) -> Result<Duration> {
+    let seconds = value.trim().parse::<f64>().ok().filter(|seconds| *seconds >= 0.0);
+    let bad = || {
+        Error::invalid(format_args!("the option `{name}` takes a number of seconds, not {value:?}"))
+    };
+    seconds.map(|seconds| Duration::from_secs_f64(seconds.min(YEAR))).ok_or_else(bad)
+}

@@ -1,0 +1,190 @@
+//! A selection as the caller gives it, before any array has checked it.
+
+use std::ops::{Range, RangeFull};
+use std::sync::Arc;
+
+use super::axis::{Axis, position};
+use super::invalid;
+use super::region::{Line, Region};
+use crate::dtype::Index;
+use crate::error::{Error, Result};
+
+/// The elements of an array that a read or a write is about.
+///
+/// Methods take anything that converts to one: an index, a range, a tuple of [`Axis`] values, or a
+/// `Vec` of axes or of ranges. Omitted axes are whole. Lists select along each axis by itself, as
+/// zarr-python's `oindex` does.
+///
+/// Text follows NumPy: negative indices count from the end, slices are clamped, and `...` stands for
+/// the axes between. In Rust, a negative index or one past the end is an error, so that an integer
+/// which wrapped cannot select other data.
+///
+/// ```
+/// use hyperslab::Selection;
+///
+/// let by_position = Selection::from((0, 100..200, ..));
+/// let by_name = Selection::all().along("time", 0).along("lat", 100..200);
+/// let stations = Selection::points([[0, 512, 80], [0, 97, 1203]]);
+/// let last_day: Selection = "-1, ::2, [3, 9]".parse()?;
+/// let named: Selection = "time=-1, lat=100:200".parse()?;
+/// # Ok::<(), hyperslab::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selection {
+    pub(super) leading: Vec<Axis>,
+    /// The axes after a `...`.
+    pub(super) trailing: Vec<Axis>,
+    pub(super) named: Vec<(String, Axis)>,
+    points: Option<Arc<Points>>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+struct Points {
+    coords: Vec<i128>,
+    ranks: Vec<usize>,
+}
+
+impl Selection {
+    /// The whole array.
+    pub fn all() -> Selection {
+        Selection::default()
+    }
+
+    /// Selects along the axis that has this dimension name.
+    #[must_use]
+    pub fn along(mut self, dimension: impl Into<String>, axis: impl Into<Axis>) -> Selection {
+        self.named.push((dimension.into(), axis.into()));
+        self
+    }
+
+    /// Single elements, each with an index for every axis. The result has one axis, in this order.
+    pub fn points<I: Index>(points: impl IntoIterator<Item = impl AsRef<[I]>>) -> Selection {
+        let mut all = Points::default();
+        for point in points {
+            all.coords.extend(point.as_ref().iter().map(|index| index.to_i128()));
+            all.ranks.push(point.as_ref().len());
+        }
+        Selection { points: Some(Arc::new(all)), ..Selection::all() }
+    }
+
+    pub(crate) fn names_dimensions(&self) -> bool {
+        !self.named.is_empty()
+    }
+
+    /// Checks it against an array's shape and dimension names.
+    pub(crate) fn resolve(&self, shape: &[u64], names: Option<&[String]>) -> Result<Region> {
+        if let Some(points) = &self.points {
+            if !self.named.is_empty() {
+                return Err(invalid("a selection of points cannot name dimensions as well"));
+            }
+            return points.resolve(shape);
+        }
+        let (rank, given) = (shape.len(), self.leading.len() + self.trailing.len());
+        if given > rank {
+            return Err(invalid(format_args!("too many indices: {given} for {rank} axes")));
+        }
+        let between = std::iter::repeat_n(None, rank - given);
+        let mut axes: Vec<Option<&Axis>> = self
+            .leading
+            .iter()
+            .map(Some)
+            .chain(between)
+            .chain(self.trailing.iter().map(Some))
+            .collect();
+        for (name, axis) in &self.named {
+            if axes[axis_named(name, names)?].replace(axis).is_some() {
+                return Err(invalid(format_args!("the dimension {name:?} is selected twice")));
+            }
+        }
+        let lines = axes.iter().zip(shape).enumerate().map(|(number, (axis, &len))| match axis {
+            Some(axis) => axis.resolve(len).map_err(on_axis(number)),
+            None => Ok(Line::from(0..len)),
+        });
+        Ok(Region::Grid(lines.collect::<Result<_>>()?))
+    }
+}
+
+impl Points {
+    fn resolve(&self, shape: &[u64]) -> Result<Region> {
+        let rank = shape.len();
+        if let Some(point) = self.ranks.iter().position(|&given| given != rank) {
+            let given = self.ranks[point];
+            return Err(invalid(format_args!("point {point} has {given} indices for {rank} axes")));
+        }
+        let coords = self.coords.iter().enumerate().map(|(i, &index)| {
+            let checked = position(index, shape[i % rank], false).map_err(on_axis(i % rank));
+            checked.map_err(|error| error.context(format_args!("point {}", i / rank)))
+        });
+        Ok(Region::Points { count: self.ranks.len(), coords: coords.collect::<Result<_>>()? })
+    }
+}
+
+fn on_axis(number: usize) -> impl Fn(Error) -> Error {
+    move |error| error.context(format_args!("axis {number}"))
+}
+
+fn axis_named(name: &str, names: Option<&[String]>) -> Result<usize> {
+    let Some(names) = names else {
+        return Err(invalid(format_args!(
+            "cannot select {name:?}: the array has no dimension names"
+        )));
+    };
+    let mut found = (0..names.len()).filter(|&axis| names[axis] == name);
+    match (found.next(), found.next()) {
+        (Some(axis), None) => Ok(axis),
+        (Some(_), Some(_)) => Err(invalid(format_args!("several axes are named {name:?}"))),
+        (None, _) => {
+            Err(invalid(format_args!("no dimension is named {name:?}; there are {names:?}")))
+        }
+    }
+}
+
+impl From<Vec<Axis>> for Selection {
+    fn from(axes: Vec<Axis>) -> Selection {
+        Selection { leading: axes, ..Selection::all() }
+    }
+}
+
+impl From<Axis> for Selection {
+    fn from(axis: Axis) -> Selection {
+        vec![axis].into()
+    }
+}
+
+impl<I: Index> From<I> for Selection {
+    fn from(index: I) -> Selection {
+        Axis::from(index).into()
+    }
+}
+
+impl From<RangeFull> for Selection {
+    fn from(_: RangeFull) -> Selection {
+        Selection::all()
+    }
+}
+
+impl<I: Index> From<Vec<Range<I>>> for Selection {
+    fn from(ranges: Vec<Range<I>>) -> Selection {
+        ranges.into_iter().map(Axis::from).collect::<Vec<_>>().into()
+    }
+}
+
+impl From<&Selection> for Selection {
+    fn from(selection: &Selection) -> Selection {
+        selection.clone()
+    }
+}
+
+macro_rules! from_tuples {
+    ($($type:ident $field:tt),* ;) => {};
+    ($($type:ident $field:tt),* ; $next:ident $next_field:tt $($rest:tt)*) => {
+        impl<$($type: Into<Axis>,)* $next: Into<Axis>> From<($($type,)* $next,)> for Selection {
+            fn from(axes: ($($type,)* $next,)) -> Selection {
+                vec![$(axes.$field.into(),)* axes.$next_field.into()].into()
+            }
+        }
+        from_tuples!($($type $field,)* $next $next_field; $($rest)*);
+    };
+}
+
+from_tuples!(; A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7);

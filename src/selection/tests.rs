@@ -1,0 +1,180 @@
+use super::region::Line;
+use super::*;
+
+fn positions(line: &Line) -> Vec<u64> {
+    match *line {
+        Line::Index(at) => vec![at],
+        Line::Strided { start, step, count } => (0..count).map(|i| start + i * step).collect(),
+        Line::Listed(ref all) => all.to_vec(),
+    }
+}
+
+fn product<T: Clone>(axes: impl IntoIterator<Item = Vec<T>>) -> Vec<Vec<T>> {
+    axes.into_iter().fold(vec![vec![]], |heads, axis| {
+        let extend = |head: &Vec<T>| -> Vec<_> {
+            axis.iter().map(|last| [&head[..], std::slice::from_ref(last)].concat()).collect()
+        };
+        heads.iter().flat_map(extend).collect()
+    })
+}
+
+/// The coordinates of a region's values, in the order of its slab.
+fn elements(region: &Region) -> Vec<Vec<u64>> {
+    match region {
+        Region::Grid(lines) => product(lines.iter().map(positions)),
+        Region::Points { coords, .. } => coords.chunks(2).map(<[u64]>::to_vec).collect(),
+    }
+}
+
+fn text(selection: &str, shape: &[u64]) -> crate::Result<Region> {
+    let names = ["time", "lat"].map(String::from);
+    selection.parse::<Selection>()?.resolve(shape, Some(&names))
+}
+
+fn random_region(rng: &mut fastrand::Rng, shape: &[u64]) -> Region {
+    let axes = shape.iter().map(|&len| match rng.u8(0..4) {
+        0 => Axis::from(rng.u64(0..len)),
+        1 => Axis::from((0..rng.u8(0..5)).map(|_| rng.u64(0..len)).collect::<Vec<_>>()),
+        2 => Axis::from(..),
+        _ => Axis::from(rng.u64(0..=len)..).step(rng.u64(1..7)),
+    });
+    Selection::from(axes.collect::<Vec<_>>()).resolve(shape, None).unwrap()
+}
+
+#[test]
+fn text_means_what_it_does_in_numpy() {
+    let cases: [(&str, &[u64]); 8] = [
+        ("-1", &[4]),
+        ("-2:", &[3, 4]),
+        ("::2", &[0, 2, 4]),
+        ("-99:99:3,", &[0, 3]),
+        ("4:2", &[]),
+        ("[3, -1, 3]", &[3, 4, 3]),
+        ("..., 1", &[1]),
+        ("time = 1:3", &[1, 2]),
+    ];
+    for (selection, want) in cases {
+        assert_eq!(elements(&text(selection, &[5]).unwrap()).concat(), want, "{selection}");
+    }
+    assert_eq!(elements(&text("lat=[1,0], time=-1", &[5, 2]).unwrap()), [[4, 1], [4, 0]]);
+}
+
+#[test]
+fn bad_text_names_its_fault() {
+    for (selection, word) in [
+        ("5", "out of bounds"),
+        ("-6", "out of bounds"),
+        ("0,0,0", "too many"),
+        ("::0", "positive"),
+        ("::-1", "positive"),
+        ("1.5", "not an integer"),
+        ("0,,", "not an integer"),
+        ("[1", "not an integer"),
+        ("...,...", "once"),
+        ("1:2:3:4", "more than"),
+        ("lon=0", "no dimension"),
+        ("0, time=1", "twice"),
+        ("time=1, 0", "needs a name"),
+    ] {
+        let error = text(selection, &[5, 2]).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidSelection);
+        assert!(error.to_string().contains(word), "{selection}: {error}");
+    }
+}
+
+#[test]
+fn rust_indices_neither_wrap_nor_clamp() {
+    let backwards = std::ops::Range { start: 3, end: 2 };
+    let bad: [Selection; 6] = [
+        (-1).into(),
+        (0..6).into(),
+        (-1..2).into(),
+        (0..=5).into(),
+        backwards.into(),
+        ([5],).into(),
+    ];
+    for selection in bad {
+        assert!(selection.resolve(&[5], None).is_err(), "{selection:?}");
+    }
+    assert!(Selection::points([[0, 1]]).resolve(&[5], None).is_err());
+    assert_eq!(Selection::from(5..5).resolve(&[5], None).unwrap().shape(), [0]);
+}
+
+#[test]
+fn a_plan_places_each_value_once_and_visits_each_chunk_once() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..2000 {
+        let shape: Vec<u64> = (0..rng.u8(0..4)).map(|_| rng.u64(1..9)).collect();
+        let chunks: Vec<u64> = shape.iter().map(|_| rng.u64(1..6)).collect();
+        let region = random_region(&mut rng, &shape);
+        let plan = Plan::new(&region, &chunks);
+        let pieces: Vec<Piece> = (0..plan.len()).map(|number| plan.piece(number)).collect();
+        assert!(pieces.is_sorted_by(|a, b| a.coords < b.coords));
+        let mut placed = Vec::new();
+        for Piece { coords, part } in pieces {
+            let Part::Grid(spans) = part else { panic!("a grid gives grids") };
+            let axes = spans.iter().enumerate().map(|(axis, span)| {
+                assert!(span.picks.len() > 0);
+                let pairs = (0..span.picks.len()).map(|i| span.picks.get(i));
+                pairs
+                    .map(|(at, to)| {
+                        (coords[axis] * chunks[axis] + at as u64, to * span.slab_stride)
+                    })
+                    .collect()
+            });
+            for pairs in product(axes) {
+                let (at, to): (Vec<u64>, Vec<usize>) = pairs.into_iter().unzip();
+                placed.push((to.iter().sum::<usize>(), at));
+            }
+        }
+        placed.sort();
+        assert_eq!(placed, elements(&region).into_iter().enumerate().collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn points_are_sorted_into_their_chunks() {
+    let region = Selection::points([[3, 4], [0, 1], [2, 3]]).resolve(&[4, 6], None).unwrap();
+    let plan = Plan::new(&region, &[2, 3]);
+    assert_eq!(plan.len(), 2);
+    assert_eq!(plan.piece(1).coords[..], [1, 1]);
+    assert_eq!(plan.piece(1).part, Part::Points([(0, 2), (4, 0)].into()));
+    assert_eq!(elements(&region.slice(&[1], &[2])), [[0, 1], [2, 3]]);
+}
+
+#[test]
+fn bands_give_a_region_in_order_and_can_be_replayed_by_shape() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    for _ in 0..2000 {
+        let shape: Vec<u64> = (0..rng.u8(0..4)).map(|_| rng.u64(1..9)).collect();
+        let chunks: Vec<u64> = shape.iter().map(|_| rng.u64(1..6)).collect();
+        let (region, most) = (random_region(&mut rng, &shape), rng.u64(1..40));
+        let (mut bands, mut replay) = (Bands::new(region.clone()), Bands::new(region.clone()));
+        let mut seen = Vec::new();
+        while let Some(band) = bands.next_by_size(&chunks, most / 2, most, 1) {
+            assert!(band.len() <= most);
+            assert_eq!(replay.next_by_shape(&band.shape()).unwrap(), band);
+            seen.extend(elements(&band));
+        }
+        assert_eq!(seen, elements(&region));
+        assert!(replay.next_by_shape(&[1]).is_err());
+    }
+}
+
+#[test]
+fn bands_end_on_chunk_edges() {
+    let mut bands = Bands::new(Region::from_ranges([3..20, 0..10]));
+    let heights =
+        std::iter::from_fn(|| bands.next_by_size(&[8, 5], 20, 100, 1)).map(|band| band.shape()[0]);
+    assert_eq!(heights.collect::<Vec<_>>(), [5, 8, 4]);
+}
+
+#[test]
+fn packed_slices_must_lie_on_bytes() {
+    let packed = |selection| text(selection, &[4, 6]).unwrap().packed(&[4, 6], 4);
+    assert_eq!(packed("1").unwrap(), (vec![12], Region::Grid(vec![Line::from(3..6)])));
+    assert_eq!(packed(":, 2:").unwrap(), (vec![4, 3], Region::from_ranges([0..4, 1..3])));
+    for selection in ["0, :3", "0, 1:3", ":, ::2"] {
+        assert!(packed(selection).is_err(), "{selection}");
+    }
+}

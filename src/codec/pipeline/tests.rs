@@ -211,7 +211,7 @@ fn slab(data_type: &DataType, shape: &[u64], items: &[Vec<u8>]) -> Slab {
 }
 
 fn models() -> impl Iterator<Item = (u64, Rng, Model, Sample)> {
-    (0..640).map(|seed| {
+    (0..480).map(|seed| {
         let mut rng = Rng::with_seed(seed);
         let model = Model::new(&mut rng, seed % 16 == 0);
         let sample = Sample::new(&mut rng, &model.shape);

@@ -85,11 +85,14 @@ unsafe fn load_items<const N: usize>(from: *const u8) -> [__m256i; N] {
 #[inline(always)]
 fn cover(range: Range<usize>, width: usize, mut visit: impl FnMut(usize)) {
     let (mut at, last) = (range.start, range.end - width);
-    while at < last {
+    // With a single call, the compiler inlines `visit`.
+    loop {
         visit(at);
-        at += width;
+        if at == last {
+            return;
+        }
+        at = (at + width).min(last);
     }
-    visit(last);
 }
 
 /// The items of a row at `to` that make up whole cache lines, in multiples of `unit`.
@@ -203,8 +206,10 @@ unsafe fn interleave_rows<const N: usize>(
     batch: &Batch,
     stream: bool,
 ) {
-    let planes: [&[u8]; N] = from_fn(|byte| planes[byte]);
-    let count = batch.inner.count;
+    // A local copy stays in registers, whatever is stored through `to`.
+    let mut copy: [&[u8]; N] = [&[]; N];
+    copy.copy_from_slice(planes);
+    let (planes, count) = (copy, batch.inner.count);
     let stream = stream && to.addr().is_multiple_of(N);
     for (source, target) in batch.rows() {
         // SAFETY: every access lies in the `count` items of this row, and `lines` is aligned.

@@ -146,8 +146,3 @@ fn copy_unshuffled_end(source: &[u8], target: &mut [u8], size: usize) -> Option<
     target[whole..].copy_from_slice(&source[whole..]);
     (items > 0).then_some((items, whole))
 }
-
-/// Reverses every word of `width` bytes.
-pub(crate) fn swap_words(bytes: &mut [u8], width: usize) {
-    Simd::detect().swap_words(bytes, width);
-}

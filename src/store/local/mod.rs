@@ -9,7 +9,8 @@ mod listing;
 mod place;
 mod staged;
 mod system;
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests;
 
 use std::path::{Path, PathBuf};

@@ -168,7 +168,7 @@ impl Subject {
     async fn long_listing(&self) {
         let expected: Vec<_> = (0..1050).map(|index| format!("{index:04}")).collect();
         let fill = async |name| _ = self.fill(&format!("many/{name}"), "").await;
-        stream::iter(&expected).for_each_concurrent(32, |name| fill(name)).await;
+        stream::iter(&expected).for_each_concurrent(32, fill).await;
         for request in [List::default(), recursive()] {
             assert_eq!(names(&*self.store, &self.key("many"), request).await, expected);
         }
@@ -207,14 +207,21 @@ fn for_update() -> Get {
 
 /// Adds five bytes of its own to an object, one at a time.
 async fn append(store: Arc<dyn Store>, key: String, id: u8) {
-    let mut byte = id * 5;
-    while byte < id * 5 + 5 {
-        let old = store.get(&key, for_update()).await.unwrap().unwrap();
-        let condition = Condition::At(old.version.clone().unwrap());
-        let new = [content(old).await.unwrap(), vec![byte]].concat();
-        match store.put(&key, Put { condition, ..Put::new(new) }).await {
-            Ok(()) => byte += 1,
-            Err(error) => assert_eq!(error.kind(), ErrorKind::Conflict, "{error}"),
+    for byte in id * 5..id * 5 + 5 {
+        // MinIO hangs up after it refuses a put, which can fail the next request too.
+        while let Err(error) = add(&*store, &key, byte).await {
+            let may_pass = matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Unavailable);
+            assert!(may_pass && !error.is_unreachable(), "{error}");
         }
     }
+}
+
+async fn add(store: &dyn Store, key: &str, byte: u8) -> Result<(), Error> {
+    let old = store.get(key, for_update()).await?.unwrap();
+    let condition = Condition::At(old.version.clone().unwrap());
+    let old = content(old).await?;
+    if old.contains(&byte) {
+        return Ok(());
+    }
+    store.put(key, Put { condition, ..Put::new([old, vec![byte]].concat()) }).await
 }

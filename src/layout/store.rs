@@ -202,6 +202,6 @@ pub(super) fn is_regular(name: &str) -> bool {
 }
 
 /// The folders above `path`, from the nearest to the root.
-pub(super) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     iter::successors(Some(path), |path| (!path.is_empty()).then(|| split(path).0)).skip(1)
 }

@@ -1,0 +1,200 @@
+//! Writes a Zarr store into a zip.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::Contents;
+use super::archive::{self, Archive};
+use super::entry::{Entry, Values};
+use super::sink::{Meter, Sink};
+use crate::dtype::{ByteOrder, Descr};
+use crate::engine::{Chunks, Fetched};
+use crate::error::{Error, ErrorKind, Result};
+use crate::hierarchy;
+use crate::layout::ancestors;
+use crate::metadata::{ArrayMetadata, Attributes, Consolidated, Document, v2};
+use crate::store::{Get, join};
+
+/// The size of the chunks that an array without any is cut into.
+const CHUNK_LEN: u64 = 2 << 20;
+
+/// How many bytes of chunks, and how many chunks, are fetched ahead.
+const BYTES_AHEAD: u64 = 32 << 20;
+const CHUNKS_AHEAD: u64 = 32;
+
+/// The limit on a decoded chunk, and room for a codec's overhead.
+const MAX_STORED_CHUNK: u64 = 3 << 30;
+
+pub(super) async fn write(contents: Contents, sink: Sink, mut meter: Meter<'_>) -> Result<()> {
+    let documents = documents(&contents)?;
+    let mut archive = Archive::new(sink);
+    for entry in &contents.entries {
+        match stored(entry) {
+            Some(chunks) => move_chunks(entry, &chunks, &mut archive, &mut meter).await?,
+            None => cut_chunks(entry, &mut archive, &mut meter).await?,
+        }
+    }
+    for (key, document) in documents.iter().collect::<Vec<_>>() {
+        archive.add(key, &document.to_bytes()).await?;
+    }
+    if !contents.groups.is_empty() {
+        archive.add(v2::CONSOLIDATED, &documents.to_bytes()).await?;
+    }
+    archive.finish().await
+}
+
+fn documents(contents: &Contents) -> Result<Consolidated> {
+    let mut documents = Consolidated::new();
+    let mut add = |path: &str, name, document: Document, attributes: Attributes| {
+        if !path.is_empty() {
+            archive::check_name(path)?;
+            hierarchy::check_name(path)?;
+        }
+        documents.insert(join(path, name), document);
+        if !attributes.is_empty() {
+            documents.insert(join(path, v2::ATTRIBUTES), attributes.into());
+        }
+        Ok::<_, Error>(())
+    };
+    let arrays: BTreeSet<&str> = contents.entries.iter().map(|entry| &*entry.path).collect();
+    for entry in &contents.entries {
+        let document = match stored(entry) {
+            Some(chunks) => v2::array_document(&chunks.metadata),
+            None => {
+                contiguous_chunks(entry).and_then(|(metadata, _)| v2::array_document(&metadata))
+            }
+        };
+        let document = v2::with_shape(&document.map_err(|error| entry.blame(error))?, &entry.shape);
+        add(&entry.path, v2::ARRAY, document, entry.attributes())?;
+        for parent in ancestors(&entry.path) {
+            if arrays.contains(parent) {
+                let problem = format!("Zarr cannot hold it inside the array {parent:?}");
+                return Err(entry.blame(Error::invalid(problem)));
+            }
+            add(parent, v2::GROUP, v2::group_document(), Attributes::new())?;
+        }
+    }
+    for (path, attributes) in &contents.groups {
+        add(path, v2::GROUP, v2::group_document(), attributes.clone())?;
+    }
+    Ok(documents)
+}
+
+/// The chunks of an entry that is a Zarr array already.
+fn stored(entry: &Entry) -> Option<Arc<Chunks>> {
+    match &entry.values {
+        Values::Array(array) => {
+            Some(array.current()).filter(|chunks| !chunks.is_whole_file() || entry.len().is_err())
+        }
+        Values::Slab(_) => None,
+    }
+}
+
+/// Copies chunks without decoding them. Absent ones stay absent.
+async fn move_chunks(
+    entry: &Entry,
+    chunks: &Chunks,
+    archive: &mut Archive,
+    meter: &mut Meter<'_>,
+) -> Result<()> {
+    let Chunks { client, metadata, .. } = chunks;
+    let grid = grid(&entry.shape, &metadata.chunks);
+    let mut count = grid.iter().copied().fold(1, u64::saturating_mul);
+    let mut largest =
+        metadata.chunks.iter().copied().fold(chunks.item_bytes(), u64::saturating_mul);
+    let wanted = if client.store.capabilities().list && !client.policy.strict {
+        let mut listed = hierarchy::stored_chunks(chunks).await?;
+        listed.retain(|(coords, _)| coords.iter().zip(&grid).all(|(at, len)| at < len));
+        (count, largest) =
+            (listed.len() as u64, listed.iter().map(|chunk| chunk.1).max().unwrap_or(0));
+        stream::iter(listed).map(|(coords, _)| coords).boxed()
+    } else {
+        stream::iter(0..count).map(move |index| coords_at(index, &grid)).boxed()
+    };
+    let ahead = (BYTES_AHEAD / largest.max(1)).clamp(1, CHUNKS_AHEAD) as usize;
+    let mut fetches = wanted.map(|coords| fetch(chunks, coords)).buffered(ahead).boxed();
+    let share = entry.weight().checked_div(count).unwrap_or(0);
+    while let Some((coords, chunk)) = fetches.try_next().await? {
+        if let Some(chunk) = chunk {
+            archive.add(&join(&entry.path, &metadata.chunk_key(&coords)), &chunk.content).await?;
+        }
+        meter.add(share);
+    }
+    meter.add(entry.weight() - share * count);
+    Ok(())
+}
+
+async fn fetch(chunks: &Chunks, coords: Vec<u64>) -> Result<(Vec<u64>, Option<Fetched>)> {
+    let (client, key) = (&chunks.client, chunks.key(&coords));
+    // A codec that hyperslab lacks has no limit of its own, and its chunks move all the same.
+    let limit = chunks.limit().unwrap_or(MAX_STORED_CHUNK);
+    let chunk = client.get(&key, Get::default(), limit).await;
+    match chunk.map_err(|error| chunks.blame(&key, error))? {
+        None if client.policy.strict => {
+            let problem = "the chunk is absent, and the option `strict` is on";
+            Err(Error::new(ErrorKind::MissingChunk, problem).at(client.describe(&key)))
+        }
+        chunk => Ok((coords, chunk)),
+    }
+}
+
+/// Chunks that each are a run of the values in C order, and the axis that they cut.
+fn contiguous_chunks(entry: &Entry) -> Result<(ArrayMetadata, usize)> {
+    let data_type = entry.data_type.clone();
+    let item_size = data_type.item_size().ok_or_else(|| {
+        Error::unsupported(format_args!("values of {data_type} cannot be written to a zip"))
+    })?;
+    let (mut chunks, mut cut_axis) = (vec![1; entry.shape.len()], 0);
+    let mut room = CHUNK_LEN / item_size.max(1) as u64;
+    for (axis, &len) in entry.shape.iter().enumerate().rev() {
+        // Pieces of equal length leave the least padding.
+        chunks[axis] = len.max(1).div_ceil(len.max(1).div_ceil(room.max(1)));
+        if chunks[axis] < len {
+            cut_axis = axis;
+            break;
+        }
+        room /= chunks[axis];
+    }
+    let descr = Descr::new(data_type, ByteOrder::Little);
+    Ok((ArrayMetadata::new(entry.shape.clone(), chunks, descr), cut_axis))
+}
+
+/// Writes values as uncompressed chunks.
+async fn cut_chunks(entry: &Entry, archive: &mut Archive, meter: &mut Meter<'_>) -> Result<()> {
+    let (metadata, axis) = contiguous_chunks(entry)?;
+    let (grid, mut reader) = (grid(&entry.shape, &metadata.chunks), entry.reader()?);
+    let item_size = entry.data_type.item_size().unwrap_or(0) as u64;
+    let chunk_len = metadata.chunks.iter().product::<u64>() * item_size;
+    for index in 0..grid.iter().copied().fold(1, u64::saturating_mul) {
+        let coords = coords_at(index, &grid);
+        let filled = coords.get(axis).map_or(chunk_len, |at| {
+            let edge = metadata.chunks[axis];
+            chunk_len / edge * edge.min(entry.shape[axis] - at * edge)
+        });
+        let mut member = archive.start(&join(&entry.path, &metadata.chunk_key(&coords)))?;
+        let mut left = filled;
+        while let Some(piece) = reader.next(left, meter).await? {
+            left -= piece.len() as u64;
+            member.write(&piece).await?;
+        }
+        member.write(&vec![0; (chunk_len - filled) as usize]).await?;
+        member.finish()?;
+    }
+    Ok(())
+}
+
+/// How many chunks lie along each axis.
+fn grid(shape: &[u64], chunks: &[u64]) -> Vec<u64> {
+    shape.iter().zip(chunks).map(|(len, &chunk)| len.div_ceil(chunk)).collect()
+}
+
+/// The chunk at `index`, counted in C order.
+fn coords_at(mut index: u64, grid: &[u64]) -> Vec<u64> {
+    let mut coords = grid.to_vec();
+    for at in coords.iter_mut().rev() {
+        (index, *at) = (index / *at, index % *at);
+    }
+    coords
+}

@@ -3,7 +3,7 @@
 use tokio::try_join;
 
 use crate::engine::{Client, Fetched};
-use crate::error::{Error, ErrorKind, Mark, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{Consolidated, Document, NodeKind, v2};
 use crate::store::{Get, join};
 
@@ -82,14 +82,7 @@ pub(super) fn document_of(kind: NodeKind) -> &'static str {
 }
 
 pub(super) async fn get(client: &Client, key: &str) -> Result<Option<Fetched>> {
-    client.get(key, Get::default(), v2::MAX_DOCUMENT).await.map_err(|error| {
-        match error.is(Mark::Forbidden) {
-            true => error.advise(
-                "if the store answers so for absent keys, set the option `forbidden_as_absent`",
-            ),
-            false => error,
-        }
-    })
+    client.get(key, Get::default(), v2::MAX_DOCUMENT).await
 }
 
 async fn fetch(client: &Client, folder: &str, name: &str) -> Result<Option<Document>> {

@@ -161,8 +161,8 @@ impl Settings<'_> {
             "gzip" => compress(Compression::Gzip { level: level(1)? }),
             "bz2" => compress(Compression::Bz2 { level: level(1)? }),
             "zstd" => {
-                let checksum = self.choice("checksum", ["false", "true", "0", "1"])?;
-                let checksum = matches!(checksum, Some("true" | "1"));
+                let checksum = self.choice("checksum", ["false", "true", "0", "1", "no", "yes"])?;
+                let checksum = matches!(checksum, Some("true" | "1" | "yes"));
                 compress(Compression::Zstd { level: level(0)?, checksum })
             }
             "lz4" => {

@@ -2,7 +2,6 @@
 
 use crate::metadata::{ArrayMetadata, Attribute, Attributes};
 
-
 /// The names in xarray's form, or else in NCZarr's. A list that is not one name per axis is ignored.
 pub(crate) fn dimension_names(
     metadata: &ArrayMetadata,

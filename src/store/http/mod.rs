@@ -22,7 +22,7 @@ use self::reply::Answer;
 use super::contract::*;
 use super::token::{TokenCache, secret_header};
 use super::{StoreOptions, net};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Mark, Result};
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -159,7 +159,11 @@ fn redirect_target(response: &Response) -> Result<Url> {
 impl Store for HttpStore {
     fn get<'a>(&'a self, key: &'a str, request: Get) -> BoxFuture<'a, Option<Object>> {
         Box::pin(async move {
-            self.fetch(key, &request).await.map_err(|error| error.at(self.describe(key)))
+            let advice =
+                "if the host answers so for absent keys, set the option `forbidden_as_absent`";
+            let explain =
+                |error: Error| if error.is(Mark::Forbidden) { error.advise(advice) } else { error };
+            self.fetch(key, &request).await.map_err(|error| explain(error).at(self.describe(key)))
         })
     }
 

@@ -11,7 +11,7 @@ use futures::{Stream, TryStreamExt};
 use http::StatusCode;
 use url::{Host, Url};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Mark, Result};
 
 /// Replies that are not data are read only this far.
 const SHORT_BODY: usize = 64 << 10;
@@ -68,7 +68,8 @@ pub(super) fn status_error(status: StatusCode) -> Error {
         408 | 429 | 500..=599 => ErrorKind::Unavailable,
         _ => ErrorKind::Io,
     };
-    Error::new(kind, format_args!("HTTP {status}"))
+    let error = Error::new(kind, format_args!("HTTP {status}"));
+    if status == StatusCode::FORBIDDEN { error.marked(Mark::Forbidden) } else { error }
 }
 
 /// What a request that got no whole reply means.

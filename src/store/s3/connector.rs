@@ -14,7 +14,7 @@ use object_store::client::{
 };
 
 use super::settings::is_plain_name;
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Mark};
 use crate::store::net;
 use crate::store::objects::Attempts;
 
@@ -119,6 +119,10 @@ impl Failure {
             _ => error.kind(),
         };
         let error = match &code {
+            // Any other code with a 403 is about the credentials, and says nothing of the key.
+            Some(code) if code == "AccessDenied" && error.is(Mark::Forbidden) => {
+                Error::new(kind, format_args!("{error} ({code})")).marked(Mark::Forbidden)
+            }
             Some(code) => Error::new(kind, format_args!("{error} ({code})")),
             None => error,
         };

@@ -1,0 +1,8 @@
+//! Arrays and groups through the public API, on disk and in memory.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod dialects;
+mod groups;
+mod model;
+mod ranges;
+mod watched;

@@ -18,14 +18,20 @@ pub(crate) async fn remove(client: &Client, folder: &str) -> Result<bool> {
     for name in [v2::ARRAY, v2::GROUP, "zarr.json"] {
         found = found || client.exists(&join(folder, name)).await?;
     }
-    let keys = if found { client.list_all(folder).await? } else { Vec::new() };
+    let keys = if found { client.list(folder, for_removal()).await? } else { Vec::new() };
     // Documents go first, so that an interrupted delete leaves no array that reads as fill values.
-    let is_document = |key: &String| v2::DOCUMENTS.contains(&split(key).1);
+    // A node that is a link is listed as one key, its own.
+    let is_document = |key: &String| key == folder || v2::DOCUMENTS.contains(&split(key).1);
     let (documents, rest) = keys.into_iter().map(|entry| entry.key).partition(is_document);
     client.delete_all(documents).await?;
     republish(client, folder, None).await?;
     client.delete_all(rest).await?;
     Ok(found)
+}
+
+/// Lists links themselves, so that a delete never reaches what they point to.
+fn for_removal() -> List {
+    List { recursive: true, for_removal: true, ..List::default() }
 }
 
 /// Makes room for a new node. Of a folder that is no node, only the remains of one are deleted.
@@ -56,7 +62,7 @@ pub(super) async fn leftovers(client: &Client, folder: &str) -> Result<Vec<Strin
         match entry.size {
             _ if !is_chunk(&entry.key) => {}
             Some(_) => keys.push(entry.key),
-            None => entries.extend(client.list_all(&entry.key).await?),
+            None => entries.extend(client.list(&entry.key, for_removal()).await?),
         }
     }
     Ok(keys)

@@ -165,3 +165,17 @@ async fn old_chunks_never_become_a_new_arrays_values() {
     }
     assert_eq!(store.content("sub/deep/c/1").await, None);
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_delete_removes_a_link_and_not_its_target() {
+    let folder = tempfile::tempdir().unwrap();
+    let group = dataset(folder.path().into()).await;
+    for (link, deleted) in [("sub/link", "sub"), ("link", "link")] {
+        std::os::unix::fs::symlink(folder.path().join("a"), folder.path().join(link)).unwrap();
+        group.delete(deleted).await.unwrap();
+        assert!(folder.path().join(deleted).symlink_metadata().is_err());
+        let target = group.array("a").await.unwrap().read(..).await.unwrap();
+        assert_eq!(target.to_vec::<i32>().unwrap(), [0, 0, 1, 2]);
+    }
+}

@@ -131,3 +131,21 @@ impl From<Group> for Node {
         Node::Group(group)
     }
 }
+
+impl From<&Array> for Node {
+    fn from(array: &Array) -> Node {
+        array.clone().into()
+    }
+}
+
+impl From<&Group> for Node {
+    fn from(group: &Group) -> Node {
+        group.clone().into()
+    }
+}
+
+impl From<&Node> for Node {
+    fn from(node: &Node) -> Node {
+        node.clone()
+    }
+}

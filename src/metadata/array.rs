@@ -54,6 +54,11 @@ impl ArrayMetadata {
         }
     }
 
+    /// The document that this was read from, as it was spelled.
+    pub fn document(&self) -> Option<&Document> {
+        self.source.as_ref()
+    }
+
     pub fn validate(&self) -> Result<()> {
         self.validate_grid()?;
         if !matches!(self.separator, '.' | '/') {

@@ -1,6 +1,7 @@
 //! Reads and writes Zarr v2 arrays on local disk, S3 and HTTP from async Rust.
 
 mod codec;
+mod copy;
 mod dtype;
 mod engine;
 mod error;
@@ -10,10 +11,13 @@ mod hierarchy;
 mod layout;
 mod location;
 mod metadata;
+mod progress;
 mod selection;
 mod slab;
 pub mod store;
+mod verify;
 
+pub use copy::{CopyBuilder, copy};
 pub use dtype::*;
 pub use error::{Error, ErrorKind, Result};
 pub use engine::{Engine, EngineBuilder, Stats};
@@ -22,4 +26,6 @@ pub use handles::*;
 pub use location::Location;
 pub use selection::{Axis, Selection};
 pub use metadata::*;
+pub use progress::Progress;
 pub use slab::*;
+pub use verify::{Finding, Report, VerifyBuilder, verify};

@@ -1,0 +1,205 @@
+//! Decides what nodes a copy makes, before anything is written.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::source;
+use crate::engine::Chunks;
+use crate::error::{Error, Result};
+use crate::handles::{Array, Group, Node};
+use crate::hierarchy::{self, relative};
+use crate::layout::ancestors;
+use crate::location::Place;
+use crate::metadata::{ArrayMetadata, Attributes, Compressor, Document, NodeKind, v2};
+use crate::store::join;
+
+/// The longest name, in bytes, that common file systems take.
+const MAX_FILE_NAME: usize = 255;
+
+/// What the caller wants changed, and the memory that there is for it.
+pub(super) struct Encoding {
+    pub chunks: Option<Vec<u64>>,
+    pub compressor: Option<Compressor>,
+    pub memory: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Outline {
+    /// By their paths from the destination.
+    pub nodes: BTreeMap<String, NewNode>,
+    pub arrays: Vec<ArrayCopy>,
+}
+
+pub(super) struct NewNode {
+    pub kind: NodeKind,
+    /// Its `.zarray` or `.zgroup`.
+    pub document: Document,
+    pub attributes: Attributes,
+    pub consolidated: bool,
+}
+
+pub(super) struct ArrayCopy {
+    /// Its place among the arrays, which is the same in every process.
+    pub number: usize,
+    pub source: Arc<Chunks>,
+    pub dest: Arc<Chunks>,
+    /// Whether its chunks must be decoded and encoded again.
+    pub recodes: bool,
+}
+
+impl NewNode {
+    fn new(kind: NodeKind, document: Document, attributes: Attributes) -> NewNode {
+        NewNode { kind, document, attributes, consolidated: false }
+    }
+
+    fn group(attributes: Attributes) -> NewNode {
+        NewNode::new(NodeKind::Group, v2::group_document(), attributes)
+    }
+}
+
+impl Outline {
+    pub async fn new(
+        root: &Node,
+        nodes: &[Node],
+        encoding: &Encoding,
+        dest: &Place,
+    ) -> Result<Outline> {
+        encoding.check(nodes)?;
+        let mut outline = Outline::default();
+        for node in nodes {
+            let path = relative(root.path(), node.path()).unwrap_or_default();
+            let blame = |error: Error| match path {
+                "" => error,
+                _ => error.context(format_args!("cannot copy {path:?}")),
+            };
+            check_name(path, dest).map_err(blame)?;
+            let new = match node {
+                Node::Array(array) => {
+                    outline.add_array(path, array, encoding, dest).map_err(blame)?
+                }
+                Node::Group(group) => NewNode {
+                    consolidated: is_consolidated(group, path).await?,
+                    ..NewNode::group(group.attributes())
+                },
+            };
+            outline.nodes.insert(path.to_owned(), new);
+        }
+        outline.add_parents()?;
+        Ok(outline)
+    }
+
+    fn add_array(
+        &mut self,
+        path: &str,
+        array: &Array,
+        encoding: &Encoding,
+        dest: &Place,
+    ) -> Result<NewNode> {
+        let source = array.current();
+        let changed = encoding.apply(array, &source)?;
+        let document = match (&changed, source.metadata.document()) {
+            (None, Some(document)) => document.clone(),
+            _ => v2::array_document(changed.as_ref().unwrap_or(&source.metadata))?,
+        };
+        let metadata = v2::parse_array(&document)?;
+        let dest =
+            Arc::new(Chunks::new(dest.client.clone(), join(&dest.key, path), metadata, None));
+        let recodes = changed.is_some();
+        if recodes {
+            source.pipeline()?;
+            encoding.check_room(&dest)?;
+        }
+        self.arrays.push(ArrayCopy { number: self.arrays.len(), source, dest, recodes });
+        Ok(NewNode::new(NodeKind::Array, document, array.attributes()))
+    }
+
+    /// Consolidated metadata and single files may name an array and none of its parents.
+    fn add_parents(&mut self) -> Result<()> {
+        for path in self.nodes.keys().cloned().collect::<Vec<_>>() {
+            for parent in ancestors(&path) {
+                let node = self.nodes.entry(parent.to_owned());
+                if node.or_insert_with(|| NewNode::group(Attributes::new())).kind == NodeKind::Array
+                {
+                    return Err(Error::invalid(format_args!(
+                        "cannot copy {path:?}: Zarr cannot hold it inside the array {parent:?}"
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Encoding {
+    fn check(&self, nodes: &[Node]) -> Result<()> {
+        if self.memory == 0 {
+            return Err(Error::invalid("the `memory` of a copy must be above 0"));
+        }
+        let Some(chunks) = &self.chunks else { return Ok(()) };
+        let arrays = nodes.iter().filter_map(|node| node.clone().into_array().ok());
+        let mut ranks: Vec<usize> = arrays.map(|array| array.shape().len()).collect();
+        if ranks.contains(&chunks.len()) {
+            return Ok(());
+        }
+        ranks.sort_unstable();
+        ranks.dedup();
+        Err(Error::invalid(format_args!(
+            "the chunks {chunks:?} have rank {}, which fits no array of the source (ranks {ranks:?})",
+            chunks.len()
+        )))
+    }
+
+    /// The array's new metadata, or `None` if its chunks can move as they are.
+    fn apply(&self, array: &Array, source: &Chunks) -> Result<Option<ArrayMetadata>> {
+        let old = &source.metadata;
+        let is_private = old.codecs.iter().any(|codec| codec.name().starts_with("hyperslab."));
+        let is_file = source.is_whole_file() || is_private;
+        let chunks = self.chunks.as_ref().filter(|chunks| chunks.len() == old.shape.len());
+        let compressor = old.codecs.last().filter(|codec| codec.is_compressor());
+        if !is_file
+            && chunks.is_none_or(|chunks| *chunks == old.chunks)
+            && self.compressor.clone().is_none_or(|new| new.into_codec().as_ref() == compressor)
+        {
+            return Ok(None);
+        }
+        let mut builder = Array::builder_like(array).shape(&old.shape[..]);
+        if is_file {
+            // Every value of a file is data, and xarray would mask those that equal a fill value.
+            builder = builder.no_fill_value();
+        }
+        if let Some(chunks) = chunks {
+            builder = builder.chunks(&chunks[..]);
+        }
+        if let Some(compressor) = &self.compressor {
+            builder = builder.compressor(compressor.clone());
+        }
+        builder.metadata().map(Some)
+    }
+
+    fn check_room(&self, dest: &Chunks) -> Result<()> {
+        let (bytes, memory) = (source::chunk_bytes(dest), self.memory);
+        if bytes <= memory {
+            return Ok(());
+        }
+        let problem = format!(
+            "a chunk of {:?} takes {bytes} bytes, which is past the memory limit of {memory}",
+            dest.metadata.chunks
+        );
+        Err(Error::too_large(problem).advise("allow more `memory`, or choose smaller `chunks`"))
+    }
+}
+
+fn check_name(path: &str, dest: &Place) -> Result<()> {
+    let is_on_disk = dest.client.store.direct().is_some();
+    if is_on_disk && path.split('/').any(|name| name.len() > MAX_FILE_NAME) {
+        return Err(Error::invalid("its name is too long for a folder"));
+    }
+    hierarchy::check_name(path)
+}
+
+async fn is_consolidated(group: &Group, path: &str) -> Result<bool> {
+    if path.is_empty() && group.is_consolidated() {
+        return Ok(true);
+    }
+    source::shows(group.client(), &join(group.folder(), v2::CONSOLIDATED)).await
+}

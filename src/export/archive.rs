@@ -5,12 +5,16 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rawzip::path::{EntryPath, ZipFilePath};
+use rawzip::time::UtcDateTime;
 use rawzip::{DataDescriptorOutput, ZipArchiveWriter, ZipEntryWriter};
 
 use super::entry::PIECE_LEN;
 use super::sink::Sink;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::check_key;
+
+/// 1980, the earliest date of a member. A fixed one makes equal values give equal files.
+const ZIP_EPOCH: i64 = 315_532_800;
 
 /// Gathers what the zip writer writes, which cannot wait for the upload itself.
 #[derive(Clone, Default)]
@@ -54,8 +58,13 @@ impl Archive {
             true => EntryPath::verbatim(name.as_bytes()),
             false => EntryPath::conformant(name),
         };
-        let (entry, _) =
-            self.zip.new_file(path).unix_permissions(0o100_644).start().map_err(failed)?;
+        let (entry, _) = self
+            .zip
+            .new_file(path)
+            .unix_permissions(0o100_644)
+            .last_modified(UtcDateTime::from_unix(ZIP_EPOCH))
+            .start()
+            .map_err(failed)?;
         Ok(Member { entry, outbox: &self.outbox, sink: &mut self.sink, crc: 0 })
     }
 

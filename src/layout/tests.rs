@@ -116,6 +116,19 @@ async fn a_zipped_store_gets_the_groups_it_lacks_and_loses_names_that_escape() {
 }
 
 #[tokio::test]
+async fn names_that_are_not_utf8_stay_apart() {
+    let mut content = zip(&[("@@1.npy", &npy(&[1])), ("@@2.npy", &npy(&[2]))], false);
+    while let Some(at) = content.windows(2).position(|bytes| bytes == b"@@") {
+        let legacy = [b'a', b'b', content[at + 2] | 0x80];
+        content[at..at + 3].copy_from_slice(&legacy);
+    }
+    for store in &opened("a.npz", &content).await.stores {
+        assert_eq!(get(store, "ab%B1/0", ByteRange::All).await.unwrap(), [1]);
+        assert_eq!(get(store, "ab%B2/0", ByteRange::All).await.unwrap(), [2]);
+    }
+}
+
+#[tokio::test]
 async fn a_directory_longer_than_the_tail_is_read_whole() {
     let names: Vec<String> = (0..3000).map(|index| format!("{index}.npy")).collect();
     let member = npy(&[7]);

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use percent_encoding::{CONTROLS, percent_encode};
 use rawzip::{MAX_CENTRAL_DIRECTORY_RECORD_SIZE, ReaderAt, ZipArchive, ZipLocator};
 
 use super::{Member, Members};
@@ -40,7 +41,10 @@ fn members(archive: &ZipArchive<&Tail>, blob: &Arc<Blob>) -> Result<Members> {
     while let Some(record) = records.next_entry().map_err(damaged)? {
         count += 1;
         if !record.is_dir() {
-            let name: Arc<str> = String::from_utf8_lossy(record.file_path().as_bytes()).into();
+            let name = record.file_path().as_bytes();
+            // Replacement characters could make two names one, and so hide a member.
+            let name: Arc<str> = str::from_utf8(name)
+                .map_or_else(|_| percent_encode(name, CONTROLS).to_string().into(), Arc::from);
             members.insert(name.clone(), Arc::new(Member::new(blob, name, &record)));
         }
     }

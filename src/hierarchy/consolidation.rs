@@ -50,11 +50,17 @@ pub(crate) async fn consolidate(client: &Client, folder: &str) -> Result<Consoli
         for (path, documents) in walk(client, folder, true).await? {
             documents.enter(&mut fresh, &path);
         }
-        let first = first.get_or_insert_with(|| fresh.clone());
-        if current.is_some_and(|current| agrees(&current, first, &fresh)) {
+        // Taken as a reader would take it, so that nothing unreadable is stored.
+        let content = fresh.to_bytes();
+        let fresh =
+            Consolidated::parse(&content).map_err(|error| error.at(client.describe(&key)))?;
+        // Writers publish only to a `.zmetadata` that exists, so an earlier look does not count.
+        if let Some(current) = current
+            && agrees(&current, first.get_or_insert_with(|| fresh.clone()), &fresh)
+        {
             return Ok(fresh);
         }
-        update.put(fresh.to_bytes(), None).await?;
+        update.put(content, None).await?;
     }
 }
 
@@ -87,8 +93,8 @@ async fn republish_in(
     let (key, path) = (join(group, v2::CONSOLIDATED), relative(group, folder).unwrap_or_default());
     let (mut update, mut first) = (Update::new(client, &key, v2::MAX_DOCUMENT)?, None);
     let mut nodes = vec![(path, kind)];
-    while let Some(current) = update.read().await? {
-        let current = match Consolidated::parse(&current.content) {
+    while let Some(stored) = update.read().await? {
+        let current = match Consolidated::parse(&stored.content) {
             Err(_) if !client.policy.consolidated => break,
             parsed => parsed.map_err(|error| damaged(client, &key, error))?,
         };
@@ -110,7 +116,12 @@ async fn republish_in(
         if agrees(&current, first.get_or_insert_with(|| fresh.clone()), &fresh) {
             break;
         }
-        update.put(fresh.to_bytes(), None).await?;
+        // An entry may read back otherwise than its document, and then they never agree.
+        let content = fresh.to_bytes();
+        if content == stored.content {
+            break;
+        }
+        update.put(content, None).await?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use tokio::sync::SemaphorePermit;
 use tracing::{Instrument, Span, debug_span};
 
@@ -110,7 +110,8 @@ impl Client {
 
     /// Stores an object whatever is there.
     pub async fn put(&self, key: &str, content: Bytes) -> Result<()> {
-        self.retrying(key, || self.put_once(key, Put::new(content.clone()))).await
+        let attempt = || self.put_once(key, Put::new(content.clone())).map_err(passing_conflict);
+        self.retrying(key, attempt).await
     }
 
     pub(super) async fn put_once(&self, key: &str, request: Put) -> Result<()> {
@@ -145,6 +146,7 @@ impl Client {
             self.within(self.policy.timeout, self.store.delete(key))
                 .instrument(self.span("delete", key))
                 .await
+                .map_err(passing_conflict)
         };
         self.retrying(key, attempt).await
     }
@@ -228,6 +230,14 @@ impl Client {
     pub(in crate::engine) fn outdate(&self, key: &str) -> Result<Outdated> {
         let engine = self.engine()?;
         Ok(Outdated(engine.0.cache.as_ref().map(|_| (engine.clone(), self.describe(key)))))
+    }
+}
+
+/// A request with no condition conflicts only with another in flight, as in S3's 409.
+fn passing_conflict(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Conflict => error.with_kind(ErrorKind::Unavailable),
+        _ => error,
     }
 }
 

@@ -35,10 +35,7 @@ pub(crate) struct Update<'a> {
 
 impl<'a> Update<'a> {
     pub fn new(client: &'a Client, key: &'a str, limit: u64) -> Result<Update<'a>> {
-        client.check_writable(key)?;
-        if !client.policy.single_writer && !client.store.capabilities().compare_and_swap {
-            return Err(cannot_swap("the store cannot compare and swap").at(client.describe(key)));
-        }
+        client.check_updatable(key)?;
         Ok(Update {
             client,
             key,
@@ -84,8 +81,7 @@ impl<'a> Update<'a> {
             }
         };
         if condition != self.condition {
-            (self.condition, self.progress_at, self.backoff) =
-                (condition, Instant::now(), Backoff::default());
+            (self.condition, self.progress_at) = (condition, Instant::now());
         } else if let Some((error, _)) =
             lost.filter(|(error, _)| error.kind() == ErrorKind::Conflict)
             && self.progress_at.elapsed() > self.client.policy.retry
@@ -101,10 +97,14 @@ impl<'a> Update<'a> {
             return self.client.put(self.key, content).await.map(|()| true);
         }
         let request = Put { content, note, condition: self.condition.clone() };
-        let Err(error) = self.client.put_once(self.key, request).await else { return Ok(true) };
+        let Err(error) = self.client.put_once(self.key, request).await else {
+            self.backoff = Backoff::default();
+            return Ok(true);
+        };
         let error = error.at(self.client.describe(self.key));
         match error.kind() {
-            ErrorKind::Conflict => {}
+            // Only an answer ends an outage. Other writers' progress says nothing of this one's puts.
+            ErrorKind::Conflict => self.backoff = Backoff::default(),
             ErrorKind::Unavailable => self.unclear = true,
             _ => return Err(error),
         }
@@ -122,6 +122,17 @@ impl<'a> Update<'a> {
             self.conflicts += 1;
             let longest = attempt.max(Duration::from_micros(500)) * (1 << self.conflicts.min(4));
             tokio::time::sleep(longest.min(LONGEST_PAUSE).mul_f64(fastrand::f64())).await;
+        }
+        Ok(())
+    }
+}
+
+impl Client {
+    /// Refuses work that ends in an [`Update`], before any of it is done.
+    pub fn check_updatable(&self, key: &str) -> Result<()> {
+        self.check_writable(key)?;
+        if !self.policy.single_writer && !self.store.capabilities().compare_and_swap {
+            return Err(cannot_swap("the store cannot compare and swap").at(self.describe(key)));
         }
         Ok(())
     }

@@ -60,7 +60,9 @@ impl Chunks {
     }
 
     /// Resets all of one chunk but `kept` to the fill value.
-    pub async fn trim(self: &Arc<Self>, kept: &Region) -> Result<()> {
+    pub async fn trim(self: &Arc<Self>, coords: &[u64], kept: &Region) -> Result<()> {
+        // A cached copy may lack what another process has written since.
+        drop(self.client.outdate(&self.key(coords))?);
         self.write_chunks(kept, self.read(kept, None).await?, true).await
     }
 

@@ -90,13 +90,14 @@ impl Node {
 
     /// Takes in the node's entries in consolidated metadata.
     pub(super) async fn take_listed(&self, listed: &Documents) -> Result<()> {
+        let turn = self.common().turn.lock().await;
         // An entry lags behind a change that this very handle is still publishing.
         if let (Node::Array(array), Some(document)) = (self, &listed.array)
             && array.would_shrink(document)
         {
+            drop(turn);
             return self.reload().await;
         }
-        let _turn = self.common().turn.lock().await;
         self.take_in(listed, Source::Consolidated)
     }
 

@@ -93,6 +93,7 @@ pub(crate) async fn reserve(
         let start = current.first_row_of(&token)?;
         Some((start..start.checked_add(count)?, current.document.clone()))
     };
+    let mut in_doubt = false;
     let attempts = async {
         loop {
             let current = Current::new(client, folder, update.read().await?)?;
@@ -109,19 +110,28 @@ pub(crate) async fn reserve(
             let claim = format!("{token}:{start}");
             let note: Vec<&str> =
                 [&*claim].into_iter().chain(current.claims()).take(REMEMBERED).collect();
-            if count == 0 || update.put(document.to_bytes(), Some(note.join(","))).await? {
+            if count == 0 {
+                return Ok((rows, document));
+            }
+            in_doubt = true;
+            let stored = update.put(document.to_bytes(), Some(note.join(","))).await;
+            if matches!(stored, Ok(true)) {
                 return Ok((rows, document));
             }
             // Look before pausing, while other writers have not yet pushed the token out.
-            if client.store.direct().is_none()
-                && let Some(reserved) =
-                    claimed(&Current::new(client, folder, update.peek().await?)?)
-            {
-                return Ok(reserved);
+            if client.store.direct().is_none() {
+                let seen = update.peek().await.and_then(|seen| Current::new(client, folder, seen));
+                match seen.map(|seen| claimed(&seen)) {
+                    Ok(Some(reserved)) => return Ok(reserved),
+                    Ok(None) => {}
+                    Err(error) => return stored.and(Err(error)),
+                }
             }
+            in_doubt = update.was_unclear();
+            stored?;
         }
     };
-    attempts.await.map_err(|error: Error| match update.was_unclear() {
+    attempts.await.map_err(|error: Error| match in_doubt {
         true => error
             .advise("rows may have been reserved all the same, and then read as the fill value"),
         false => error,

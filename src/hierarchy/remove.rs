@@ -13,7 +13,7 @@ use crate::store::{List, join, split};
 
 /// Deletes the node in `folder` with all beneath it, and says whether there was one.
 pub(crate) async fn remove(client: &Client, folder: &str) -> Result<bool> {
-    client.check_writable(folder)?;
+    client.check_updatable(folder)?;
     let mut found = false;
     for name in [v2::ARRAY, v2::GROUP, "zarr.json"] {
         found = found || client.exists(&join(folder, name)).await?;
@@ -87,13 +87,14 @@ pub(crate) async fn shrink(chunks: &Arc<Chunks>, shape: &[u64]) -> Result<()> {
         if kept.iter().any(|range| range.is_empty()) {
             outside.push(chunks.key(&coords));
         } else if kept != within(&old.shape) {
-            cut.push(Region::from_ranges(kept));
+            cut.push((coords, Region::from_ranges(kept)));
         }
     }
     if !cut.is_empty() {
         chunks.pipeline()?.check_writable()?;
     }
     chunks.client.delete_all(outside).await?;
-    let trim = |kept: Region| async move { chunks.trim(&kept).await };
+    let trim =
+        |(coords, kept): (Vec<u64>, Region)| async move { chunks.trim(&coords, &kept).await };
     stream::iter(cut).map(trim).buffer_unordered(16).try_collect().await
 }

@@ -1,12 +1,14 @@
 //! Changing an array's shape.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use futures::FutureExt;
 use tracing::{Instrument, debug_span};
 
 use super::Array;
 use crate::dtype::{Index, IntoShape};
+use crate::engine::Chunks;
 use crate::error::{Error, Result};
 use crate::handles::Node;
 use crate::handles::tree::Source;
@@ -25,7 +27,7 @@ impl Array {
     /// # Errors
     ///
     /// If the rows were reserved before the failure, [`Error::reserved_rows`] gives them. They read
-    /// as the fill value until they are written.
+    /// as the fill value until they are written. A `grow_to` then brings `.zmetadata` up to date.
     pub async fn append(&self, axis: usize, values: Slab) -> Result<Range<u64>> {
         let append = async {
             self.for_writing().await?.check_values(&values)?;
@@ -42,12 +44,13 @@ impl Array {
                 );
                 Err(selection::invalid(problem))
             };
-            let rows = self.claim(axis, given.get(axis).copied().unwrap_or(0), fits).await?;
+            let count = given.get(axis).copied().unwrap_or(0);
+            let (rows, chunks) = self.claim(axis, count, fits).await?;
             let ranges = given
                 .iter()
                 .enumerate()
                 .map(|(i, &len)| if i == axis { rows.clone() } else { 0..len });
-            let (chunks, region) = (self.current(), Region::from_ranges(ranges));
+            let region = Region::from_ranges(ranges);
             let write = async {
                 chunks.check_values(&values)?;
                 chunks.write(&region, values).await
@@ -63,7 +66,7 @@ impl Array {
     /// To give several arrays the same rows, reserve them in one, and [`grow_to`](Array::grow_to)
     /// their end in the others.
     pub async fn reserve(&self, axis: usize, count: impl Index) -> Result<Range<u64>> {
-        let rows = self.claim(axis, length(count)?, |_| Ok(())).boxed().await?;
+        let (rows, _) = self.claim(axis, length(count)?, |_| Ok(())).boxed().await?;
         self.common()
             .republish()
             .await
@@ -88,7 +91,7 @@ impl Array {
     pub async fn resize(&self, shape: impl IntoShape) -> Result<()> {
         let shape = shape.into_shape()?;
         let resize = async {
-            self.common().client().check_writable(&self.common().folder)?;
+            self.common().client().check_updatable(&self.common().folder)?;
             Node::from(self.clone()).reload().await?;
             let chunks = self.current();
             check_rank(&shape, &chunks.metadata).map_err(|error| error.at(chunks.place()))?;
@@ -103,12 +106,13 @@ impl Array {
         resize.boxed().await
     }
 
+    /// Reserves rows, and gives them with the array as it then was.
     async fn claim(
         &self,
         axis: usize,
         count: u64,
         check: impl Fn(&ArrayMetadata) -> Result<()>,
-    ) -> Result<Range<u64>> {
+    ) -> Result<(Range<u64>, Arc<Chunks>)> {
         let common = self.common();
         let check = |metadata: &ArrayMetadata| match metadata.shape.len() {
             rank if axis >= rank => {
@@ -119,7 +123,7 @@ impl Array {
         let _turn = common.turn.lock().await;
         let claimed = hierarchy::reserve(common.client(), &common.folder, axis, count, check).await;
         let (rows, document) = claimed.map_err(|error| error.at(common.place()))?;
-        self.take_written(document).map(|()| rows)
+        self.take_written(document).map(|()| (rows, self.current()))
     }
 
     async fn reshape(&self, decide: impl Fn(&ArrayMetadata) -> Result<Vec<u64>>) -> Result<()> {

@@ -91,7 +91,9 @@ impl Entry {
     pub(super) async fn send(&self, sink: &mut Sink, meter: &mut Meter<'_>) -> Result<()> {
         let mut reader = self.reader()?;
         while let Some(piece) = reader.next(u64::MAX, meter).await? {
-            sink.send(piece).await;
+            // A slice would keep its whole slab alive for as long as the upload holds it.
+            let is_read = matches!(self.values, Values::Array(_));
+            sink.send(if is_read { Bytes::copy_from_slice(&piece) } else { piece }).await;
         }
         Ok(())
     }

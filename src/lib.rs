@@ -1,4 +1,37 @@
-//! Reads and writes Zarr v2 arrays on local disk, S3 and HTTP from async Rust.
+//! Reads and writes Zarr v2 arrays on local disk, S3 and HTTP from async Rust, and opens npy, npz,
+//! safetensors, IDX and zip files in the same way.
+//!
+//! ```
+//! # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let place = folder.path().join("grid.zarr");
+//! use hyperslab::{Array, DataType, Slab};
+//!
+//! let array = Array::builder([1000, 1000], DataType::Float32).create(&place).await?;
+//! array.write((7, 0..3), Slab::from_vec([3], vec![1.0_f32, 2.0, 3.0])?).await?;
+//!
+//! let slab = Array::open(&place).await?.read((7, 1..3)).await?;
+//! assert_eq!(slab.as_slice::<f32>()?, [2.0, 3.0]);
+//! # Ok(()) }
+//! ```
+//!
+//! | To | Start at |
+//! | --- | --- |
+//! | Open, read and write | [`Array`], [`Group`], [`open`] |
+//! | Say where, with which options | [`Location`] |
+//! | Say which elements | [`Selection`] |
+//! | Hold values | [`Slab`], [`DataType`] |
+//! | Create an array | [`ArrayBuilder`] |
+//! | Write from many workers | [`Array::append`], [`Array::grow_to`], [`ArrayBuilder::open_or_create`] |
+//! | Set limits, cache and count | [`Engine`] |
+//! | Rechunk, convert and check | [`copy`], [`Bundle`], [`verify`] |
+//! | Bring a store of your own | [`store`] |
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `cli` (default) | The `hyperslab` command. A library's dependents can turn it off. |
+//! | `ndarray-0_17` | Slabs as `ndarray` arrays, and back. |
+//! | `object_store-0_14` | Any `ObjectStore` as a store, such as GCS or Azure. |
 
 mod codec;
 mod copy;
@@ -18,14 +51,20 @@ pub mod store;
 mod verify;
 
 pub use copy::{CopyBuilder, copy};
-pub use dtype::*;
-pub use error::{Error, ErrorKind, Result};
+pub use dtype::{
+    ByteOrder, Complex, DataType, Element, Field, Fields, Index, IntoShape, TimeStep, TimeUnit,
+};
 pub use engine::{Engine, EngineBuilder, Stats};
-pub use export::*;
-pub use handles::*;
+pub use error::{Error, ErrorKind, Result};
+pub use export::Bundle;
+pub use handles::{Array, ArrayBuilder, Group, Node, StoredChunk, open};
 pub use location::Location;
-pub use selection::{Axis, Selection};
-pub use metadata::*;
+pub use metadata::{Attribute, Attributes, BloscCodec, BloscShuffle, Codec, Compressor, Order};
 pub use progress::Progress;
-pub use slab::*;
+pub use selection::{Axis, Selection};
+pub use slab::{Slab, SlabBytes};
 pub use verify::{Finding, Report, VerifyBuilder, verify};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

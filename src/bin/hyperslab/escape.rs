@@ -31,3 +31,20 @@ pub fn plain(text: &str) -> Cow<'_, str> {
 pub fn json(line: &str) -> Cow<'_, str> {
     replace(line, |out, c| write!(out, "\\u{:04x}", u32::from(c)))
 }
+
+/// A CSV cell that a spreadsheet takes as text, never as a formula. It keeps line feeds and tabs.
+pub fn csv(text: &str) -> String {
+    const FORMULA: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+    let text = replace(text, |out, c| match c {
+        '\n' | '\t' => out.write_char(c),
+        _ => write!(out, "{}", c.escape_default()),
+    });
+    let guard =
+        if text.trim_start().starts_with(FORMULA) || text.starts_with('\t') { "'" } else { "" };
+    // Some spreadsheets split at semicolons and tabs, and most readers skip an empty line.
+    if text.trim().is_empty() || text.contains([',', '"', '\n', ';', '\t']) {
+        format!("\"{guard}{}\"", text.replace('"', "\"\""))
+    } else {
+        format!("{guard}{text}")
+    }
+}

@@ -1,19 +1,47 @@
 //! The `hyperslab` command. It uses only the library's public API.
 
 mod cat;
+mod change;
+mod copy;
 mod escape;
 mod info;
+mod numbers;
 mod output;
+mod picks;
+mod progress;
+mod put;
 mod source;
+mod suggest;
+mod value;
+mod verify;
+mod view;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
-/// Inspect, print, change and copy Zarr arrays on local disk, S3 and HTTP.
+const EXAMPLES: &str = "\
+Examples:
+  hyperslab info era5.zarr
+  hyperslab cat era5.zarr t2m --select 'time=0, lat=100:104'
+  hyperslab view -o anonymous=true s3://bucket/era5.zarr t2m --select 0
+  hyperslab copy model.safetensors model.zarr
+
+Exit status: 0 if done, 1 if it failed, 2 for wrong usage.";
+
+const COMPLETIONS: &str = "\
+Examples:
+  hyperslab completions bash > ~/.local/share/bash-completion/completions/hyperslab
+  hyperslab completions fish > ~/.config/fish/completions/hyperslab.fish";
+
+/// Inspect, print, change and copy Zarr v2 arrays on local disk, S3 and HTTP.
+///
+/// npy, npz, safetensors, IDX and zip files open in the same way, wherever they are.
 #[derive(Parser)]
-#[command(name = "hyperslab", version, max_term_width = 100)]
+#[command(name = "hyperslab", version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -23,6 +51,18 @@ struct Cli {
 enum Command {
     Info(info::Info),
     Cat(cat::Cat),
+    View(view::View),
+    Put(put::Put),
+    Resize(change::Resize),
+    Copy(copy::Copy),
+    Consolidate(change::Consolidate),
+    Verify(verify::Verify),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = COMPLETIONS)]
+    Completions {
+        /// The shell that will load the script
+        shell: Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -42,8 +82,40 @@ fn run(cli: Cli) -> Result<()> {
         match cli.command {
             Command::Info(info) => info.run().await,
             Command::Cat(cat) => cat.run().await,
+            Command::View(view) => view.run().await,
+            Command::Put(put) => put.run().await,
+            Command::Resize(resize) => resize.run().await,
+            Command::Consolidate(consolidate) => consolidate.run().await,
+            Command::Copy(copy) => copy.run().await,
+            Command::Verify(verify) => verify.run().await,
+            Command::Completions { shell } => completions(shell),
         }
     });
+    // Reading ahead for a consumer that has left must not delay the exit.
     runtime.shutdown_background();
     outcome
+}
+
+fn completions(shell: Shell) -> Result<()> {
+    // The generator panics if a write fails, so it gets memory to write to.
+    let (mut script, mut out) = (Vec::new(), output::stdout());
+    clap_complete::generate(shell, &mut Cli::command(), "hyperslab", &mut script);
+    out.write_all(&script)?;
+    Ok(out.flush()?)
+}
+
+#[test]
+fn every_command_has_examples_that_parse() {
+    let cli = Cli::command();
+    cli.clone().debug_assert();
+    for command in cli.get_subcommands().chain([&cli]) {
+        let help = command.get_after_help().unwrap().to_string();
+        let examples: Vec<_> =
+            help.lines().filter_map(|line| line.find("hyperslab ").map(|at| &line[at..])).collect();
+        assert!(!examples.is_empty(), "{command}");
+        for example in examples {
+            let words = shlex::Shlex::new(example).take_while(|word| word != ">" && word != "|");
+            assert!(Cli::try_parse_from(words).is_ok(), "{example}");
+        }
+    }
 }

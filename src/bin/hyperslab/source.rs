@@ -1,38 +1,136 @@
 //! The arguments that name a store and a node in it.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use anyhow::{Result, bail};
-use clap::Args;
-use hyperslab::{Location, Node};
+use clap::{Args, ValueHint};
+use hyperslab::{Array, ErrorKind, Location, Node};
 
-/// A node to read.
-#[derive(Args)]
-pub struct Source {
-    /// A path, or a file://, s3:// or http(s):// URL
-    source: OsString,
-    /// A path inside SOURCE, such as surface/t2m
-    node: Option<String>,
-    /// Set a store option, such as anonymous=true
-    #[arg(short, long = "option", value_name = "KEY=VALUE", value_parser = option)]
-    options: Vec<(String, String)>,
-}
+use crate::suggest;
 
-fn option(text: &str) -> Result<(String, String), &'static str> {
+/// A store option's name and value.
+pub type Setting = (String, String);
+
+pub fn setting(text: &str) -> Result<Setting, &'static str> {
     let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
     Ok((key.into(), value.into()))
 }
 
-impl Source {
-    pub async fn open(&self) -> Result<Node> {
-        let with = |place: Location, (key, value): &(String, String)| place.with_option(key, value);
-        let place = self.options.iter().fold(Location::new(&self.source), with);
-        match (hyperslab::open(&place).await?, self.node.as_deref()) {
-            (Node::Group(group), Some(path)) => Ok(group.node(path).await?),
-            (_, Some(path)) if !path.trim_matches('/').is_empty() => {
-                bail!("{place}: this is an array, so there is no {path:?} in it")
+/// The options that a location is opened with. The last one of a name counts.
+#[derive(Args, Clone)]
+pub struct Options {
+    /// Set a store option, such as anonymous=true
+    ///
+    /// Give it once for each option. The usual ones are anonymous, endpoint, region and profile for
+    /// S3, header.NAME for HTTP, fsync for local disk, and consolidated and strict for any store.
+    #[arg(short = 'o', long = "option", value_name = "KEY=VALUE", value_parser = setting)]
+    #[arg(display_order = 100)]
+    settings: Vec<Setting>,
+}
+
+impl Options {
+    pub fn and(&self, more: impl IntoIterator<Item = Setting>) -> Options {
+        Options { settings: self.settings.iter().cloned().chain(more).collect() }
+    }
+
+    /// The same options, but reading each node's own documents and not `.zmetadata`.
+    pub fn unconsolidated(&self) -> Options {
+        self.and([("consolidated".into(), "false".into())])
+    }
+
+    pub fn locate(&self, source: &OsStr) -> Location {
+        let with = |place: Location, (key, value): &Setting| place.with_option(key, value);
+        self.settings.iter().fold(Location::new(source), with)
+    }
+
+    pub async fn open(&self, source: &OsStr) -> Result<Node> {
+        self.explain(source, hyperslab::open(self.locate(source)).await).await
+    }
+
+    pub async fn open_array(&self, source: &OsStr) -> Result<Array> {
+        self.explain(source, Array::open(self.locate(source)).await).await
+    }
+
+    /// If nothing was at `source`, adds the like names in the group above it to the error.
+    pub async fn explain<T>(&self, source: &OsStr, opened: hyperslab::Result<T>) -> Result<T> {
+        let error = match opened {
+            Err(error) if error.kind() == ErrorKind::NotFound => error,
+            other => return Ok(other?),
+        };
+        // Cutting a URL inside its query, or before its host, would name another place altogether.
+        let text = source.to_str().filter(|text| !text.contains('?')).unwrap_or_default();
+        match text.trim_end_matches('/').rsplit_once('/') {
+            Some((parent, name)) if !parent.ends_with('/') => {
+                bail!("{error}{}", suggest::beside(self.locate(parent.as_ref()), name).await)
             }
-            (node, _) => Ok(node),
+            _ => Err(error.into()),
+        }
+    }
+}
+
+/// A node to read.
+#[derive(Args, Clone)]
+pub struct Source {
+    /// A path, or a file://, s3:// or http(s):// URL
+    #[arg(value_hint = ValueHint::AnyPath)]
+    source: OsString,
+    /// A path inside SOURCE, such as surface/t2m
+    #[arg(value_hint = ValueHint::Other)]
+    node: Option<String>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+impl Source {
+    /// The store without its secrets, and the node.
+    pub fn name(&self) -> String {
+        let place = Location::new(&self.source).to_string();
+        match self.path() {
+            "" => place,
+            path => format!("{}/{}", place.trim_end_matches('/'), path.trim_matches('/')),
+        }
+    }
+
+    pub fn is_http(&self) -> bool {
+        url::Url::parse(&self.source.to_string_lossy())
+            .is_ok_and(|url| url.scheme().starts_with("http"))
+    }
+
+    /// The node's path, also if it was given as that of one of its documents.
+    fn path(&self) -> &str {
+        let path = self.node.as_deref().unwrap_or_default();
+        match path.rsplit_once('/').unwrap_or(("", path)) {
+            (folder, ".zarray" | ".zgroup" | ".zattrs" | ".zmetadata") => folder,
+            ("", "" | ".") => "",
+            _ => path,
+        }
+    }
+
+    pub async fn open(&self) -> Result<Node> {
+        match (self.options.open(&self.source).await?, self.path()) {
+            (node, "") => Ok(node),
+            (Node::Group(group), path) => match group.node(path).await {
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    bail!("{error}{}", suggest::within(&group, path).await)
+                }
+                found => Ok(found?),
+            },
+            (_, path) => {
+                bail!(
+                    "{}: this is an array, so it has no node {path:?}",
+                    Location::new(&self.source)
+                )
+            }
+        }
+    }
+
+    pub async fn open_array(&self) -> Result<Array> {
+        match self.open().await? {
+            Node::Group(group) => {
+                let arrays = suggest::arrays(&group).await;
+                bail!("{}: this is a group, not an array{arrays}", self.name())
+            }
+            node => Ok(node.into_array()?),
         }
     }
 }

@@ -1,45 +1,128 @@
 //! `hyperslab info`.
 
+mod json;
+mod text;
+
 use std::io::Write;
 
 use anyhow::Result;
 use clap::Args;
-use hyperslab::{Attribute, Attributes, ErrorKind, Node};
+use futures::{StreamExt, TryStreamExt, stream};
+use hyperslab::{Array, ErrorKind, Node, StoredChunk};
 
 use crate::source::Source;
-use crate::{escape, output};
+use crate::value::{self, Value};
+use crate::{escape, output, progress};
 
-/// Show the facts of an array, or the nodes of a group
+const EXAMPLES: &str = "\
+Examples:
+  hyperslab info era5.zarr
+  hyperslab info --size era5.zarr t2m
+  hyperslab info --json https://example.org/model.safetensors | jq -r '.nodes[].path'";
+
+/// How many arrays are listed at once for `--size`.
+const AT_ONCE: usize = 16;
+
+/// Show the facts of an array, or the tree of a group
+///
+/// It reads only metadata, and opens no chunk.
 #[derive(Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Info {
     #[command(flatten)]
     source: Source,
     /// Print one line of JSON
-    #[arg(long, required = true)]
+    #[arg(long)]
     json: bool,
+    /// Add the stored size, which takes a listing of every chunk
+    #[arg(long)]
+    size: bool,
+}
+
+/// A node as it is shown.
+struct Entry {
+    /// The path from the node that was asked for.
+    path: String,
+    node: Node,
+    stored: Option<Stored>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Stored {
+    bytes: u64,
+    chunks: u64,
 }
 
 impl Info {
     pub async fn run(self) -> Result<()> {
-        let top = self.source.open().await?;
-        let mut facts = Attributes::from([("attributes", top.attributes())]);
-        let entry = |node: &Node| {
-            let path = node.path().strip_prefix(&format!("{}/", top.path()));
-            let path = path.filter(|_| !top.path().is_empty()).unwrap_or(node.path());
-            let kind = if matches!(node, Node::Array(_)) { "array" } else { "group" };
-            Attributes::from([("path", path), ("kind", kind)])
+        let spinner = progress::spinner("listing");
+        let node = self.source.open().await?;
+        let listing = match &node {
+            Node::Group(group) => group.descendants().await,
+            _ => Ok(Vec::new()),
         };
-        if let Node::Group(group) = &top {
-            let nodes = match group.descendants().await {
-                Err(error) if error.kind() == ErrorKind::Unsupported => None,
-                listed => Some(listed?.iter().map(entry).collect::<Attribute>()),
-            };
-            facts.insert("nodes", nodes);
-        } else {
-            facts.insert("shape", top.clone().into_array()?.shape());
+        let mut top = self.entry(node.clone(), &node).await?;
+        let nodes: Option<Vec<Entry>> = match listing {
+            Err(error) if error.kind() == ErrorKind::Unsupported && self.source.is_http() => {
+                spinner.suspend(|| output::report(error));
+                None
+            }
+            listing => {
+                let entries = stream::iter(listing?).map(|inner| self.entry(inner, &node));
+                Some(entries.buffered(AT_ONCE).try_collect().await?)
+            }
+        };
+        drop(spinner);
+        if let (true, Node::Group(_), Some(nodes)) = (self.size, &node, &nodes) {
+            top.stored = Some(
+                nodes.iter().filter_map(|entry| entry.stored).fold(Stored::default(), Stored::add),
+            );
+        }
+        if !self.json {
+            return output::print(text::lines(
+                self.source.name(),
+                &top,
+                nodes.as_deref().unwrap_or_default(),
+            )?);
         }
         let mut out = output::stdout();
-        writeln!(out, "{}", escape::json(&facts.to_json_string()))?;
+        writeln!(out, "{}", escape::json(&json::document(&top, nodes.as_deref())?))?;
         Ok(out.flush()?)
     }
+
+    async fn entry(&self, node: Node, top: &Node) -> Result<Entry> {
+        let stored = match &node {
+            Node::Array(array) if self.size => {
+                let one = |chunk: &StoredChunk| Stored { bytes: chunk.size(), chunks: 1 };
+                Some(
+                    array
+                        .stored_chunks()
+                        .await?
+                        .iter()
+                        .map(one)
+                        .fold(Stored::default(), Stored::add),
+                )
+            }
+            _ => None,
+        };
+        let path = match top.path() {
+            "" => node.path(),
+            top => node.path().get(top.len() + 1..).unwrap_or_default(),
+        };
+        Ok(Entry { path: path.to_owned(), node, stored })
+    }
+}
+
+impl Stored {
+    fn add(self, other: Stored) -> Stored {
+        Stored { bytes: self.bytes.saturating_add(other.bytes), chunks: self.chunks + other.chunks }
+    }
+}
+
+fn fill_value(array: &Array) -> Result<Option<Value>> {
+    Ok(array.fill_value().as_ref().map(value::all).transpose()?.and_then(|mut one| one.pop()))
+}
+
+fn order(array: &Array) -> &'static str {
+    if array.order() == hyperslab::Order::F { "F" } else { "C" }
 }

@@ -1,0 +1,43 @@
+//! `info` for programs. Members may be added, but none is ever renamed or removed.
+
+use anyhow::Result;
+use hyperslab::{Attribute, Attributes, Node};
+
+use super::{Entry, fill_value, order};
+use crate::value::Json;
+
+/// `nodes` is `None` for a group that cannot be listed.
+pub(super) fn document(top: &Entry, nodes: Option<&[Entry]>) -> Result<String> {
+    let mut document = facts(Attributes::new(), top)?;
+    if let Node::Group(_) = top.node {
+        let one = |entry: &Entry| facts([("path", &entry.path)].into(), entry);
+        let all = |nodes: &[Entry]| nodes.iter().map(one).collect::<Result<Attribute>>();
+        document.insert("nodes", nodes.map(all).transpose()?);
+    }
+    Ok(document.to_json_string())
+}
+
+// `Attributes` keeps the order of members and the digits of big integers, unlike a JSON value.
+fn facts(mut facts: Attributes, entry: &Entry) -> Result<Attributes> {
+    if let Node::Array(array) = &entry.node {
+        let fill = fill_value(array)?.map(|fill| Json(&fill).to_string().parse::<Attribute>());
+        facts.insert("kind", "array");
+        facts.insert("data_type", array.data_type().to_string());
+        facts.insert("shape", array.shape());
+        facts.insert("dimension_names", array.dimension_names());
+        facts.insert("chunks", array.chunks());
+        facts.insert("order", order(array));
+        facts.insert(
+            "codecs",
+            array.codecs().iter().map(|codec| codec.configuration()).collect::<Attribute>(),
+        );
+        facts.insert("fill_value", fill.transpose()?);
+    } else {
+        facts.insert("kind", "group");
+    }
+    if let Some(stored) = entry.stored {
+        facts.extend([("stored_bytes", stored.bytes), ("stored_chunks", stored.chunks)]);
+    }
+    facts.insert("attributes", entry.node.attributes());
+    Ok(facts)
+}

@@ -1,0 +1,196 @@
+//! `hyperslab put`.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::{Args, ValueHint};
+use hyperslab::{Array, Location};
+use tempfile::NamedTempFile;
+
+use crate::numbers::{PerAxis, product};
+use crate::source::Options;
+use crate::{output, progress};
+
+const EXAMPLES: &str = "\
+Examples:
+  hyperslab put era5.zarr/t2m day.npy --at 12,0,0
+  hyperslab put era5.zarr/t2m day.npy --append time
+  ./simulate | hyperslab put s3://bucket/run.zarr/u - --append 0";
+
+/// About how many bytes of values are in memory at a time.
+const PIECE: u64 = 64 << 20;
+
+/// Write an npy file into an array
+///
+/// The array must exist and have the file's data type; `copy` makes a new array from a file. Many
+/// processes may put at once, even into the same chunks, and none loses another's values.
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Put {
+    /// The array's path or URL
+    #[arg(value_hint = ValueHint::AnyPath)]
+    dest: OsString,
+    /// An npy file, or - for standard input
+    #[arg(value_hint = ValueHint::FilePath)]
+    file: PathBuf,
+    /// Where the file's first value goes [default: the array's first]
+    ///
+    /// Give an index for each axis of the array. With this flag, the file may lack leading axes.
+    #[arg(long, value_name = "I,J,...", value_hint = ValueHint::Other)]
+    at: Option<PerAxis>,
+    /// Add the values at the end of an axis, given by its number or name
+    ///
+    /// The rows that they got are printed as START:STOP.
+    #[arg(long, value_name = "AXIS", conflicts_with = "at", value_hint = ValueHint::Other)]
+    append: Option<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Put {
+    pub async fn run(self) -> Result<()> {
+        let array = self.options.open_array(&self.dest).await?;
+        let (values, _spool) = open(&self.file).await?;
+        let (mut origin, shape, axis) =
+            self.fit(&array, &values).with_context(|| Location::new(&self.dest))?;
+        let Some(axis) = axis else { return write(&array, &values, &origin, &shape).await };
+
+        let rows = array.reserve(axis, shape[axis]).await?;
+        origin[axis] = rows.start;
+        write(&array, &values, &origin, &shape).await.map_err(|error| {
+            let at = origin.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
+            anyhow!("{error}; rows {rows:?} are reserved: finish with --at={at}, and do not append again")
+        })?;
+        output::print([format!("{}:{}", rows.start, rows.end)])
+    }
+
+    /// Checks all that can be checked before anything changes. Gives the values' origin and shape in
+    /// the array's axes, and the axis to append to.
+    fn fit(&self, array: &Array, values: &Array) -> Result<(Vec<u64>, Vec<u64>, Option<usize>)> {
+        let (wanted, found) = (array.data_type(), values.data_type());
+        ensure!(found == wanted, "the array's type is {wanted}, but the file's is {found}");
+        let (whole, given) = (array.shape(), values.shape());
+        let rank = whole.len();
+        let origin = self.at.clone().map_or(vec![0; rank], |at| at.0);
+        ensure!(origin.len() == rank, "--at needs an index for each axis of the shape {whole:?}");
+        let lacking = if self.at.is_some() { rank.saturating_sub(given.len()) } else { 0 };
+        let shape = [vec![1; lacking], given.clone()].concat();
+        let axis = self.append.as_deref().map(|axis| axis_of(array, axis)).transpose()?;
+        let fits = |i: usize| match axis {
+            Some(axis) => i == axis || shape[i] == whole[i],
+            None => origin[i].checked_add(shape[i]).is_some_and(|end| end <= whole[i]),
+        };
+        ensure!(
+            shape.len() == rank && (0..rank).all(fits),
+            "a file of shape {given:?} does not fit the array's shape {whole:?} {}",
+            axis.map_or(format!("at {origin:?}"), |axis| format!("along axis {axis}"))
+        );
+        Ok((origin, shape, axis))
+    }
+}
+
+fn axis_of(array: &Array, text: &str) -> Result<usize> {
+    let (rank, names) = (array.shape().len(), array.dimension_names().unwrap_or_default());
+    let axis = text.parse().ok().or_else(|| names.iter().position(|name| name == text));
+    axis.filter(|&axis| axis < rank).with_context(|| match names.is_empty() {
+        true => format!("there is no axis {text:?}; the array has {rank}, numbered from 0"),
+        false => format!("there is no axis {text:?}; they are {names:?}, numbered from 0"),
+    })
+}
+
+/// Opens the input. A pipe is taken in whole first, so that one which breaks changes nothing.
+async fn open(file: &Path) -> Result<(Array, Option<NamedTempFile>)> {
+    let is_stdin = file == OsStr::new("-");
+    let name = if is_stdin { "standard input".into() } else { file.display().to_string() };
+    let taken = if is_stdin {
+        ensure!(!io::stdin().is_terminal(), "standard input is a terminal; pipe an npy file to it");
+        take_in(io::stdin().lock())
+    } else if file.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()) {
+        File::open(file).and_then(take_in)
+    } else {
+        return Ok((Array::open(file).await?, None));
+    };
+    let (place, spool) = taken.with_context(|| format!("cannot take in {name}"))?;
+    Ok((Array::open(place).await.context(name)?, spool))
+}
+
+/// Keeps a short stream in memory, and a long one in a temporary file.
+fn take_in(mut input: impl Read) -> io::Result<(Location, Option<NamedTempFile>)> {
+    let mut head = Vec::new();
+    if (input.by_ref().take(PIECE).read_to_end(&mut head)? as u64) < PIECE {
+        return Ok((Location::from_bytes(head), None));
+    }
+    let mut spool = NamedTempFile::with_suffix(".npy")?;
+    io::copy(&mut head.chain(input), &mut spool)?;
+    Ok((Location::new(spool.path()), Some(spool)))
+}
+
+/// Writes in pieces that end on the edges of the array's chunks, so that each is written once.
+async fn write(array: &Array, values: &Array, origin: &[u64], shape: &[u64]) -> Result<()> {
+    let item = array.data_type().item_size().unwrap_or(1) as u64;
+    let bar = progress::bar("writing", product(shape).saturating_mul(item));
+    let lacking = shape.len() - values.shape().len();
+    for piece in pieces(origin, shape, &array.chunks(), PIECE / item.max(1)) {
+        let inside = piece.iter().zip(origin).map(|(range, at)| range.start - at..range.end - at);
+        let slab = values.read(inside.skip(lacking).collect::<Vec<_>>()).await?;
+        let lens: Vec<u64> = piece.iter().map(|range| range.end - range.start).collect();
+        let bytes = slab.as_bytes().len() as u64;
+        array.write(piece, slab.reshape(lens)?).await?;
+        bar.inc(bytes);
+    }
+    Ok(())
+}
+
+/// Cuts a box along the edges of chunks, into boxes of one chunk or at most `most` items.
+fn pieces(
+    origin: &[u64],
+    shape: &[u64],
+    chunks: &[u64],
+    most: u64,
+) -> impl Iterator<Item = Vec<Range<u64>>> + use<> {
+    let whole: Vec<Range<u64>> = origin.iter().zip(shape).map(|(&at, len)| at..at + len).collect();
+    let mut tile = chunks.to_vec();
+    for axis in (0..tile.len()).rev() {
+        let held: Vec<u64> = tile.iter().zip(shape).map(|(&tile, &len)| tile.min(len)).collect();
+        tile[axis] = tile[axis].saturating_mul((most / product(&held).max(1)).max(1));
+    }
+    let mut next = (!shape.contains(&0)).then(|| origin.to_vec());
+    std::iter::from_fn(move || {
+        let mut at = next.take()?;
+        let end = |axis: usize| {
+            (at[axis] / tile[axis] + 1).saturating_mul(tile[axis]).min(whole[axis].end)
+        };
+        let piece: Vec<Range<u64>> = (0..at.len()).map(|axis| at[axis]..end(axis)).collect();
+        for axis in (0..at.len()).rev() {
+            if piece[axis].end < whole[axis].end {
+                at[axis] = piece[axis].end;
+                next = Some(at);
+                break;
+            }
+            at[axis] = whole[axis].start;
+        }
+        Some(piece)
+    })
+}
+
+#[test]
+fn pieces_cover_the_box_once_and_share_no_chunk() {
+    use std::collections::{BTreeMap, BTreeSet};
+    for most in 1..80 {
+        let (mut cells, mut owners) = (BTreeSet::new(), BTreeMap::new());
+        for (number, piece) in pieces(&[1, 4], &[7, 9], &[2, 3], most).enumerate() {
+            assert!(
+                piece.iter().map(|range| range.end - range.start).product::<u64>() <= most.max(6)
+            );
+            for (i, j) in piece[0].clone().flat_map(|i| piece[1].clone().map(move |j| (i, j))) {
+                assert!(cells.insert((i, j)));
+                assert_eq!(*owners.entry((i / 2, j / 3)).or_insert(number), number);
+            }
+        }
+        assert!(cells.into_iter().eq((1..8).flat_map(|i| (4..13).map(move |j| (i, j)))));
+    }
+}

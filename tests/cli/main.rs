@@ -1,0 +1,14 @@
+//! Runs the real binary in scratch folders.
+
+#![cfg(all(feature = "cli", test))]
+
+mod cat;
+mod change;
+mod copy;
+#[cfg(unix)]
+mod docs;
+mod info;
+mod scratch;
+#[cfg(unix)]
+mod terminal;
+mod view;

@@ -37,7 +37,10 @@ const DEFAULT_MEMORY: u64 = 1 << 30;
 /// other a Zarr store. A store keeps the source's attributes and consolidation, and its absent chunks
 /// stay absent. Unless the chunks or the compressor change, chunks move without being decoded, even
 /// those that hyperslab could not decode. The arrays of a single file get the default chunks and
-/// compressor, and no fill value.
+/// compressor, and no fill value. Filters stay, except that an array which is encoded anew loses a
+/// `delta` of floats, since that would round its values again.
+///
+/// The source is copied as its handle knows it, so stale consolidated metadata gives a stale copy.
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
@@ -93,7 +96,7 @@ impl CopyBuilder {
         Self { chunks: Some(chunks.into_shape()), ..self }
     }
 
-    /// The new compressor of every array. Filters stay as they are.
+    /// The new compressor of every array.
     pub fn compressor(self, compressor: Compressor) -> Self {
         Self { compressor: Some(compressor), ..self }
     }
@@ -101,8 +104,9 @@ impl CopyBuilder {
     /// How many bytes of values may be held at once. The default is 1 GiB.
     ///
     /// With less, rechunking may pass over the source more often. It must hold one new chunk, and a
-    /// larger chunk of the source is decoded all the same. The size of strings is a guess. A single
-    /// file is written as a stream, whose memory follows the engine's limit and not this one.
+    /// larger chunk of the source is decoded all the same. The size of strings is a guess, and the
+    /// engine adds the buffers of its threads and requests. A single file is written as a stream,
+    /// whose memory follows the engine's limit and not this one.
     pub fn memory(self, bytes: u64) -> Self {
         Self { memory: bytes, ..self }
     }

@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::source;
+use crate::dtype::Descr;
 use crate::engine::Chunks;
 use crate::error::{Error, Result};
 use crate::handles::{Array, Group, Node};
 use crate::hierarchy::{self, relative};
 use crate::layout::ancestors;
 use crate::location::Place;
-use crate::metadata::{ArrayMetadata, Attributes, Compressor, Document, NodeKind, v2};
+use crate::metadata::{
+    ArrayMetadata, Attributes, Codec, CodecKind, Compressor, Document, NodeKind, Operation,
+    components, mantissa_bits, v2,
+};
 use crate::store::join;
 
 /// The longest name, in bytes, that common file systems take.
@@ -166,6 +170,9 @@ impl Encoding {
         if is_file {
             // Every value of a file is data, and xarray would mask those that equal a fill value.
             builder = builder.no_fill_value();
+        } else {
+            let filters = &old.codecs[..old.codecs.len() - usize::from(compressor.is_some())];
+            builder = builder.filters(filters.iter().filter(|codec| !drifts(codec)).cloned());
         }
         if let Some(chunks) = chunks {
             builder = builder.chunks(&chunks[..]);
@@ -187,6 +194,15 @@ impl Encoding {
         );
         Err(Error::too_large(problem).advise("allow more `memory`, or choose smaller `chunks`"))
     }
+}
+
+/// Differences of floats are rounded, so taking them anew would change the values.
+fn drifts(codec: &Codec) -> bool {
+    let CodecKind::Numeric { operation: Operation::Delta, decoded, stored } = &codec.0 else {
+        return false;
+    };
+    let is_float = |descr: &Descr| mantissa_bits(&components(descr).data_type).is_some();
+    decoded.iter().chain(stored).any(is_float)
 }
 
 fn check_name(path: &str, dest: &Place) -> Result<()> {

@@ -14,7 +14,7 @@ use super::outline::ArrayCopy;
 use super::source;
 use super::transfer::{AMPLE, Transfer, Wanted};
 use crate::codec::{Access, Output};
-use crate::engine::Chunks;
+use crate::engine::{Chunks, stopped};
 use crate::error::{Error, Result};
 use crate::metadata::Order;
 use crate::progress::Meter;
@@ -176,7 +176,7 @@ impl Recoder<'_> {
         let reads =
             stream::iter(fill_absent.await?).map(|piece| get(source, output.clone(), piece));
         reads.buffer_unordered(self.width).boxed().try_collect::<()>().await?;
-        Arc::into_inner(output).ok_or_else(crate::engine::stopped)?.finish()
+        Arc::into_inner(output).ok_or_else(stopped)?.finish()
     }
 }
 

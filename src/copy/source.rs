@@ -49,8 +49,14 @@ pub(super) async fn shows(client: &Client, key: &str) -> Result<bool> {
 }
 
 /// `None` if the store has no listings, or gives none to this reader.
-pub(crate) fn if_listable<T>(listing: Result<T>) -> Result<Option<T>> {
-    match listing {
+pub(crate) async fn if_listable<T>(
+    client: &Client,
+    listing: impl Future<Output = Result<T>>,
+) -> Result<Option<T>> {
+    if !client.store.capabilities().list {
+        return Ok(None);
+    }
+    match listing.await {
         Err(error)
             if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::PermissionDenied) =>
         {
@@ -62,7 +68,8 @@ pub(crate) fn if_listable<T>(listing: Result<T>) -> Result<Option<T>> {
 
 /// The stored chunks inside the shape with their sizes, sorted, if the store can list them.
 pub(super) async fn listed(array: &Chunks) -> Result<Option<Vec<(Coords, u64)>>> {
-    let Some(mut stored) = if_listable(hierarchy::stored_chunks(array).await)? else {
+    let Some(mut stored) = if_listable(&array.client, hierarchy::stored_chunks(array)).await?
+    else {
         return Ok(None);
     };
     let grid = Cells::of(&array.metadata);

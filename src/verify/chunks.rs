@@ -15,6 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::ArrayMetadata;
 use crate::progress::Meter;
 use crate::selection::Plan;
+use crate::store::join;
 
 /// How many decoded bytes of one array are worked on at once.
 const IN_FLIGHT: u64 = 32 << 20;
@@ -102,7 +103,7 @@ fn decode(
 async fn try_other_separator(array: &Chunks, log: &Log) -> Result<()> {
     let rank = array.metadata.shape.len();
     let name = vec!["0"; rank].join(if array.metadata.separator == '.' { "/" } else { "." });
-    if rank > 1 && array.client.exists(&crate::store::join(&array.folder, &name)).await? {
+    if rank > 1 && array.client.exists(&join(&array.folder, &name)).await? {
         log.fault(keys::unreachable(array, vec![&name]));
     }
     Ok(())

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hyperslab::Location;
 use hyperslab::store::{
     BoxFuture, BoxStream, ByteRange, Capabilities, Entry, Get, List, MemoryStore, Object, Put,
-    Store,
+    Store, Upload,
 };
 
 #[derive(Debug, Default)]
@@ -81,6 +81,10 @@ impl Store for Watched {
 
     fn put<'a>(&'a self, key: &'a str, request: Put) -> BoxFuture<'a, ()> {
         self.inner.put(key, request)
+    }
+
+    fn upload<'a>(&'a self, key: &'a str, request: Upload<'a>) -> BoxFuture<'a, ()> {
+        self.inner.upload(key, request)
     }
 
     fn delete<'a>(&'a self, key: &'a str) -> BoxFuture<'a, ()> {

@@ -23,9 +23,9 @@ def whole(shape: Shape) -> list[Region]:
 
 
 def windows(shape: Shape) -> list[Region]:
-    corners = np.random.default_rng(3).integers(
-        np.array(shape) - WINDOW + 1, size=(200, len(shape))
-    )
+    count = min(200, prod(shape) // WINDOW**3)  # Fewer in tiny data.
+    room = np.array(shape) - WINDOW + 1
+    corners = np.random.default_rng(3).integers(room, size=(count, len(shape)))
     return [[(start, start + WINDOW) for start in corner] for corner in corners.tolist()]
 
 

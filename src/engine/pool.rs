@@ -3,10 +3,9 @@
 use std::collections::VecDeque;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -22,6 +21,8 @@ pub(super) struct Pool {
     threads: usize,
 }
 
+/// These are std's locks: parking_lot links waiting threads into one table for the whole process,
+/// where a forked child would find its parent's idle workers, in stacks that it has reused.
 #[derive(Default)]
 struct Shared {
     queue: Mutex<Queue>,
@@ -68,7 +69,7 @@ impl Pool {
     ) -> Result<T> {
         let (sender, receiver) = oneshot::channel();
         let mut state = Some((step, sender));
-        self.shared.queue.lock().jobs.push_back(Box::new(move || {
+        self.shared.queue().jobs.push_back(Box::new(move || {
             let outcome = match &mut state {
                 Some((step, sender)) if !sender.is_closed() => match step() {
                     Ok(Continue(())) => return true,
@@ -91,12 +92,16 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.shared.queue.lock().closed = true;
+        self.shared.queue().closed = true;
         self.shared.changed.notify_all();
     }
 }
 
 impl Shared {
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn work(&self) {
         let mut unfinished = None;
         while let Some(mut job) = self.next(unfinished) {
@@ -115,10 +120,10 @@ impl Shared {
     }
 
     fn next(&self, unfinished: Option<Job>) -> Option<Job> {
-        let mut queue = self.queue.lock();
+        let mut queue = self.queue();
         queue.jobs.extend(unfinished);
-        self.changed.wait_while(&mut queue, |queue| queue.jobs.is_empty() && !queue.closed);
-        queue.jobs.pop_front()
+        let woken = self.changed.wait_while(queue, |queue| queue.jobs.is_empty() && !queue.closed);
+        woken.unwrap_or_else(PoisonError::into_inner).jobs.pop_front()
     }
 }
 

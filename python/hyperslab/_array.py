@@ -1,0 +1,193 @@
+"""The handle on an array."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from math import prod
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
+
+from hyperslab import _indexing, _native
+from hyperslab._calls import Steps, run, run_async
+from hyperslab._convert import convert
+from hyperslab._dtypes import Values, from_native, to_native, to_numpy
+from hyperslab._indexing import Shape
+from hyperslab._node import Node, new_stamp
+
+Lengths = SupportsIndex | Iterable[SupportsIndex]
+
+
+class Indexable:
+    """Reading and assignment, blocking or awaited."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return run(self._read(key))
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        run(self._write(key, values))
+
+    async def read(self, key: Any = ...) -> Any:
+        """Indexes without blocking the event loop. `numpy.s_[0, 10:20]` makes a key."""
+        return await run_async(self._read(key))
+
+    async def write(self, key: Any, values: Any) -> None:
+        """Assigns without blocking the event loop. Leave `values` unchanged meanwhile."""
+        await run_async(self._write(key, values))
+
+    def _read(self, key: Any) -> Steps[Any]:
+        raise NotImplementedError
+
+    def _write(self, key: Any, values: Any) -> Steps[None]:
+        raise NotImplementedError
+
+
+class Array(Node, Indexable):
+    """An array in a store, which is indexed as NumPy's are. It can be pickled."""
+
+    @property
+    def shape(self) -> Shape:
+        """As it was last read or changed through this handle."""
+        return self._shape
+
+    @property
+    def chunks(self) -> Shape:
+        """The shape of the pieces that are stored, fetched and decoded."""
+        return self._chunks
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the values that reads return, which is little-endian."""
+        return to_numpy(self._spelling)
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self._shape)
+
+    @property
+    def fill_value(self) -> Any:
+        """What an absent chunk reads as. With None, that is zeros or empty strings."""
+        items = self._connected().fill_value()
+        return None if items is None else from_native(self._spelling, (), items)[()]
+
+    @property
+    def dimension_names(self) -> tuple[str, ...] | None:
+        """From xarray's or NCZarr's attributes."""
+        names = self._connected().dimension_names()
+        return None if names is None else tuple(names)
+
+    @property
+    def oindex(self) -> Indexable:
+        """Indexing in which each list of integers or booleans selects along its own axis."""
+        return PerAxis(self)
+
+    def append(self, values: Any, axis: int = 0) -> range:
+        """Adds values at the end of an axis, and returns their rows. Many may append at once."""
+        axis = normalize_axis_index(axis, self.ndim)
+        slab = to_native(self._spelling, convert(values, self.dtype))
+        try:
+            return range(*self._change(self._connected().append(axis, slab)))
+        except IndexError as error:
+            raise ValueError(*error.args) from None
+
+    def resize(self, shape: Lengths) -> None:
+        """Changes the shape, and erases what falls outside. Nothing else may write meanwhile."""
+        self._change(self._connected().resize(lengths(shape)))
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TypeError("an array without axes has no length")
+        return self._shape[0]
+
+    def __iter__(self) -> Any:
+        return map(self.__getitem__, range(len(self)))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Values:
+        if copy is False:
+            raise ValueError("stored values cannot be viewed without reading them")
+        return np.asarray(self[...], dtype)
+
+    def __repr__(self) -> str:
+        return f"<hyperslab.Array {self._place()} shape={self._shape} dtype={self._spelling}>"
+
+    def _take_in(self, native: _native.Node) -> None:
+        super()._take_in(native)
+        # Looking again keeps a slow thread from undoing what a later append has set.
+        taken = None
+        while (facts := self._facts(native)) != taken:
+            shape, chunks, self._spelling = taken = facts
+            self._shape, self._chunks = tuple(shape), tuple(chunks)
+
+    def _facts(self, native: _native.Node) -> _native._Facts:
+        facts = native.facts()
+        if facts is None:
+            raise TypeError(f"{self._place()}: the array was replaced by a group")
+        return facts
+
+    def _reopen(self) -> Steps[_native.Node]:
+        """The handle keeps its shape, on which a graph of tasks may have been built."""
+        native = yield from super()._reopen()
+        if any(map(operator.lt, self._facts(native)[0], self._shape)):
+            yield native.refresh()
+        shape, _, spelling = self._facts(native)
+        self._check_same(spelling, len(shape))
+        return native
+
+    def _check_same(self, spelling: str, ndim: int) -> None:
+        if spelling != self._spelling or ndim != len(self._shape):
+            problem = "the array was replaced by one of another type or rank; open it again"
+            raise TypeError(f"{self._place()}: {problem}")
+
+    def _read(self, key: Any, per_axis: bool = False) -> Steps[Any]:
+        plan = _indexing.plan(key, self._shape, per_axis=per_axis)
+        shape = plan.stored_shape()
+        if 0 in shape:
+            return np.empty(plan.shape, self.dtype)
+        native = yield from self._connect()
+        if plan.points is None:
+            spelling, items = yield native.read(_indexing.grid(plan.picks))
+            self._check_same(spelling, len(plan.picks))
+            return plan.to_result(from_native(spelling, shape, items))
+        stored = np.zeros(prod(shape), self.dtype)
+        for points, place in plan.batches():
+            spelling, items = yield native.read(points)
+            self._check_same(spelling, len(plan.picks))
+            stored[place] = from_native(spelling, stored[place].shape, items)
+        return plan.to_result(stored.reshape(shape))
+
+    def _write(self, key: Any, values: Any, per_axis: bool = False) -> Steps[None]:
+        if _indexing.overreaches(key, self._shape):
+            yield from self._refresh()
+        plan = _indexing.plan(key, self._shape, per_axis=per_axis)
+        stored = plan.to_stored(convert(values, self.dtype))
+        if stored.size:
+            native = yield from self._connect()
+            try:
+                for picks, piece in plan.writes(stored, self._chunks):
+                    yield native.write(picks, to_native(self._spelling, piece))
+            finally:
+                self._origin.values_stamp = new_stamp()
+
+
+class PerAxis(Indexable):
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    def _read(self, key: Any) -> Steps[Any]:
+        return self._array._read(key, per_axis=True)
+
+    def _write(self, key: Any, values: Any) -> Steps[None]:
+        return self._array._write(key, values, per_axis=True)
+
+
+def lengths(shape: Lengths) -> list[int]:
+    return [
+        operator.index(length) for length in (shape if isinstance(shape, Iterable) else [shape])
+    ]

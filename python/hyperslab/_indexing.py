@@ -1,0 +1,294 @@
+"""Turns an index into native selections, and arranges values as NumPy would. It does no I/O."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hyperslab import _native
+from hyperslab._dtypes import Values
+
+Shape: TypeAlias = tuple[int, ...]
+Indices: TypeAlias = NDArray[np.int64]
+Pick: TypeAlias = range | Indices
+
+MOST_POINTS = 1 << 20
+"""In one call, since a point takes far more memory than its value."""
+MOST_COPIED = 64 << 20
+"""The bytes of broadcast or strided values that are laid out at a time."""
+
+REVERSED = slice(None, None, -1)
+
+
+class Plan:
+    """What an index selects. Values travel with the result's axes permuted into `layout`."""
+
+    __slots__ = ("flipped", "is_scalar", "layout", "picks", "points", "shape")
+
+    def __init__(self) -> None:
+        self.shape: Shape = ()
+        """Of the result."""
+        self.picks: list[Pick] = []
+        """For each of the array's axes. Ranges ascend."""
+        self.points: Shape | None = None
+        """If indices go together, the shape to which they broadcast. If not, they form a grid."""
+        self.layout: list[int] | None = None
+        self.flipped: tuple[int, ...] = ()
+        """The result's axes that descend."""
+        self.is_scalar = False
+
+    def stored_shape(self) -> Shape:
+        return tuple(self.shape[axis] for axis in self.layout) if self.layout else self.shape
+
+    def to_result(self, stored: Values) -> Any:
+        if self.layout:
+            stored = stored.transpose(np.argsort(self.layout))
+        if self.flipped:
+            stored = np.flip(stored, self.flipped)
+        return stored[()] if self.is_scalar else stored
+
+    def to_stored(self, values: Values) -> Values:
+        """A view of values that are to be assigned."""
+        if values.shape != self.shape:
+            surplus = values.ndim - len(self.shape)
+            fitted = values
+            if surplus > 0 and prod(values.shape[:surplus]) == 1:
+                fitted = values.reshape(values.shape[surplus:])
+            try:
+                values = np.broadcast_to(fitted, self.shape)
+            except ValueError:
+                problem = f"cannot broadcast values of shape {values.shape} to {self.shape}"
+                raise ValueError(problem) from None
+        if self.flipped:
+            values = np.flip(values, self.flipped)
+        return values.transpose(self.layout) if self.layout else values
+
+    def batches(self) -> Iterator[tuple[_native._Picks, slice]]:
+        """The points of a plan that has them, with their places among the flat stored values."""
+        assert self.points is not None
+        space = (prod(self.points), *(len(pick) for pick in self.picks if isinstance(pick, range)))
+        for start in range(0, prod(space), MOST_POINTS):
+            stop = min(start + MOST_POINTS, prod(space))
+            point, *within = np.unravel_index(np.arange(start, stop), space)
+            columns = [
+                pick.start + pick.step * within.pop(0)
+                if isinstance(pick, range)
+                else np.broadcast_to(pick, self.points).flat[point]
+                for pick in self.picks
+            ]
+            indices = np.stack(columns, axis=1, dtype=np.int64)
+            yield (len(columns), indices.tobytes()), slice(start, stop)
+
+    def writes(self, stored: Values, chunks: Shape) -> Iterator[tuple[_native._Picks, Values]]:
+        if self.points is not None:
+            return ((points, stored.flat[place]) for points, place in self.batches())
+        lengths = [len(pick) if isinstance(pick, range) else pick.size for pick in self.picks]
+        return _cut(self.picks, stored.reshape(lengths), chunks)
+
+
+def grid(picks: list[Pick]) -> _native._Picks:
+    return [pick if isinstance(pick, range) else pick.tobytes() for pick in picks]
+
+
+def _cut(
+    picks: list[Pick], values: Values, chunks: Shape
+) -> Iterator[tuple[_native._Picks, Values]]:
+    """Halves a write along the borders of chunks until a piece is cheap to copy."""
+    if values.nbytes > MOST_COPIED and not values.flags.c_contiguous:
+        for axis, (pick, chunk) in enumerate(zip(picks, chunks, strict=True)):
+            if isinstance(pick, range) and pick[0] // chunk < pick[-1] // chunk:
+                border = (pick[0] // chunk + pick[-1] // chunk + 1) // 2 * chunk
+                middle = len(range(pick.start, border, pick.step))
+                for half in slice(middle), slice(middle, None):
+                    part = [*picks[:axis], _ascending(pick[half]), *picks[axis + 1 :]]
+                    yield from _cut(part, values[(slice(None),) * axis + (half,)], chunks)
+                return
+    yield grid(picks), values
+
+
+def plan(key: Any, shape: Shape, *, per_axis: bool) -> Plan:
+    """Plans `key` as NumPy reads it, or with every list selecting along its own axis."""
+    entries = key if isinstance(key, tuple) else (key,)
+    return _plain(entries, shape) or _general(entries, shape, per_axis)
+
+
+def _plain(entries: tuple[Any, ...], shape: Shape) -> Plan | None:
+    """The quick way for the common index: ints, and slices without a step."""
+    if len(entries) > len(shape):
+        return None
+    made, lengths = Plan(), []
+    for entry, length in zip(entries, shape, strict=False):
+        if type(entry) is slice and entry.step is None:
+            pick = range(length)[entry]
+            lengths.append(len(pick))
+        elif type(entry) is int and 0 <= entry < length:
+            pick = range(entry, entry + 1)
+        else:
+            return None
+        made.picks.append(pick)
+    rest = shape[len(entries) :]
+    made.picks += map(range, rest)
+    made.shape = (*lengths, *rest)
+    made.is_scalar = not made.shape
+    return made
+
+
+def _general(given: tuple[Any, ...], shape: Shape, per_axis: bool) -> Plan:
+    entries = [_entry(entry) for entry in given]
+    ellipses = sum(entry is ... for entry in entries)
+    unindexed = len(shape) - sum(map(_width, entries))
+    if ellipses > 1:
+        raise IndexError("an index can have only one ellipsis")
+    if unindexed < 0:
+        raise IndexError(f"too many indices: {len(shape) - unindexed} for {len(shape)} axes")
+
+    made = Plan()
+    lengths: list[int] = []  # Of the result's axes, but for those of indices that go together.
+    claims: list[list[int]] = []  # For each pick, the result's axes along which it varies.
+    together: list[Shape] = []
+    for entry in entries if ellipses else [*entries, ...]:
+        axis = len(made.picks)
+        if entry is None:
+            lengths.append(1)
+        elif isinstance(entry, int):
+            index = _position(entry, axis, shape[axis])
+            made.picks.append(range(index, index + 1))
+            claims.append([])
+        elif isinstance(entry, np.ndarray):
+            lists = _lists(entry, axis, shape)
+            made.picks += lists
+            if not per_axis:
+                together.append(lists[0].shape if lists else (int(entry),))
+                claims += [[] for _ in lists]
+            elif entry.ndim == 1:
+                claims.append([len(lengths)])
+                lengths.append(len(lists[0]))
+            else:
+                raise IndexError(f"a list under `oindex` must have one axis, not {entry.ndim}")
+        else:
+            for piece in [slice(None)] * unindexed if entry is ... else [entry]:
+                pick = range(shape[len(made.picks)])[piece]
+                if pick.step < 0:
+                    made.flipped += (len(lengths),)
+                made.picks.append(_ascending(pick))
+                claims.append([len(lengths)])
+                lengths.append(len(pick))
+
+    made.shape = tuple(lengths)
+    made.is_scalar = not (lengths or together or ellipses)
+    if together:
+        _join(made, claims, together, _place(entries, unindexed))
+    return made
+
+
+def _place(entries: list[Any], unindexed: int) -> int:
+    """Where NumPy puts the axes of index arrays: in their place if adjacent, or else first."""
+    at = [i for i, entry in enumerate(entries) if isinstance(entry, int | np.ndarray)]
+    if at[-1] - at[0] >= len(at):
+        return 0
+    return sum(unindexed if entry is ... else 1 for entry in entries[: at[0]])
+
+
+def _join(made: Plan, claims: list[list[int]], together: list[Shape], place: int) -> None:
+    """Adds the axes of index arrays that broadcast together."""
+    try:
+        joint = np.broadcast_shapes(*together)
+    except ValueError:
+        raise IndexError(f"index arrays of shapes {together} do not broadcast together") from None
+
+    def moved(axes: Any) -> list[int]:
+        return [axis + len(joint) if axis >= place else axis for axis in axes]
+
+    made.shape = (*made.shape[:place], *joint, *made.shape[place:])
+    made.flipped = tuple(moved(made.flipped))
+    end, layout = place + len(joint), []
+    for pick, axes in zip(made.picks, claims, strict=True):
+        if isinstance(pick, range):
+            layout += moved(axes)
+        else:
+            layout += [end - pick.ndim + i for i, length in enumerate(pick.shape) if length != 1]
+    # Arrays that vary along different axes, as those of `np.ix_` do, still form a grid.
+    if len(set(layout)) < len(layout):
+        made.points = joint
+        layout = [*range(place, end), *(axis for axis in layout if not place <= axis < end)]
+    made.layout = layout + [axis for axis in range(len(made.shape)) if axis not in layout]
+
+
+def _entry(entry: Any) -> Any:
+    """One of None, Ellipsis, a slice, an int, and an array of integers or booleans."""
+    if entry is None or entry is ... or isinstance(entry, slice):
+        return entry
+    if not isinstance(entry, bool | np.bool | np.ndarray) and hasattr(entry, "__index__"):
+        return operator.index(entry)
+    array = np.asarray(entry)
+    if array.size == 0 and not isinstance(entry, np.ndarray):
+        return array.astype(np.int64)
+    if array.dtype.kind not in "biu":
+        valid = "integers, slices, `...`, None, and arrays of integers or booleans"
+        raise IndexError(f"{entry!r:.60} is not an index: only {valid} are")
+    return int(array) if array.ndim == 0 and array.dtype.kind != "b" else array
+
+
+def _width(entry: Any) -> int:
+    """How many of the array's axes an entry indexes."""
+    if isinstance(entry, np.ndarray) and entry.dtype.kind == "b":
+        return entry.ndim
+    return int(entry is not None and entry is not ...)
+
+
+def _lists(entry: Values, axis: int, shape: Shape) -> list[Indices]:
+    """The positions that an array picks, for each axis that it indexes."""
+    if entry.dtype.kind == "b":
+        covered = shape[axis : axis + entry.ndim]
+        if entry.shape != covered:
+            raise IndexError(f"a mask of shape {entry.shape} does not fit axes of {covered}")
+        return [found.astype(np.int64) for found in entry.nonzero()] if entry.ndim else []
+    for extreme in (entry.min(), entry.max()) if entry.size else ():
+        _position(int(extreme), axis, shape[axis])
+    indices = entry.astype(np.int64)
+    indices[indices < 0] += shape[axis]
+    return [indices]
+
+
+def _position(index: int, axis: int, length: int) -> int:
+    if not -length <= index < length:
+        raise IndexError(f"index {index} is out of bounds for axis {axis} of length {length}")
+    return index % length
+
+
+def _ascending(pick: range) -> range:
+    """The same positions, with bounds that lie within the axis."""
+    if not pick:
+        return range(0)
+    first, last = sorted((pick[0], pick[-1]))
+    return range(first, last + 1, abs(pick.step) if last > first else 1)
+
+
+def overreaches(key: Any, shape: Shape) -> bool:
+    """Whether `key` names a position past the end, which another writer may since have added."""
+    entries = [_entry(entry) for entry in (key if isinstance(key, tuple) else (key,))]
+    axis = 0
+    for entry in entries:
+        if entry is ...:
+            axis += max(len(shape) - sum(map(_width, entries)), 0)
+        elif entry is not None and axis < len(shape):
+            needed = _needed(entry)
+            if any(map(operator.gt, needed, shape[axis:])):
+                return True
+            axis += len(needed)
+    return False
+
+
+def _needed(entry: Any) -> Shape:
+    """The least lengths that have all the positions which an entry names."""
+    if isinstance(entry, slice):
+        start, stop = (operator.index(end or 0) for end in (entry.start, entry.stop))
+        return (max(start + (entry.start is not None), stop),)
+    if isinstance(entry, int):
+        return (entry + 1,)
+    return entry.shape if entry.dtype.kind == "b" else (int(entry.max(initial=0)) + 1,)

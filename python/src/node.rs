@@ -1,0 +1,295 @@
+//! Arrays and groups. Whatever needs I/O returns a `Call`.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+
+use hyperslab::{Array, Attributes, Axis, DataType, Group, Location, Selection, Slab};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyList};
+
+use crate::call::Call;
+use crate::error::OrRaise;
+use crate::memory::{self, Items};
+use crate::process::{Process, Uninherited};
+
+/// An array's shape, chunks and type.
+type Facts = (Vec<u64>, Vec<u64>, String);
+
+/// A handle on an array or a group.
+#[pyclass(frozen, module = "hyperslab._native")]
+pub struct Node(Uninherited<hyperslab::Node>);
+
+impl Node {
+    fn new(node: impl Into<hyperslab::Node>) -> Node {
+        Node(Uninherited::new(node.into()))
+    }
+
+    fn array(&self, py: Python<'_>) -> PyResult<Array> {
+        self.0.get()?.clone().into_array().or_raise(py)
+    }
+
+    fn group(&self, py: Python<'_>) -> PyResult<Group> {
+        self.0.get()?.clone().into_group().or_raise(py)
+    }
+}
+
+/// Calls a method that arrays and groups both have.
+macro_rules! on_either {
+    ($node:expr, $handle:ident => $work:expr) => {
+        match $node.0.get()?.clone() {
+            hyperslab::Node::Array($handle) => Ok(Call::new(async move { $work.await })),
+            hyperslab::Node::Group($handle) => Ok(Call::new(async move { $work.await })),
+            _ => Err(PyTypeError::new_err("this is neither an array nor a group")),
+        }
+    };
+}
+
+#[pymethods]
+impl Node {
+    fn is_inherited(&self) -> bool {
+        self.0.is_inherited()
+    }
+
+    /// `None` for a group.
+    fn facts(&self) -> PyResult<Option<Facts>> {
+        let hyperslab::Node::Array(array) = self.0.get()? else { return Ok(None) };
+        Ok(Some((array.shape(), array.chunks(), spelling(&array.data_type()))))
+    }
+
+    fn fill_value(&self, py: Python<'_>) -> PyResult<Option<Items>> {
+        Ok(self.array(py)?.fill_value().map(Items))
+    }
+
+    fn dimension_names(&self, py: Python<'_>) -> PyResult<Option<Vec<String>>> {
+        Ok(self.array(py)?.dimension_names())
+    }
+
+    /// As JSON in Python's dialect, which has NaN.
+    fn attributes(&self) -> PyResult<String> {
+        Ok(self.0.get()?.attributes().to_string())
+    }
+
+    fn update_attributes(&self, py: Python<'_>, json: &str) -> PyResult<Call> {
+        let changes: Attributes = json.parse().or_raise(py)?;
+        on_either!(self, node => node.update_attributes(changes))
+    }
+
+    fn remove_attribute(&self, name: String) -> PyResult<Call> {
+        on_either!(self, node => node.remove_attributes(&[&name]))
+    }
+
+    fn refresh(&self) -> PyResult<Call> {
+        on_either!(self, node => node.refresh())
+    }
+
+    /// Gives the items with their type, which a refresh may have changed.
+    fn read(&self, py: Python<'_>, picks: Picks<'_>) -> PyResult<Call> {
+        let (array, selection) = (self.array(py)?, picks.selection()?);
+        Ok(Call::new(async move {
+            let slab = array.read(selection).await?;
+            Ok((spelling(slab.data_type()), Items(slab)))
+        }))
+    }
+
+    fn write(&self, py: Python<'_>, picks: Picks<'_>, values: Values) -> PyResult<Call> {
+        let (array, selection) = (self.array(py)?, picks.selection()?);
+        Ok(Call::new(async move { array.write(selection, values.0).await }))
+    }
+
+    fn append(&self, py: Python<'_>, axis: usize, values: Values) -> PyResult<Call> {
+        let array = self.array(py)?;
+        Ok(Call::new(async move {
+            array.append(axis, values.0).await.map(|rows| (rows.start, rows.end))
+        }))
+    }
+
+    fn resize(&self, py: Python<'_>, shape: Vec<i64>) -> PyResult<Call> {
+        let array = self.array(py)?;
+        Ok(Call::new(async move { array.resize(shape).await }))
+    }
+
+    fn child(&self, py: Python<'_>, path: String) -> PyResult<Call> {
+        let group = self.group(py)?;
+        Ok(Call::new(async move { group.node(&path).await.map(Node::new) }))
+    }
+
+    fn children(&self, py: Python<'_>) -> PyResult<Call> {
+        let group = self.group(py)?;
+        Ok(Call::new(async move {
+            let start = if group.path().is_empty() { 0 } else { group.path().len() + 1 };
+            let named = |node: hyperslab::Node| {
+                (node.path().get(start..).unwrap_or_default().to_owned(), Node::new(node))
+            };
+            Ok(group.children().await?.into_iter().map(named).collect::<Vec<_>>())
+        }))
+    }
+
+    fn consolidate(&self, py: Python<'_>) -> PyResult<Call> {
+        let group = self.group(py)?;
+        Ok(Call::new(async move { group.consolidate().await }))
+    }
+}
+
+/// NumPy's descr, or the name of a type that NumPy lacks.
+fn spelling(data_type: &DataType) -> String {
+    data_type.descr().unwrap_or_else(|_| data_type.to_string())
+}
+
+/// Indices come as `bytes` that hold native 64-bit integers.
+#[derive(FromPyObject)]
+pub struct Picks<'py>(Bound<'py, PyAny>);
+
+impl Picks<'_> {
+    /// From a list with a `range` or indices for each axis, or from a rank and points' indices.
+    fn selection(&self) -> PyResult<Selection> {
+        if let Ok(axes) = self.0.cast::<PyList>() {
+            return Ok(axes.iter().map(|each| axis(&each)).collect::<PyResult<Vec<_>>>()?.into());
+        }
+        let (rank, points): (NonZeroUsize, Bound<'_, PyBytes>) = self.0.extract()?;
+        Ok(Selection::points(indices(&points).chunks(rank.get())))
+    }
+}
+
+fn axis(picks: &Bound<'_, PyAny>) -> PyResult<Axis> {
+    if let Ok(listed) = picks.cast::<PyBytes>() {
+        return Ok(indices(listed).into());
+    }
+    let (py, get) = (picks.py(), |name| picks.getattr(name)?.extract::<u64>());
+    let range = get(intern!(py, "start"))?..get(intern!(py, "stop"))?;
+    Ok(Axis::from(range).step(get(intern!(py, "step"))?))
+}
+
+fn indices(bytes: &Bound<'_, PyBytes>) -> Vec<i64> {
+    bytes.as_bytes().as_chunks().0.iter().copied().map(i64::from_ne_bytes).collect()
+}
+
+/// A slab, from its type, its shape and its items.
+pub struct Values(Slab);
+
+impl<'py> FromPyObject<'_, 'py> for Values {
+    type Error = PyErr;
+
+    fn extract(values: Borrowed<'_, 'py, PyAny>) -> PyResult<Values> {
+        let (spelling, shape, items): (String, Vec<u64>, Bound<'py, PyAny>) = values.extract()?;
+        memory::slab(spelling.parse().or_raise(values.py())?, shape, &items).map(Values)
+    }
+}
+
+/// A path or URL, and its options.
+#[derive(FromPyObject)]
+pub struct Source(OsString, Vec<(String, String)>);
+
+impl Source {
+    fn location(self, py: Python<'_>) -> PyResult<Location> {
+        let location = Location::new(self.0).with_engine(Process::current(py)?.engine.clone());
+        Ok(self.1.into_iter().fold(location, |all, (name, value)| all.with_option(name, value)))
+    }
+}
+
+/// Where a node is to be created.
+#[derive(FromPyObject)]
+pub enum Target<'py> {
+    At(Source),
+    In(Bound<'py, Node>, String),
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct NewArray<'py> {
+    shape: Vec<i64>,
+    data_type: String,
+    chunks: Option<Vec<i64>>,
+    compressor: Option<String>,
+    /// Values, `None` for no fill value, or `...` for the default.
+    fill_value: Bound<'py, PyAny>,
+    dimension_names: Option<Vec<String>>,
+    attributes: String,
+    overwrite: bool,
+}
+
+#[pyfunction]
+pub fn open(py: Python<'_>, source: Source) -> PyResult<Call> {
+    let location = source.location(py)?;
+    Ok(Call::new(async { hyperslab::open(location).await.map(Node::new) }))
+}
+
+/// A path or URL without its secrets.
+#[pyfunction]
+pub fn redact(source: OsString) -> String {
+    Location::new(source).to_string()
+}
+
+#[pyfunction]
+pub fn create_array(
+    py: Python<'_>,
+    target: Target<'_>,
+    new: NewArray<'_>,
+    exist_ok: bool,
+) -> PyResult<Call> {
+    if exist_ok && new.overwrite {
+        return Err(PyValueError::new_err("give `overwrite` or `exist_ok`, not both"));
+    }
+    let mut builder = Array::builder(new.shape, new.data_type.parse::<DataType>().or_raise(py)?)
+        .attributes(new.attributes.parse::<Attributes>().or_raise(py)?)
+        .overwrite(new.overwrite);
+    if let Some(chunks) = new.chunks {
+        builder = builder.chunks(chunks);
+    }
+    if let Some(compressor) = new.compressor {
+        builder = builder.compressor(compressor.parse().or_raise(py)?);
+    }
+    if let Some(names) = new.dimension_names {
+        builder = builder.dimension_names(names);
+    }
+    if new.fill_value.is_none() {
+        builder = builder.no_fill_value();
+    } else if !new.fill_value.is(py.Ellipsis()) {
+        builder = builder.fill_value(new.fill_value.extract::<Values>()?.0);
+    }
+    Ok(match target {
+        Target::At(source) => {
+            let location = source.location(py)?;
+            Call::new(async move {
+                match exist_ok {
+                    true => builder.open_or_create(location).await.map(Node::new),
+                    false => builder.create(location).await.map(Node::new),
+                }
+            })
+        }
+        Target::In(parent, path) => {
+            let parent = parent.get().group(py)?;
+            Call::new(async move {
+                match exist_ok {
+                    true => builder.open_or_create_in(&parent, &path).await.map(Node::new),
+                    false => builder.create_in(&parent, &path).await.map(Node::new),
+                }
+            })
+        }
+    })
+}
+
+#[pyfunction]
+pub fn create_group(py: Python<'_>, target: Target<'_>, exist_ok: bool) -> PyResult<Call> {
+    Ok(match target {
+        Target::At(source) => {
+            let location = source.location(py)?;
+            Call::new(async move {
+                match exist_ok {
+                    true => Group::open_or_create(location).await.map(Node::new),
+                    false => Group::create(location).await.map(Node::new),
+                }
+            })
+        }
+        Target::In(parent, path) => {
+            let parent = parent.get().group(py)?;
+            Call::new(async move {
+                match exist_ok {
+                    true => parent.open_or_create_group(&path).await.map(Node::new),
+                    false => parent.create_group(&path).await.map(Node::new),
+                }
+            })
+        }
+    })
+}

@@ -1,10 +1,10 @@
-"""Builds the Rust runners on first use."""
+"""Builds the Rust runners and the wheel on first use."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from harness import cargo
+from harness import cargo, wheel
 from harness.work import WORK
 
 NATIVE = Path(__file__).with_name("native") / "Cargo.toml"
@@ -19,6 +19,11 @@ class Builds:
     def hyperslab(self) -> Path:
         """A plain build, as a user would make it."""
         return cargo.hyperslab("--example=bench-runner", release=self.release)["bench-runner"]
+
+    @cached_property
+    def python(self) -> Path:
+        """A Python that has hyperslab's wheel."""
+        return wheel.install(WORK / "python/wheel", release=self.release)
 
     @cached_property
     def native(self) -> dict[str, Path]:

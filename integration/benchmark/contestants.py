@@ -49,10 +49,17 @@ def has_floor(row: Row, data: Data) -> bool:
 
 
 HYPERSLAB = Contestant("hyperslab", "hyperslab", lambda builds: [builds.hyperslab], lambda *_: True)
+BINDING = Contestant(
+    "hyperslab-python",
+    "hyperslab from Python",
+    lambda builds: [builds.python, "-m", "benchmark.runners.python", "hyperslab"],
+    lambda row, _: row.from_python,
+)
 FLOOR = Contestant("floor", "floor", lambda builds: [builds.native["floor"]], has_floor)
 
 CONTESTANTS = [
     HYPERSLAB,
+    BINDING,
     python(
         "zarr-fused",
         "zarr-python, fused",

@@ -18,7 +18,7 @@ from typing import Any
 
 from benchmark.builds import Builds
 from benchmark.checksum import checksum
-from benchmark.contestants import FLOOR, HYPERSLAB, Contestant
+from benchmark.contestants import BINDING, FLOOR, HYPERSLAB, Contestant
 from benchmark.data import ArrayData, Data
 from benchmark.rows import Row
 from benchmark.runners.python import TensorStore
@@ -87,7 +87,7 @@ class Result:
     @property
     def rivals(self) -> list[Entry]:
         ours = self.entry(HYPERSLAB)
-        return [e for e in self.entries if e is not ours and e.contestant is not FLOOR]
+        return [e for e in self.entries if e is not ours and e.contestant not in (FLOOR, BINDING)]
 
     @property
     def fastest_rival(self) -> Entry | None:

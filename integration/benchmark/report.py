@@ -9,9 +9,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmark.builds import NATIVE
-from benchmark.contestants import FLOOR, HYPERSLAB
+from benchmark.contestants import BINDING, FLOOR, HYPERSLAB
 from benchmark.measure import Entry, Result, Settings
-from benchmark.rows import GROWTH_LIMIT, MEMORY_LIMIT
+from benchmark.rows import BINDING_LIMIT, GROWTH_LIMIT, MEMORY_LIMIT
 from benchmark.stores import STORES
 from benchmark.workloads import WORKLOADS, whole
 from harness import programs
@@ -61,6 +61,16 @@ def verdict(result: Result) -> list[str]:
     return [f"{ratio:.2f}×" if ratio else "", f"{row.target:.1f}×{missed}"]
 
 
+def from_python(result: Result) -> list[str]:
+    """The seconds from Rust and from Python, their difference and its limit, if both ran."""
+    rust, python = result.entry(HYPERSLAB), result.entry(BINDING)
+    if not rust or not python:
+        return []
+    ratio = python.best.seconds / rust.best.seconds
+    limit = f"{BINDING_LIMIT - 1:+.0%}{MISSED if ratio > BINDING_LIMIT else ''}"
+    return [seconds(rust), seconds(python), f"{ratio - 1:+.0%}", limit]
+
+
 def details(result: Result) -> str:
     """Every contestant of one row, the fastest first."""
     entries = sorted(result.entries, key=lambda entry: entry.best.seconds)
@@ -78,7 +88,7 @@ def details(result: Result) -> str:
 
 
 def summary(results: Sequence[Result]) -> str:
-    """hyperslab against the fastest peer on each row, then against itself on the growth rows."""
+    """hyperslab against the fastest peer on each row, then against itself: grown, from Python."""
     races, growth = [], []
     for result in results:
         rival = result.fastest_rival
@@ -88,11 +98,13 @@ def summary(results: Sequence[Result]) -> str:
         else:
             peer = [rival.contestant.label if rival else "", *cells(rival, result)[:3]]
             races.append([*ours, seconds(result.entry(FLOOR)), *peer, *verdict(result)])
+    bound = [[*title(result), *times] for result in results if (times := from_python(result))]
     columns = ["store", "workload", "data", *ENTRY_COLUMNS]
     peer = ["fastest peer", *(f"its {column}" for column in ENTRY_COLUMNS[:3])]
     tables = [
         ([*columns, "floor", *peer, "ratio", "target"], races),
         ([*columns, "grown from", "its seconds", "time per byte", "limit"], growth),
+        ([*columns[:3], "seconds from Rust", "from Python", "difference", "limit"], bound),
     ]
     return "\n\n".join(table(header, rows) for header, rows in tables if rows)
 

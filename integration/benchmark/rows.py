@@ -5,6 +5,9 @@ from dataclasses import dataclass
 GROWTH_LIMIT = 1.2
 """The most that time per byte may grow by, at ten times the data or the chunk count."""
 
+BINDING_LIMIT = 1.1
+"""The most that hyperslab's time from Python may be, over its time from Rust."""
+
 MEMORY_LIMIT = 64 << 20
 """The most memory that hyperslab may use beyond a whole read's output or a write's input."""
 
@@ -21,6 +24,8 @@ class Row:
     """The least that the fastest rival's time over hyperslab's should be."""
     grown_from: str | None = None
     """If set, the only rival is hyperslab itself on this data, and times count per byte."""
+    from_python: bool = False
+    """Whether hyperslab is also timed through its Python package."""
 
     @property
     def name(self) -> str:
@@ -28,7 +33,7 @@ class Row:
 
 
 ROWS = [
-    Row("disk", "read", "volume_lz4", 1.6),
+    Row("disk", "read", "volume_lz4", 1.6, from_python=True),
     Row("disk", "read", "volume_lz4_128", 1.5),
     Row("disk", "read", "volume_lz4_f", 2.5),
     Row("disk", "read", "volume_bitshuffle", 1.4),
@@ -39,7 +44,7 @@ ROWS = [
     Row("disk", "read", "small", 2.0),
     Row("disk", "read", "volume.npy", 1.0),
     Row("disk", "read", "volume.safetensors", 1.0),
-    Row("disk", "windows", "volume_lz4", 1.6),
+    Row("disk", "windows", "volume_lz4", 1.6, from_python=True),
     Row("disk", "windows", "volume_lz4_128", 3.4),
     Row("disk", "windows", "volume_zstd", 1.1),
     Row("disk", "series", "climate", 5.0),

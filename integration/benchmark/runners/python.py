@@ -41,6 +41,16 @@ class Peer:
         raise NotImplementedError
 
 
+class Hyperslab(Peer):
+    def open(self, place: str) -> Any:
+        import hyperslab
+
+        return hyperslab.open(place)
+
+    def read(self, array: Any, region: tuple[slice, ...]) -> Values:
+        return np.asarray(array[region])
+
+
 class ZarrPython(Peer):
     """zarr-python with its default pipeline, over obstore."""
 
@@ -171,6 +181,7 @@ class Safetensors(Peer):
 
 
 PEERS = {
+    "hyperslab": Hyperslab,
     "zarr-obstore": ZarrPython,
     "zarr-fused": ZarrPythonFused,
     "zarrs-python": ZarrsPython,

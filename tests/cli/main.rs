@@ -1,6 +1,7 @@
 //! Runs the real binary in scratch folders.
 
-#![cfg(all(feature = "cli", test))]
+#![cfg(feature = "cli")]
+#![allow(clippy::unwrap_used)]
 
 mod cat;
 mod change;

@@ -3,12 +3,18 @@
 use std::time::Duration;
 
 use hyperslab::Progress;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+/// Quicker work gets no spinner, which would only flicker or disturb a pager.
+const QUICK: Duration = Duration::from_millis(500);
 
 /// A bar for `total` bytes.
 pub fn bar(doing: &'static str, total: u64) -> ProgressBar {
     let template = "{msg} {wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left";
-    start(ProgressBar::new(total), doing, template)
+    let bar = styled(doing, template);
+    bar.set_length(total);
+    show(&bar);
+    bar
 }
 
 /// Moves the bar as the library reports. It does not keep the bar on the screen.
@@ -24,14 +30,25 @@ pub fn follower(bar: &ProgressBar) -> impl Fn(Progress) + Send + Sync + use<> {
 
 /// A spinner, for work of unknown size.
 pub fn spinner(doing: &'static str) -> ProgressBar {
-    start(ProgressBar::new_spinner(), doing, "{spinner} {msg}, {elapsed}")
+    let spinner = styled(doing, "{spinner} {msg}, {elapsed}");
+    let later = spinner.downgrade();
+    tokio::spawn(async move {
+        tokio::time::sleep(QUICK).await;
+        later.upgrade().iter().for_each(show);
+    });
+    spinner
 }
 
-fn start(bar: ProgressBar, doing: &'static str, template: &str) -> ProgressBar {
+fn styled(doing: &'static str, template: &str) -> ProgressBar {
+    let bar = ProgressBar::hidden();
     let style = ProgressStyle::with_template(template).unwrap_or_else(|_| bar.style());
-    let bar = bar.with_style(style).with_message(doing);
+    bar.with_style(style).with_message(doing)
+}
+
+fn show(bar: &ProgressBar) {
+    bar.set_draw_target(ProgressDrawTarget::stderr());
     if !bar.is_hidden() {
+        bar.tick();
         bar.enable_steady_tick(Duration::from_millis(100));
     }
-    bar
 }

@@ -12,6 +12,14 @@ const MARGIN: usize = 4;
 const LEGEND: usize = 32;
 /// Levels without colour, from the least. A missing value is a space.
 const SHADES: &[u8] = b".:-=+*#%@";
+/// Viridis in a terminal's 256 colours, each lighter than the last. The nearest colours are not, and
+/// would draw contours that the data does not have.
+const INDEXED: &[u8] = &[53, 54, 24, 30, 36, 77, 148, 226];
+const INDEXED_GREY: u8 = 247;
+
+fn step(ramp: &[u8], level: f64) -> u8 {
+    ramp[(level * (ramp.len() - 1) as f64).round() as usize]
+}
 
 /// The largest size that fits the screen and keeps the slice's proportions.
 pub fn size(lens: [u64; 2], screen: Screen) -> [usize; 2] {
@@ -25,7 +33,7 @@ pub fn size(lens: [u64; 2], screen: Screen) -> [usize; 2] {
 #[derive(Clone, Copy, PartialEq)]
 enum Palette {
     Shades,
-    Cube,
+    Indexed,
     Full,
 }
 
@@ -34,28 +42,26 @@ impl Palette {
         match std::env::var("COLORTERM").as_deref() {
             _ if !console::colors_enabled() => Palette::Shades,
             Ok("truecolor" | "24bit") => Palette::Full,
-            _ => Palette::Cube,
+            _ => Palette::Indexed,
         }
     }
 
-    /// Sets the foreground (38) or the background (48).
-    fn set(self, layer: u8, Color { r, g, b }: Color) -> String {
+    /// Sets the foreground (38) or the background (48) to a level's colour.
+    fn set(self, layer: u8, level: Option<f64>) -> String {
         if self == Palette::Full {
+            let Color { r, g, b } = color(level);
             return format!("\x1b[{layer};2;{r};{g};{b}m");
         }
-        // The cube's steps are 0, 95, 135, 175, 215 and 255.
-        let step = |channel: u8| if channel < 48 { 0 } else { ((channel - 35) / 40).max(1) };
-        format!("\x1b[{layer};5;{}m", 16 + 36 * step(r) + 6 * step(g) + step(b))
+        format!("\x1b[{layer};5;{}m", level.map_or(INDEXED_GREY, |level| step(INDEXED, level)))
     }
 
     /// A character for a pixel's level and that of the one below, if there is one.
     fn cell(self, top: Option<f64>, below: Option<Option<f64>>) -> String {
         if self == Palette::Shades {
-            let shade = |level: f64| SHADES[(level * (SHADES.len() - 1) as f64).round() as usize];
-            return char::from(top.map_or(b' ', shade)).into();
+            return char::from(top.map_or(b' ', |level| step(SHADES, level))).into();
         }
-        let background = below.map(|level| self.set(48, color(level))).unwrap_or_default();
-        format!("{}{background}▀", self.set(38, color(top)))
+        let background = below.map(|level| self.set(48, level)).unwrap_or_default();
+        format!("{}{background}▀", self.set(38, top))
     }
 
     fn reset(self) -> &'static str {

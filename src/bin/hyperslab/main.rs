@@ -54,7 +54,7 @@ enum Command {
     View(view::View),
     Put(put::Put),
     Resize(change::Resize),
-    Copy(copy::Copy),
+    Copy(Box<copy::Copy>),
     Consolidate(change::Consolidate),
     Verify(verify::Verify),
     /// Print a script that completes commands and flags in a shell

@@ -46,7 +46,7 @@ fn facts(array: &Array, stored: Option<Stored>) -> Result<Vec<Vec<String>>> {
         shape.iter().zip(&chunks).map(|(len, &chunk)| len.div_ceil(chunk.max(1))).collect();
     let bytes = |shape: &[u64]| {
         let bytes = product(shape).checked_mul(array.data_type().item_size()? as u64)?;
-        (bytes < u64::MAX).then(|| HumanBytes(bytes))
+        (bytes < u64::MAX).then_some(HumanBytes(bytes))
     };
     let sized = |shape: &[u64]| {
         bytes(shape).map_or(format!("{shape:?}"), |bytes| format!("{shape:?}, {bytes}"))

@@ -31,8 +31,9 @@ def zarrs(api: str) -> Contestant:
     return Contestant(f"zarrs-{api}", label, lambda builds: [builds.native["zarrs"], api], is_zarr)
 
 
-def is_zarr(_: Row, data: Data) -> bool:
-    return data.format == "zarr"
+def is_zarr(row: Row, data: Data) -> bool:
+    """Whether it reads or writes a Zarr array."""
+    return data.format == "zarr" and not WORKLOADS[row.workload].is_copy
 
 
 def without_fsync(row: Row, data: Data) -> bool:
@@ -45,6 +46,8 @@ def without_filters(row: Row, data: Data) -> bool:
 
 def has_floor(row: Row, data: Data) -> bool:
     """Remotely, the floor only reads whole arrays."""
+    if WORKLOADS[row.workload].is_copy:
+        return False
     return isinstance(data, ArrayData) and (row.store == "disk" or row.workload == "read")
 
 
@@ -75,6 +78,7 @@ CONTESTANTS = [
     zarrs("async"),
     zarrs("by-chunk"),
     python("zarrs-python", "zarrs-python", without_fsync),
+    python("dask", "Dask, zarr-python", lambda row, _: row.workload == "rechunk"),
     python("numpy", "numpy.load", lambda _, data: data.format == "npy"),
     python("safetensors", "safetensors", lambda _, data: data.format == "safetensors"),
     FLOOR,

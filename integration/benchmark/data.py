@@ -1,4 +1,4 @@
-"""The data sets: a smooth field plus noise, about 256 MiB each, kept in the work folder."""
+"""The data sets: a smooth field plus noise, most of them about 256 MiB, kept in the work folder."""
 
 import shutil
 from collections.abc import Callable
@@ -160,6 +160,7 @@ def data_sets(*, tiny: bool) -> dict[str, Data]:
     folder = "data/tiny" if tiny else "data/full"
     volume = Field("volume", (128, 128, 64) if tiny else (512, 512, 512), "<u2", 1, volume_plane)
     climate = Field("climate", (3 if tiny else 65, 721, 1440), "<f4", 2, climate_plane)
+    steps = Field("steps", (8, 73, 144) if tiny else (520, 721, 1440), "<f4", 3, climate_plane)
     bitshuffle = Blosc("zstd", 3, Blosc.BITSHUFFLE)
     sets: list[Data] = [
         ArrayData(folder, "volume_lz4", volume, compressor=LZ4),
@@ -172,6 +173,7 @@ def data_sets(*, tiny: bool) -> dict[str, Data]:
         ArrayData(folder, "small", volume, (16, 16, 32), LZ4),
         # The chunks reach past the last latitude, so each is an edge chunk.
         ArrayData(folder, "climate", climate, (1, 728, 1440), LZ4),
+        ArrayData(folder, "steps", steps, (1, *steps.shape[1:]), LZ4),
         ArrayData(folder, "one_chunk", volume, volume.shape, LZ4),
         ArrayData(folder, "data_x10", volume, compressor=LZ4, copies=10),
         # 40 × 16 × 8 chunks, where `volume_lz4` has 8 × 8 × 8.

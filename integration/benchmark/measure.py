@@ -16,6 +16,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmark.builds import Builds
 from benchmark.checksum import checksum
 from benchmark.contestants import BINDING, FLOOR, HYPERSLAB, Contestant
@@ -152,6 +154,8 @@ class Heat:
     def run(self, contestant: Contestant) -> list[Sample]:
         if self.workload.action == "write":
             return self._write(contestant)
+        if self.workload.is_copy:
+            return self._copy(contestant)
         samples = self._spawn(contestant, [self.source] * self.settings.repeats)
         # The floor leaves chunks in their stored order, and checks only their sizes.
         if contestant is not FLOOR:
@@ -172,6 +176,24 @@ class Heat:
         self._check(contestant, {checksum([reader.read(reader.open(places[0]), ())])})
         for folder in folders:
             shutil.rmtree(folder)
+        return samples
+
+    def _copy(self, contestant: Contestant) -> list[Sample]:
+        """Each repeat makes a new array or file. The first is read back."""
+        exports = self.workload.action == "export"
+        with tempfile.TemporaryDirectory(dir=self.site.scratch) as folder:
+            extension = "npy" if exports else "zarr"
+            places = [f"{folder}/{n}.{extension}" for n in range(self.settings.repeats)]
+            samples = self._spawn(contestant, places)
+            if exports:
+                values = np.load(places[0], mmap_mode="r")
+            else:
+                reader = TensorStore(self.job)
+                array = reader.open(places[0])
+                if list(array.chunk_layout.read_chunk.shape) != self.job["chunks"]:
+                    sys.exit(f"{self.row.name}: {contestant.name} wrote other chunks")
+                values = reader.read(array, ())
+            self._check(contestant, {checksum([values])})
         return samples
 
     def _spawn(self, contestant: Contestant, places: list[str]) -> list[Sample]:

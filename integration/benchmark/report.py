@@ -36,9 +36,11 @@ def cells(entry: Entry | None, result: Result) -> list[str]:
     if not entry:
         return [""] * len(ENTRY_COLUMNS)
     peak, beyond = ("" if n is None else str(n >> 20) for n in (entry.peak, entry.beyond))
-    limited = entry.contestant is HYPERSLAB and WORKLOADS[result.row.workload].regions is whole
-    if limited and (entry.beyond or 0) > MEMORY_LIMIT:
-        beyond += MISSED
+    row, is_ours = result.row, entry.contestant is HYPERSLAB
+    if is_ours and row.peak:
+        peak += f" of {row.peak >> 20}{MISSED if (entry.peak or 0) > row.peak else ''}"
+    elif is_ours and WORKLOADS[row.workload].regions is whole:
+        beyond += MISSED if (entry.beyond or 0) > MEMORY_LIMIT else ""
     return [
         seconds(entry),
         f"{entry.best.cpu:.3f}",
@@ -58,7 +60,7 @@ def verdict(result: Result) -> list[str]:
     missed = MISSED if ratio and ratio < row.target else ""
     if row.grown_from:
         return [f"{1 / ratio - 1:+.0%}" if ratio else "", f"{GROWTH_LIMIT - 1:+.0%}{missed}"]
-    return [f"{ratio:.2f}×" if ratio else "", f"{row.target:.1f}×{missed}"]
+    return [f"{ratio:.2f}×", f"{row.target:.1f}×{missed}"] if ratio else ["", ""]
 
 
 def from_python(result: Result) -> list[str]:
@@ -146,6 +148,7 @@ def versions(results: Sequence[Result]) -> list[str]:
         "obstore": "obstore",
         "TensorStore": "tensorstore",
         "zarrs-python": "zarrs",
+        "Dask": "dask",
         "NumPy": "numpy",
         "safetensors": "safetensors",
     }

@@ -26,6 +26,8 @@ class Row:
     """If set, the only rival is hyperslab itself on this data, and times count per byte."""
     from_python: bool = False
     """Whether hyperslab is also timed through its Python package."""
+    peak: int | None = None
+    """If set, the most memory that hyperslab's process may have resident."""
 
     @property
     def name(self) -> str:
@@ -52,6 +54,8 @@ ROWS = [
     Row("disk", "write", "volume_zstd", 1.0),
     Row("disk", "write", "volume_raw", 1.3),
     Row("disk", "fsync", "volume_lz4", 1.4),
+    Row("disk", "rechunk", "steps", 1.0, peak=384 << 20),
+    Row("disk", "export", "steps", peak=256 << 20),
     Row("s3", "read", "volume_lz4", 1.1),
     Row("s3", "write", "volume_lz4", 1.0),
     Row("nginx", "read", "volume_lz4", 1.8),

@@ -16,6 +16,8 @@ Region = list[tuple[int, int]]
 
 WINDOW = 48
 FILE_PIECE = 4 << 20
+SERIES_WIDTH = 32
+RECHUNK_MEMORY = 256 << 20
 
 
 def whole(shape: Shape) -> list[Region]:
@@ -36,17 +38,25 @@ def series(shape: Shape) -> list[Region]:
 @dataclass(frozen=True)
 class Workload:
     label: str
-    action: Literal["read", "write", "open"]
+    action: Literal["read", "write", "open", "rechunk", "export"]
     regions: Callable[[Shape], list[Region]] = whole
     at_once: int = 1
     fsync: bool = False
 
+    @property
+    def is_copy(self) -> bool:
+        """Whether it goes from one place to another, so that no library must hold the values."""
+        return self.action in ("rechunk", "export")
+
     def describe(self, data: Data) -> dict[str, Any]:
         """The part of a runner's job that is the same on every store; `measure.py` has the rest."""
-        job = {"action": self.action, "at_once": self.at_once, "fsync": self.fsync}
+        job: dict[str, Any] = {"action": self.action, "at_once": self.at_once, "fsync": self.fsync}
         if isinstance(data, GroupData):
             return {**job, "regions": []}
         regions = self.regions(data.shape)
+        if self.is_copy:
+            chunks = [data.shape[0], *(SERIES_WIDTH for _ in data.shape[1:])]
+            job |= {"source": str(data.path()), "chunks": chunks, "memory": RECHUNK_MEMORY}
         return {
             **job,
             "regions": regions,
@@ -80,7 +90,7 @@ class Workload:
 
     def payload(self, data: Data) -> int:
         """The bytes of output or input, which any library must hold."""
-        if isinstance(data, GroupData):
+        if isinstance(data, GroupData) or self.is_copy:
             return 0
         items = (prod(stop - start for start, stop in box) for box in self.regions(data.shape))
         return sum(items) * data.item_size
@@ -121,4 +131,6 @@ WORKLOADS = {
     "write": Workload("write", "write"),
     "fsync": Workload("write, fsync", "write", fsync=True),
     "open": Workload("open", "open"),
+    "rechunk": Workload("rechunk", "rechunk"),
+    "export": Workload("export to npy", "export"),
 }

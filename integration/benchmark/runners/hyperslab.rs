@@ -12,6 +12,8 @@ fn main() -> Result<()> {
         "read" => read(&job, &runtime),
         "write" => write(&job, &runtime),
         "open" => open(&job, &runtime),
+        "rechunk" => copy(&job, &runtime, Some(job.get("chunks")?)),
+        "export" => copy(&job, &runtime, None),
         action => Err(format!("unknown action {action}").into()),
     }
 }
@@ -56,6 +58,23 @@ fn write(job: &Job, runtime: &Runtime) -> Result<()> {
         },
         |array| {
             runtime.block_on(array.write(.., values.clone()))?;
+            Ok(Vec::<Values>::new())
+        },
+    )
+}
+
+fn copy(job: &Job, runtime: &Runtime, chunks: Option<Vec<u64>>) -> Result<()> {
+    let (source, memory): (String, u64) = (job.get("source")?, job.get("memory")?);
+    job.run(
+        |place| {
+            let dest = Location::new(place).with_option("fsync", "false");
+            Ok(hyperslab::copy(runtime.block_on(Array::open(&source))?, dest))
+        },
+        |mut copy| {
+            if let Some(chunks) = chunks.clone() {
+                copy = copy.chunks(chunks).memory(memory);
+            }
+            runtime.block_on(copy.run())?;
             Ok(Vec::<Values>::new())
         },
     )

@@ -40,6 +40,9 @@ class Peer:
     def shapes(self, group: Any) -> dict[str, tuple[int, ...]]:
         raise NotImplementedError
 
+    def rechunk(self, source: Any, place: str) -> None:
+        raise NotImplementedError
+
 
 class Hyperslab(Peer):
     def open(self, place: str) -> Any:
@@ -123,6 +126,33 @@ class ZarrsPython(ZarrPython):
         return place if local_read else super().store(place)
 
 
+class Dask(ZarrPythonFused):
+    """Dask's threads over zarr-python, with no limit on memory."""
+
+    def open(self, place: str) -> Any:
+        import dask.array
+
+        # Dask imports much on first use, which must not be timed.
+        dask.array.ones(2, chunks=1).rechunk(2).store(np.empty(2), lock=False)
+        return dask.array.from_zarr(super().open(place))  # type: ignore[no-untyped-call]
+
+    def rechunk(self, source: Any, place: str) -> None:
+        import zarr
+
+        like, chunks = super().open(self.job["source"]), self.job["chunks"]
+        dest = zarr.create_array(
+            place,
+            shape=like.shape,
+            dtype=like.dtype,
+            chunks=chunks,
+            compressors=like.compressors,
+            fill_value=like.fill_value,
+            zarr_format=2,
+        )
+        # A task for each row of new chunks makes a far smaller graph than one for each chunk.
+        source.rechunk((*chunks[:-1], -1)).store(dest, lock=False)
+
+
 class TensorStore(Peer):
     def open(self, place: str) -> Any:
         import tensorstore
@@ -186,6 +216,7 @@ PEERS = {
     "zarr-fused": ZarrPythonFused,
     "zarrs-python": ZarrsPython,
     "tensorstore": TensorStore,
+    "dask": Dask,
     "numpy": NumPy,
     "safetensors": Safetensors,
 }
@@ -213,7 +244,11 @@ def workload(peer: Peer, job: Job) -> Callable[[Any], Any]:
     def describe(group: Any) -> list[bytes]:
         return listing(peer.shapes(group))
 
-    return {"read": read, "write": write}.get(job["action"], describe)
+    def rechunk(pair: tuple[Any, str]) -> list[bytes]:
+        peer.rechunk(*pair)
+        return []
+
+    return {"read": read, "write": write, "rechunk": rechunk}.get(job["action"], describe)
 
 
 def peak_bytes() -> int | None:
@@ -228,7 +263,7 @@ def main() -> None:
     peer = PEERS[sys.argv[1]](job)
     work, patience = workload(peer, job), job["patience"]
     for place in job["places"]:
-        handle = peer.open(place)
+        handle = (peer.open(job["source"]), place) if "source" in job else peer.open(place)
         start, cpu_start = time.perf_counter(), time.process_time()
         outputs = work(handle)
         seconds, cpu = time.perf_counter() - start, time.process_time() - cpu_start

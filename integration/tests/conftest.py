@@ -37,12 +37,23 @@ class HttpFolder:
 
 
 @pytest.fixture(scope="session")
-def binary():
+def programs():
+    """Fresh debug builds of the command line program and the examples, by name."""
+    # With the examples, features are those of `cargo test`, so nothing is compiled twice.
+    return cargo.hyperslab("--bins", "--examples", release=False)
+
+
+@pytest.fixture(scope="session")
+def driver(programs):
+    return programs["driver"]
+
+
+@pytest.fixture(scope="session")
+def binary(request):
     """The command line program: the one in HYPERSLAB_TEST_BINARY, or a fresh debug build."""
     if named := os.environ.get("HYPERSLAB_TEST_BINARY"):
         return Path(named).resolve()
-    # With the examples, features are those of `cargo test`, so nothing is compiled twice.
-    return cargo.hyperslab("--bins", "--examples", release=False)["hyperslab"]
+    return request.getfixturevalue("programs")["hyperslab"]
 
 
 @pytest.fixture(scope="session")
@@ -72,6 +83,14 @@ def s3_folder_in(bucket_variable):
 @pytest.fixture
 def s3_folder():
     return s3_folder_in("HYPERSLAB_TEST_S3_BUCKET")
+
+
+@pytest.fixture(params=["disk", "s3"])
+def writable(request, tmp_path):
+    """The path or URL of an unused place, on each store that takes writes."""
+    if request.param == "disk":
+        return str(tmp_path / "data.zarr")
+    return request.getfixturevalue("s3_folder").url
 
 
 @pytest.fixture

@@ -1,0 +1,44 @@
+"""Runs processes of the program in `integration/driver`, so that their work overlaps."""
+
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+type Process = subprocess.Popen[bytes]
+
+
+@contextmanager
+def started(
+    driver: Path, jobs: Iterable[Sequence[object]], **options: Any
+) -> Iterator[list[Process]]:
+    """Starts a process for each job, and lets them all begin once all are ready."""
+    with ExitStack() as stack:
+        processes = []
+        for job in jobs:
+            command = [str(driver), *map(str, job)]
+            pipe = subprocess.PIPE
+            process = subprocess.Popen(command, stdin=pipe, stdout=pipe, **options)
+            processes.append(stack.enter_context(process))
+            stack.callback(process.kill)
+        for process in processes:
+            assert process.stdout and process.stdout.readline() == b"ready\n"
+        for process in processes:
+            assert process.stdin
+            process.stdin.close()
+        yield processes
+
+
+def finish(process: Process) -> list[int]:
+    """Waits for a process to succeed, and returns the numbers that it printed."""
+    assert process.stdout
+    printed = process.stdout.read()
+    assert process.wait() == 0
+    return [int(line) for line in printed.split()]
+
+
+def run(driver: Path, jobs: Iterable[Sequence[object]], **options: Any) -> list[list[int]]:
+    """Runs the jobs at once, and returns what each printed. The last number is its conflicts."""
+    with started(driver, jobs, **options) as processes:
+        return [finish(process) for process in processes]

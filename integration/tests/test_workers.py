@@ -1,0 +1,92 @@
+"""Eight processes write one dataset, on disk and on S3, and zarr-python reads what they leave."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+
+import fsspec
+import numpy as np
+import pytest
+import xarray
+import zarr
+
+from harness import crew
+
+WORKERS = range(8)
+
+pytestmark = pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
+
+
+def document(url):
+    with fsspec.open(url) as file:
+        return json.load(file)
+
+
+def test_interleaved_writes_to_one_chunk_are_all_kept(driver, writable):
+    array = zarr.create_array(writable, shape=10_000, chunks=10_000, dtype="u2", zarr_format=2)
+    batch = 25 if writable.startswith("s3:") else 5
+    printed = crew.run(driver, [("interleave", writable, n, len(WORKERS), batch) for n in WORKERS])
+    assert sum(conflicts for (conflicts,) in printed) > 0
+    np.testing.assert_array_equal(array[:], np.arange(1, 10_001))
+
+
+def test_each_appended_row_is_there_once(driver, writable):
+    group = zarr.create_group(writable, zarr_format=2)
+    group.create_array("log", shape=(0, 2), chunks=(16, 2), dtype="i4", fill_value=-1)
+    zarr.consolidate_metadata(writable, zarr_format=2)
+    printed = crew.run(driver, [("append", f"{writable}/log", n, 25) for n in WORKERS])
+    assert sum(lines[-1] for lines in printed) > 0
+    log = zarr.open_consolidated(writable, mode="r", zarr_format=2)["log"][:]
+    assert log.shape == (200, 2)
+    for worker, (*rows, _) in enumerate(printed):
+        assert log[rows].tolist() == [[worker, number] for number in range(25)]
+    assert document(f"{writable}/log/.zarray")["shape"] == [200, 2]
+
+
+def test_consolidated_metadata_keeps_up_with_creators(driver, hyperslab, writable):
+    zarr.create_group(writable, zarr_format=2)
+    zarr.consolidate_metadata(writable, zarr_format=2)
+    printed = crew.run(driver, [("populate", writable, n) for n in WORKERS])
+    assert sum(conflicts for (conflicts,) in printed) > 0
+
+    group = zarr.open_consolidated(writable, mode="r", zarr_format=2)
+    marks = {str(worker): True for worker in WORKERS}
+    assert dict(group.attrs) == marks
+    assert dict(group["deep/shared"].attrs) == {"_ARRAY_DIMENSIONS": ["x"], **marks}
+    for worker in WORKERS:
+        for array in group[f"a{worker}"], group[f"deep/b{worker}"]:
+            assert (array.attrs["worker"], array[:].tolist()) == (str(worker), [worker] * 3)
+
+    kept = document(f"{writable}/.zmetadata")
+    files, root = fsspec.url_to_fs(writable, use_listings_cache=False)
+    files.rm_file(f"{root}/.zmetadata")
+    keys = [path.removeprefix(f"{root}/") for path in files.find(root) if "/.z" in path]
+    assert kept["metadata"] == {key: document(f"{writable}/{key}") for key in keys}
+    hyperslab("consolidate", writable)
+    assert kept == document(f"{writable}/.zmetadata")
+
+
+def test_the_example_job_survives_being_killed(programs, writable):
+    hours = 480
+    command = [programs["workers"], writable, str(hours)]
+    files, root = fsspec.url_to_fs(writable, use_listings_cache=False)
+    # It dies once while it prepares the dataset, and once while its workers write.
+    for sign in "time/.zarray", "temperature/1.0.0":
+        with subprocess.Popen(command, start_new_session=True) as job:
+            while not files.exists(f"{root}/{sign}"):
+                assert job.poll() is None
+                time.sleep(0.002)
+            os.killpg(job.pid, signal.SIGKILL)
+    assert np.isnan(xarray.open_zarr(writable, zarr_format=2).temperature.values).any()
+
+    subprocess.run(command, check=True)
+    dataset = xarray.open_zarr(writable, consolidated=True, zarr_format=2)
+    hour, row, column = np.ogrid[0:hours:3, :45, :90]
+    times = np.datetime64("2024-01-01T00") + hour.ravel()
+    np.testing.assert_array_equal(dataset.time, times)
+    np.testing.assert_array_equal(dataset.lat, np.arange(-88, 89, 4))
+    np.testing.assert_array_equal(dataset.lon, np.arange(0, 360, 4))
+    expected = 305 - 2 * abs(row - 22) - abs((hour + column * 24 // 90) % 24 - 14)
+    np.testing.assert_array_equal(dataset.temperature, expected)

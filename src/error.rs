@@ -12,7 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// There is no array, group or bucket at the location.
+    /// There is no array, group or file at the location.
     NotFound,
     /// A chunk is absent and the option `strict` is on.
     MissingChunk,
@@ -20,7 +20,7 @@ pub enum ErrorKind {
     AlreadyExists,
     /// A selection is malformed, or does not fit the array or the slab.
     InvalidSelection,
-    /// Any other argument, URL or option is wrong.
+    /// Any other argument, URL or option is wrong, or a bucket does not exist.
     InvalidInput,
     /// Values have another data type than the one asked for, or a node is of the other kind.
     TypeMismatch,
@@ -63,6 +63,8 @@ struct Inner {
 pub(crate) enum Mark {
     /// No connection could be made. That is often a typo, so it is retried only briefly.
     Unreachable,
+    /// It was retried for as long as is allowed, so no outer loop tries again.
+    GivenUp,
     /// A plain 403, which some stores give for an absent key.
     Forbidden,
     /// An object is longer than its reader allows.

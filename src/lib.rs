@@ -41,6 +41,7 @@ mod error;
 mod export;
 mod handles;
 mod hierarchy;
+mod inventory;
 mod layout;
 mod location;
 mod metadata;

@@ -32,8 +32,20 @@ impl Host {
         let record = |len| host.replies.lock().map(|mut replies| replies.push(len)).ok();
         let Ok(content) = std::fs::read(host.path(&uri.path()[1..])) else {
             record(0);
-            return StatusCode::NOT_FOUND.into_response();
+            let is_signed = uri.query().is_some();
+            return if is_signed { StatusCode::FORBIDDEN } else { StatusCode::NOT_FOUND }
+                .into_response();
         };
+        if uri.query() == Some("cut") && host.replies.lock().is_ok_and(|replies| replies.is_empty())
+        {
+            record(0);
+            let cut = futures::stream::iter([Ok(content[..200].to_vec()), Err("cut")]);
+            let cut = futures::StreamExt::then(cut, async |piece| {
+                tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+                piece
+            });
+            return axum::body::Body::from_stream(cut).into_response();
+        }
         let tag =
             ("etag", format!("\"{}\"", xxhash_rust::xxh3::xxh3_64(&content[content.len() - 8..])));
         let range = headers.get("range").filter(|_| host.honours_range).and_then(|range| {
@@ -230,5 +242,15 @@ async fn each_fault_is_refused_by_its_cause() {
         std::fs::write(folder.path().join(&name), content).unwrap();
         let error = hyperslab::open(folder.path().join(&name)).await.unwrap_err().to_string();
         assert!(error.contains(cause) && error.contains(&name), "{cause}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn a_signed_link_needs_no_extension_and_a_cut_download_is_repeated() {
+    let (host, values) = (Host::start(false).await.unwrap(), table(2, 0).unwrap());
+    for (name, query) in [("w.npy", "cut"), ("w.bin", "signature")] {
+        std::fs::write(host.path(name), values.to_npy().unwrap()).unwrap();
+        let array = Array::open(host.location(&format!("{name}?{query}"))).await.unwrap();
+        assert_eq!(array.read(..).await.unwrap(), values);
     }
 }

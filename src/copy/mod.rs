@@ -5,12 +5,10 @@
 
 mod blocks;
 mod destination;
-pub(crate) mod grid;
 mod outline;
 mod overlap;
 mod part;
 mod recode;
-pub(crate) mod source;
 mod transfer;
 
 use futures::FutureExt;
@@ -25,6 +23,7 @@ use crate::error::{Error, Result};
 use crate::export;
 use crate::handles::Node;
 use crate::hierarchy::Existing;
+use crate::inventory;
 use crate::location::Location;
 use crate::metadata::Compressor;
 use crate::progress::{Observer, Progress};
@@ -164,7 +163,7 @@ impl CopyBuilder {
             let problem = format!("`{name}` does not apply to a copy into a single file");
             return Err(Error::invalid(problem).advise("leave it out, or copy to a Zarr store"));
         }
-        let (nodes, place) = (source::nodes(&self.source).await?, self.dest.resolve().await?);
+        let (nodes, place) = (inventory::nodes(&self.source).await?, self.dest.resolve().await?);
         overlap::check(&self.source, &nodes, &place, false).await?;
         let progress = |done, total| self.observer.tell(done, total);
         export::export(&self.source, &self.dest, self.overwrite, &progress).await
@@ -179,7 +178,7 @@ impl CopyBuilder {
         };
         let place = self.dest.resolve().await?;
         place.client.check_writable(&place.key)?;
-        let nodes = source::nodes(&self.source).await?;
+        let nodes = inventory::nodes(&self.source).await?;
         let outline = Outline::new(&self.source, &nodes, &encoding, &place).await?;
         overlap::check(&self.source, &nodes, &place, self.overwrite).await?;
         Destination { place: &place, outline: &outline, existing }.create().await?;

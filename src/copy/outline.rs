@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::source;
 use crate::dtype::Descr;
 use crate::engine::Chunks;
 use crate::error::{Error, Result};
 use crate::handles::{Array, Group, Node};
 use crate::hierarchy::{self, relative};
+use crate::inventory;
 use crate::layout::ancestors;
 use crate::location::Place;
 use crate::metadata::{
@@ -184,7 +184,7 @@ impl Encoding {
     }
 
     fn check_room(&self, dest: &Chunks) -> Result<()> {
-        let (bytes, memory) = (source::chunk_bytes(dest), self.memory);
+        let (bytes, memory) = (inventory::chunk_bytes(dest), self.memory);
         if bytes <= memory {
             return Ok(());
         }
@@ -217,5 +217,5 @@ async fn is_consolidated(group: &Group, path: &str) -> Result<bool> {
     if path.is_empty() && group.is_consolidated() {
         return Ok(true);
     }
-    source::shows(group.client(), &join(group.folder(), v2::CONSOLIDATED)).await
+    inventory::shows(group.client(), &join(group.folder(), v2::CONSOLIDATED)).await
 }

@@ -3,11 +3,11 @@
 use std::iter;
 use std::path::{Path, PathBuf};
 
-use super::source;
 use crate::engine::Client;
 use crate::error::{Error, Result};
 use crate::handles::Node;
 use crate::hierarchy::relative;
+use crate::inventory;
 use crate::location::Place;
 use crate::metadata::v2;
 use crate::store::{Get, check_key, join};
@@ -15,7 +15,7 @@ use crate::store::{Get, check_key, join};
 /// Refuses a destination that is the source, holds it or lies in it. `deletes` says that what is at
 /// the destination will be deleted, which is worth a closer look.
 pub(super) async fn check(root: &Node, nodes: &[Node], dest: &Place, deletes: bool) -> Result<()> {
-    let (client, folder) = source::home(root);
+    let (client, folder) = inventory::home(root);
     let mut places: Vec<String> = nodes.iter().map(place_of).collect();
     places.dedup();
     let overlaps = if on_disk(&client, &places, dest) {
@@ -40,7 +40,7 @@ pub(super) async fn check(root: &Node, nodes: &[Node], dest: &Place, deletes: bo
 
 /// The name of the folder or the file that holds a node. Links and shards may lead anywhere.
 fn place_of(node: &Node) -> String {
-    let (client, folder) = source::home(node);
+    let (client, folder) = inventory::home(node);
     if !client.is_layout {
         return client.describe(&folder);
     }

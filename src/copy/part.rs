@@ -1,8 +1,8 @@
 //! Shares the chunks of a destination among processes that never talk.
 
-use super::grid::Cells;
 use super::outline::ArrayCopy;
 use crate::error::{Error, Result};
+use crate::inventory::grid::Cells;
 
 /// One of several equal shares.
 #[derive(Clone, Copy, Debug)]

@@ -9,13 +9,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::blocks::Rechunking;
-use super::grid::{Cells, Coords};
 use super::outline::ArrayCopy;
-use super::source;
 use super::transfer::{AMPLE, Transfer, Wanted};
 use crate::codec::{Access, Output};
 use crate::engine::{Chunks, stopped};
 use crate::error::{Error, Result};
+use crate::inventory;
+use crate::inventory::grid::{Cells, Coords};
 use crate::metadata::Order;
 use crate::progress::Meter;
 use crate::selection::{Piece, Plan, Region};
@@ -38,12 +38,12 @@ pub(super) async fn run(
     let (engine, rechunking) = (source.client.engine()?, rechunking(array)?);
     // A chunk on its way in and one on its way out, each as it is stored and as values.
     let unit = rechunking.unit.iter().copied().fold(source.item_bytes(), u64::saturating_mul);
-    let scratch = unit.saturating_add(source::chunk_bytes(dest)).saturating_mul(2);
+    let scratch = unit.saturating_add(inventory::chunk_bytes(dest)).saturating_mul(2);
     let for_block = transfer.memory - scratch.min(transfer.memory / 2);
     let size = rechunking.choose(for_block.min(engine.max_read()));
     let room = rechunking.bytes(&size).saturating_add(scratch);
 
-    let stored = Arc::new(source::stored(source).await?);
+    let stored = Arc::new(inventory::stored(source).await?);
     let blocks = blocks(array, &stored, &size, wanted);
     let share = meter.share(transfer.weight(array), blocks.len() as u64);
     let lanes = blocks.len().min(engine.max_requests()).min((AMPLE / room).max(2) as usize);
@@ -190,7 +190,7 @@ fn is_among(piece: &Piece, sorted: &[Coords]) -> bool {
 }
 
 async fn get(source: &Arc<Chunks>, output: Arc<Output>, piece: Piece) -> Result<()> {
-    let (key, chunk) = (source.key(&piece.coords), source::fetch(source, &piece.coords).await?);
+    let (key, chunk) = (source.key(&piece.coords), inventory::fetch(source, &piece.coords).await?);
     let read = source.compute(move |pipeline| {
         match chunk {
             Some(chunk) => pipeline.read(&chunk, &piece.part, &output)?,

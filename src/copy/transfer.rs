@@ -3,12 +3,13 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::grid::{Cells, Coords};
 use super::outline::ArrayCopy;
 use super::part::{Claim, Part};
-use super::{recode, source};
+use super::recode;
+use crate::inventory;
 use crate::error::{Error, ErrorKind, Result};
 use crate::hierarchy;
+use crate::inventory::grid::{Cells, Coords};
 use crate::progress::{Meter, Observer};
 
 /// Small arrays one after another would only wait for the network.
@@ -57,7 +58,7 @@ impl Transfer {
     }
 
     pub fn weight(&self, array: &ArrayCopy) -> u64 {
-        source::weight(&array.source).div_ceil(self.part.map_or(1, |part| part.count))
+        inventory::weight(&array.source).div_ceil(self.part.map_or(1, |part| part.count))
     }
 
     /// Waits for room. What is larger than the limit waits until it is alone.
@@ -98,8 +99,8 @@ impl Transfer {
     /// Copies chunks as they are stored.
     async fn move_chunks(&self, array: &ArrayCopy, wanted: &Wanted, meter: &Meter) -> Result<()> {
         let ArrayCopy { source, dest, .. } = array;
-        let (grid, guess) = (Cells::of(&source.metadata), source::chunk_bytes(source));
-        let (count, largest, chunks) = match source::listed(source).await? {
+        let (grid, guess) = (Cells::of(&source.metadata), inventory::chunk_bytes(source));
+        let (count, largest, chunks) = match inventory::listed(source).await? {
             Some(mut listed) => {
                 listed.retain(|(coords, _)| wanted.holds(coords));
                 let largest = listed.iter().map(|&(_, size)| size).max().unwrap_or(0);
@@ -116,7 +117,7 @@ impl Transfer {
             let share = &share;
             async move {
                 let _room = self.room(size).await;
-                if let Some(chunk) = source::fetch(source, &coords).await? {
+                if let Some(chunk) = inventory::fetch(source, &coords).await? {
                     dest.client.put(&dest.key(&coords), chunk.content).await?;
                 }
                 share.step();

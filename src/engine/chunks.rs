@@ -112,3 +112,7 @@ impl Chunks {
 pub(crate) fn item_bytes(data_type: &DataType) -> u64 {
     data_type.item_size().unwrap_or(if data_type.packed_bits().is_some() { 1 } else { 64 }) as u64
 }
+
+pub(crate) fn missing_chunk() -> Error {
+    Error::new(ErrorKind::MissingChunk, "the chunk is absent, and the option `strict` is on")
+}

@@ -12,7 +12,7 @@ mod stats;
 mod write;
 
 pub(crate) use budget::Permit;
-pub(crate) use chunks::{Chunks, item_bytes};
+pub(crate) use chunks::{Chunks, item_bytes, missing_chunk};
 pub use handle::{Engine, EngineBuilder};
 pub(crate) use pool::stopped;
 pub(crate) use request::{Client, Fetched, Policy, Update};

@@ -11,11 +11,13 @@ use super::entry::{Entry, Values};
 use super::sink::{Meter, Sink};
 use crate::dtype::{ByteOrder, Descr};
 use crate::engine::{Chunks, Fetched};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::hierarchy;
+use crate::inventory;
+use crate::inventory::grid::{Cells, Coords};
 use crate::layout::ancestors;
 use crate::metadata::{ArrayMetadata, Attributes, Consolidated, Document, v2};
-use crate::store::{Get, join};
+use crate::store::join;
 
 /// The size of the chunks that an array without any is cut into.
 const CHUNK_LEN: u64 = 2 << 20;
@@ -23,9 +25,6 @@ const CHUNK_LEN: u64 = 2 << 20;
 /// How many bytes of chunks, and how many chunks, are fetched ahead.
 const BYTES_AHEAD: u64 = 32 << 20;
 const CHUNKS_AHEAD: u64 = 32;
-
-/// The limit on a decoded chunk, and room for a codec's overhead.
-const MAX_STORED_CHUNK: u64 = 3 << 30;
 
 pub(super) async fn write(contents: Contents, sink: Sink, mut meter: Meter<'_>) -> Result<()> {
     let documents = documents(&contents)?;
@@ -85,9 +84,7 @@ fn documents(contents: &Contents) -> Result<Consolidated> {
 /// The chunks of an entry that is a Zarr array already.
 fn stored(entry: &Entry) -> Option<Arc<Chunks>> {
     match &entry.values {
-        Values::Array(array) => {
-            Some(array.current()).filter(|chunks| !chunks.is_whole_file() || entry.len().is_err())
-        }
+        Values::Array(array) => Some(array.current()).filter(|chunks| !chunks.is_whole_file()),
         Values::Slab(_) => None,
     }
 }
@@ -99,19 +96,16 @@ async fn move_chunks(
     archive: &mut Archive,
     meter: &mut Meter<'_>,
 ) -> Result<()> {
-    let Chunks { client, metadata, .. } = chunks;
-    let grid = grid(&entry.shape, &metadata.chunks);
-    let mut count = grid.iter().copied().fold(1, u64::saturating_mul);
-    let mut largest =
-        metadata.chunks.iter().copied().fold(chunks.item_bytes(), u64::saturating_mul);
-    let wanted = if client.store.capabilities().list && !client.policy.strict {
-        let mut listed = hierarchy::stored_chunks(chunks).await?;
-        listed.retain(|(coords, _)| coords.iter().zip(&grid).all(|(at, len)| at < len));
-        (count, largest) =
-            (listed.len() as u64, listed.iter().map(|chunk| chunk.1).max().unwrap_or(0));
-        stream::iter(listed).map(|(coords, _)| coords).boxed()
-    } else {
-        stream::iter(0..count).map(move |index| coords_at(index, &grid)).boxed()
+    let metadata = &chunks.metadata;
+    let grid = Cells::of(metadata);
+    let (mut count, mut largest) = (grid.count(), inventory::chunk_bytes(chunks));
+    let wanted = match inventory::listed(chunks).await? {
+        Some(listed) => {
+            count = listed.len() as u64;
+            largest = listed.iter().map(|chunk| chunk.1).max().unwrap_or(0);
+            stream::iter(listed).map(|(coords, _)| coords).boxed()
+        }
+        None => stream::iter(grid.into_places()).boxed(),
     };
     let ahead = (BYTES_AHEAD / largest.max(1)).clamp(1, CHUNKS_AHEAD) as usize;
     let mut fetches = wanted.map(|coords| fetch(chunks, coords)).buffered(ahead).boxed();
@@ -126,18 +120,8 @@ async fn move_chunks(
     Ok(())
 }
 
-async fn fetch(chunks: &Chunks, coords: Vec<u64>) -> Result<(Vec<u64>, Option<Fetched>)> {
-    let (client, key) = (&chunks.client, chunks.key(&coords));
-    // A codec that hyperslab lacks has no limit of its own, and its chunks move all the same.
-    let limit = chunks.limit().unwrap_or(MAX_STORED_CHUNK);
-    let chunk = client.get(&key, Get::default(), limit).await;
-    match chunk.map_err(|error| chunks.blame(&key, error))? {
-        None if client.policy.strict => {
-            let problem = "the chunk is absent, and the option `strict` is on";
-            Err(Error::new(ErrorKind::MissingChunk, problem).at(client.describe(&key)))
-        }
-        chunk => Ok((coords, chunk)),
-    }
+async fn fetch(chunks: &Chunks, coords: Coords) -> Result<(Coords, Option<Fetched>)> {
+    inventory::fetch(chunks, &coords).await.map(|chunk| (coords, chunk))
 }
 
 /// Chunks that each are a run of the values in C order, and the axis that they cut.
@@ -164,11 +148,10 @@ fn contiguous_chunks(entry: &Entry) -> Result<(ArrayMetadata, usize)> {
 /// Writes values as uncompressed chunks.
 async fn cut_chunks(entry: &Entry, archive: &mut Archive, meter: &mut Meter<'_>) -> Result<()> {
     let (metadata, axis) = contiguous_chunks(entry)?;
-    let (grid, mut reader) = (grid(&entry.shape, &metadata.chunks), entry.reader()?);
+    let mut reader = entry.reader()?;
     let item_size = entry.data_type.item_size().unwrap_or(0) as u64;
     let chunk_len = metadata.chunks.iter().product::<u64>() * item_size;
-    for index in 0..grid.iter().copied().fold(1, u64::saturating_mul) {
-        let coords = coords_at(index, &grid);
+    for coords in Cells::of(&metadata).into_places() {
         let filled = coords.get(axis).map_or(chunk_len, |at| {
             let edge = metadata.chunks[axis];
             chunk_len / edge * edge.min(entry.shape[axis] - at * edge)
@@ -183,18 +166,4 @@ async fn cut_chunks(entry: &Entry, archive: &mut Archive, meter: &mut Meter<'_>)
         member.finish()?;
     }
     Ok(())
-}
-
-/// How many chunks lie along each axis.
-fn grid(shape: &[u64], chunks: &[u64]) -> Vec<u64> {
-    shape.iter().zip(chunks).map(|(len, &chunk)| len.div_ceil(chunk)).collect()
-}
-
-/// The chunk at `index`, counted in C order.
-fn coords_at(mut index: u64, grid: &[u64]) -> Vec<u64> {
-    let mut coords = grid.to_vec();
-    for at in coords.iter_mut().rev() {
-        (index, *at) = (index / *at, index % *at);
-    }
-    coords
 }

@@ -118,9 +118,14 @@ impl Group {
     pub async fn delete(&self, path: &str) -> Result<()> {
         let (tree, path) = (&self.0.tree, self.checked(path)?);
         let (folder, was_listed) = (join(&tree.folder, &path), tree.listed(&path).is_some());
-        let found = hierarchy::remove(self.client(), &folder).await?;
+        if !hierarchy::remove(self.client(), &folder).await? {
+            if !was_listed {
+                return Err(hierarchy::absent(self.client(), &folder));
+            }
+            hierarchy::republish(self.client(), &folder, None).await?;
+        }
         tree.forget(&path);
-        if found || was_listed { Ok(()) } else { Err(hierarchy::absent(self.client(), &folder)) }
+        Ok(())
     }
 
     /// Writes `.zmetadata`, so that the group and all in it open with one request. From then on,

@@ -6,6 +6,7 @@
 use futures::future::try_join_all;
 
 use super::documents::get;
+use super::remove::contents;
 use super::{Documents, absent, relative, walk};
 use crate::engine::{Client, Update};
 use crate::error::{Error, ErrorKind, Result};
@@ -50,6 +51,9 @@ pub(crate) async fn consolidate(client: &Client, folder: &str) -> Result<Consoli
         for (path, documents) in walk(client, folder, true).await? {
             documents.enter(&mut fresh, &path);
         }
+        if let Some(current) = &current {
+            check_nothing_is_lost(client, folder, current, &fresh).await?;
+        }
         // Taken as a reader would take it, so that nothing unreadable is stored.
         let content = fresh.to_bytes();
         let fresh =
@@ -62,6 +66,30 @@ pub(crate) async fn consolidate(client: &Client, folder: &str) -> Result<Consoli
         }
         update.put(content, None).await?;
     }
+}
+
+/// Some stores are published with chunks and `.zmetadata` alone, which is then the only copy.
+async fn check_nothing_is_lost(
+    client: &Client,
+    folder: &str,
+    old: &Consolidated,
+    new: &Consolidated,
+) -> Result<()> {
+    let is_dropped = |(path, kind): &(&str, _)| {
+        *kind == NodeKind::Array && Documents::listed(new, path).kind().is_none()
+    };
+    let dropped: Vec<String> =
+        old.nodes().filter(is_dropped).map(|(path, _)| join(folder, path)).collect();
+    for array in dropped {
+        if !client.exists(&join(&array, v2::ARRAY)).await?
+            && !contents(client, &array).await?.is_empty()
+        {
+            let problem = "this array has chunks, but its only metadata is in .zmetadata, which would be replaced";
+            let advice = "make a whole store with `hyperslab copy`, or delete these chunks";
+            return Err(Error::corrupt(problem).advise(advice).at(client.describe(&array)));
+        }
+    }
+    Ok(())
 }
 
 /// Brings the node in `folder` up to date in every `.zmetadata` that covers it.

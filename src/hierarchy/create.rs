@@ -1,7 +1,7 @@
 //! Creates a node, also when many workers try at once.
 
 use super::documents::{document_of, parse};
-use super::remove::{clear, leftovers};
+use super::remove::{clear, contents};
 use crate::engine::{Client, Update};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{Document, NodeKind, v2};
@@ -40,7 +40,9 @@ pub(crate) async fn create(
         clear(client, folder).await?;
     }
     let occupied = |what: &str| {
-        let problem = format!("{what} already exists here; overwrite it, or choose another place");
+        let problem = format!(
+            "{what} already exists here; choose another place, or overwrite it if it is Zarr data"
+        );
         Error::new(ErrorKind::AlreadyExists, problem).at(client.describe(folder))
     };
     let mut obstacle = None;
@@ -78,14 +80,14 @@ async fn find_obstacle(
 ) -> Result<Option<&'static str>> {
     let other = if kind == NodeKind::Array { NodeKind::Group } else { NodeKind::Array };
     let has = |name| async move { client.exists(&join(folder, name)).await };
-    let has_chunks = async {
-        // Old chunks would read as the new array's values.
-        Ok(kind == NodeKind::Array && !leftovers(client, folder).await?.is_empty())
+    let has_files = async {
+        // Old chunks would read as the array's values, and other files would be deleted with it.
+        Ok(kind == NodeKind::Array && !contents(client, folder).await?.is_empty())
     };
-    Ok(match tokio::try_join!(has(document_of(other)), has("zarr.json"), has_chunks)? {
+    Ok(match tokio::try_join!(has(document_of(other)), has("zarr.json"), has_files)? {
         (true, _, _) => Some(a(other)),
         (_, true, _) => Some("a Zarr v3 node"),
-        (_, _, true) => Some("a set of chunks without .zarray"),
+        (_, _, true) => Some("a folder of other files, or of chunks without .zarray,"),
         _ => None,
     })
 }

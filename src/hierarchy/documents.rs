@@ -25,10 +25,11 @@ impl Documents {
         let unless = |kind, name| async move {
             if likely == Some(kind) { Ok(None) } else { fetch(client, folder, name).await }
         };
+        let attributes_key = join(folder, v2::ATTRIBUTES);
         let (mut array, mut group, attributes) = try_join!(
             unless(NodeKind::Group, v2::ARRAY),
             unless(NodeKind::Array, v2::GROUP),
-            fetch(client, folder, v2::ATTRIBUTES),
+            get(client, &attributes_key),
         )?;
         match likely {
             Some(NodeKind::Array) if array.is_none() => {
@@ -39,6 +40,9 @@ impl Documents {
             }
             _ => {}
         }
+        // In a folder that is no node they are a stray file, whatever they hold.
+        let attributes = attributes.filter(|_| array.is_some() || group.is_some());
+        let attributes = parse(client, &attributes_key, attributes.as_ref())?;
         Ok(Documents { group: group.filter(|_| array.is_none()), array, attributes })
     }
 

@@ -32,13 +32,12 @@ pub(crate) async fn probe(place: &Place, likely: Option<NodeKind>) -> Result<(Ro
             Err(error) => return Err(error),
         }
     }
-    if let Some(root) = zarr(client, key, likely).await? {
-        return Ok((root, String::new()));
-    }
-    if client.exists(&join(key, "zarr.json")).await? {
-        let problem =
-            "this is a Zarr v3 store (it has zarr.json), and hyperslab reads only Zarr v2";
-        return Err(Error::unsupported(problem).at(client.describe(key)));
+    match node(client, key, likely).await {
+        Ok(Some(root)) => return Ok((root, String::new())),
+        Ok(None) => {}
+        // A link that is signed for one file is refused for every key beneath it.
+        Err(error) if error.is(Mark::Forbidden) => refusal = refusal.or(Some(error)),
+        Err(error) => return Err(error),
     }
     let inside =
         key.match_indices('/').map(|(end, _)| end).filter(|&end| layout::hinted(&key[..end]));
@@ -57,6 +56,16 @@ pub(crate) async fn probe(place: &Place, likely: Option<NodeKind>) -> Result<(Ro
         false => absent(client, key),
     };
     Err(refusal.unwrap_or_else(nothing))
+}
+
+async fn node(client: &Arc<Client>, key: &str, likely: Option<NodeKind>) -> Result<Option<Root>> {
+    let root = zarr(client, key, likely).await?;
+    if root.is_none() && client.exists(&join(key, "zarr.json")).await? {
+        let problem =
+            "this is a Zarr v3 store (it has zarr.json), and hyperslab reads only Zarr v2";
+        return Err(Error::unsupported(problem).at(client.describe(key)));
+    }
+    Ok(root)
 }
 
 async fn zarr(
@@ -88,9 +97,8 @@ async fn zarr(
 }
 
 async fn file(client: &Arc<Client>, key: &str) -> Result<Option<Root>> {
-    let opened = layout::open(client.as_store(), key)
-        .await
-        .map_err(|error| error.at(client.describe(key)))?;
+    // A host that ignores `Range` sends the whole file now, and that download may be cut.
+    let opened = client.retrying(key, || layout::open(client.as_store(), key)).await?;
     let Some(layout) = opened else { return Ok(None) };
     zarr(&Arc::new(client.for_layout(layout)), "", None).await
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{relative, republish, stored_chunks};
+use super::{if_listable, relative, republish, stored_chunks};
 use crate::engine::{Chunks, Client};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::metadata::v2;
 use crate::selection::Region;
-use crate::store::{List, join, split};
+use crate::store::{Entry, List, join, split};
 
 /// Deletes the node in `folder` with all beneath it, and says whether there was one.
 pub(crate) async fn remove(client: &Client, folder: &str) -> Result<bool> {
@@ -18,7 +18,10 @@ pub(crate) async fn remove(client: &Client, folder: &str) -> Result<bool> {
     for name in [v2::ARRAY, v2::GROUP, "zarr.json"] {
         found = found || client.exists(&join(folder, name)).await?;
     }
-    let keys = if found { client.list(folder, for_removal()).await? } else { Vec::new() };
+    if !found {
+        return Ok(false);
+    }
+    let keys = client.list(folder, for_removal()).await?;
     // Documents go first, so that an interrupted delete leaves no array that reads as fill values.
     // A node that is a link is listed as one key, its own.
     let is_document = |key: &String| key == folder || v2::DOCUMENTS.contains(&split(key).1);
@@ -26,7 +29,7 @@ pub(crate) async fn remove(client: &Client, folder: &str) -> Result<bool> {
     client.delete_all(documents).await?;
     republish(client, folder, None).await?;
     client.delete_all(rest).await?;
-    Ok(found)
+    Ok(true)
 }
 
 /// Lists links themselves, so that a delete never reaches what they point to.
@@ -34,38 +37,40 @@ fn for_removal() -> List {
     List { recursive: true, for_removal: true, ..List::default() }
 }
 
-/// Makes room for a new node. Of a folder that is no node, only the remains of one are deleted.
+/// Makes room for a new node. A folder that is no node is emptied only if it holds nothing but the
+/// remains of an array.
 pub(super) async fn clear(client: &Client, folder: &str) -> Result<()> {
-    if !remove(client, folder).await? {
-        client.delete_all(leftovers(client, folder).await?).await?;
-        client.delete(&join(folder, v2::ATTRIBUTES)).await?;
+    if remove(client, folder).await? {
+        return Ok(());
+    }
+    let is_remnant = |entry: &Entry| {
+        let name = relative(folder, &entry.key).unwrap_or_default();
+        name.split(['.', '/']).all(|part| part.parse::<u64>().is_ok())
+    };
+    let top = contents(client, folder).await?;
+    if !top.iter().all(is_remnant) {
+        return Ok(());
+    }
+    let mut chunks = Vec::new();
+    for entry in top {
+        match entry.size {
+            Some(_) => chunks.push(entry),
+            None => chunks.extend(client.list(&entry.key, for_removal()).await?),
+        }
+    }
+    if chunks.iter().all(is_remnant) {
+        let keys = chunks.into_iter().map(|entry| entry.key);
+        client.delete_all(keys.chain([join(folder, v2::ATTRIBUTES)]).collect()).await?;
     }
     Ok(())
 }
 
-/// The keys in `folder` that look like an array's chunks, as far as the store can tell.
-pub(super) async fn leftovers(client: &Client, folder: &str) -> Result<Vec<String>> {
-    let is_chunk = |key: &str| {
-        let is_number = |part: &str| part.parse::<u64>().is_ok();
-        relative(folder, key).is_some_and(|name| name.split(['.', '/']).all(is_number))
-    };
-    let mut entries = match client.list(folder, List::default()).await {
-        Err(error)
-            if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::PermissionDenied) =>
-        {
-            Vec::new()
-        }
-        listed => listed?,
-    };
-    let mut keys = Vec::new();
-    while let Some(entry) = entries.pop() {
-        match entry.size {
-            _ if !is_chunk(&entry.key) => {}
-            Some(_) => keys.push(entry.key),
-            None => entries.extend(client.list(&entry.key, for_removal()).await?),
-        }
-    }
-    Ok(keys)
+/// What lies directly in `folder`, but for hidden files, as far as the store can tell.
+pub(super) async fn contents(client: &Client, folder: &str) -> Result<Vec<Entry>> {
+    let mut entries =
+        if_listable(client, client.list(folder, List::default())).await?.unwrap_or_default();
+    entries.retain(|entry| entry.size.is_none() || !split(&entry.key).1.starts_with('.'));
+    Ok(entries)
 }
 
 /// Erases every stored value that lies outside `shape`, so that growth cannot bring it back.

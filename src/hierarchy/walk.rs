@@ -4,12 +4,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Documents;
 use crate::engine::{Chunks, Client};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::NodeKind;
 use crate::store::{Entry, List};
 
 /// Groups nested deeper than this are taken for a loop of links.
 const MAX_DEPTH: usize = 32;
+/// Links between groups can multiply them at each level, long before that depth.
+const MAX_DEEP_GROUPS: usize = 10_000;
 
 /// The children of the group in `folder`, or all its descendants, sorted by their paths from it.
 pub(crate) async fn walk(
@@ -26,7 +28,10 @@ pub(crate) async fn walk(
     }
     let width = client.engine()?.max_requests();
     let (mut nodes, mut groups) = (Vec::new(), vec![folder.to_owned()]);
-    for _ in 0..if deep { MAX_DEPTH } else { 1 } {
+    for depth in 0..if deep { MAX_DEPTH } else { 1 } {
+        if depth > 8 && groups.len() > MAX_DEEP_GROUPS {
+            break;
+        }
         let list = |group: String| async move { client.list(&group, List::default()).await };
         let entries: Vec<Entry> =
             stream::iter(groups).map(list).buffer_unordered(width).try_concat().await?;
@@ -48,12 +53,31 @@ pub(crate) async fn walk(
         }
     }
     if let Some(group) = groups.first().filter(|_| deep) {
-        let problem =
-            format!("groups are nested past the limit of {MAX_DEPTH}; is there a loop of links?");
+        let problem = format!(
+            "groups are nested past the limits of {MAX_DEPTH} levels, and of {MAX_DEEP_GROUPS} groups on a level past the 8th; is there a loop of links?"
+        );
         return Err(Error::too_large(problem).at(client.describe(group)));
     }
     nodes.sort_unstable_by(|a, b| a.0.split('/').cmp(b.0.split('/')));
     Ok(nodes)
+}
+
+/// `None` if the store has no listings, or gives none to this reader.
+pub(crate) async fn if_listable<T>(
+    client: &Client,
+    listing: impl Future<Output = Result<T>>,
+) -> Result<Option<T>> {
+    if !client.store.capabilities().list {
+        return Ok(None);
+    }
+    match listing.await {
+        Err(error)
+            if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::PermissionDenied) =>
+        {
+            Ok(None)
+        }
+        listing => listing.map(Some),
+    }
 }
 
 /// The path of `key` from `folder`, if it lies beneath it.

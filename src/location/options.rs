@@ -46,6 +46,7 @@ pub(super) fn parse(options: &[(String, String)]) -> Result<(Policy, StoreOption
             "the option `skip_fill_chunks` needs `single_writer`, {why}"
         )));
     }
+    for_store.retry = Some(policy.retry);
     Ok((policy, for_store))
 }
 

@@ -11,6 +11,8 @@ use crate::error::{Error, Result};
 #[derive(Clone, Default)]
 pub(crate) struct StoreOptions {
     pub tokens: Option<TokenSource>,
+    /// How long a store goes on with the retries that the engine cannot make for it.
+    pub(crate) retry: Option<std::time::Duration>,
     pub(super) headers: HeaderMap,
     pub(super) skip_fsync: bool,
     pub(super) anonymous: bool,

@@ -24,6 +24,9 @@ pub(crate) fn resolve(source: &OsStr, options: &StoreOptions) -> Result<(Arc<dyn
 fn pick(source: &OsStr, options: &StoreOptions) -> Result<(Arc<dyn Store>, String)> {
     let text = source.to_string_lossy();
     let Some((scheme, rest)) = split_scheme(&text) else {
+        if mangled_url(&text).is_some() {
+            return Err(Error::invalid("this looks like a URL with a stray space or a lost slash"));
+        }
         return LocalStore::at(Path::new(source), options).map(shared);
     };
     if source.to_str().is_none() {
@@ -63,10 +66,19 @@ fn split_scheme(text: &str) -> Option<(&str, &str)> {
     })
 }
 
+/// The URL that was likely meant, after pasting added a space or joining paths took a slash.
+fn mangled_url(text: &str) -> Option<String> {
+    let (scheme, rest) = text.trim_start().split_once(":/")?;
+    let is_known = ["http", "https", "s3"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+    is_known.then(|| format!("{scheme}://{}", rest.trim_start_matches('/')))
+}
+
 /// A source as it may be shown: a URL loses its user, password and query, even if it is malformed.
 pub(crate) fn redact(source: &OsStr) -> String {
     let text = source.to_string_lossy();
-    let Some((scheme, rest)) = split_scheme(&text) else { return text.into_owned() };
+    let Some((scheme, rest)) = split_scheme(&text) else {
+        return mangled_url(&text).map_or_else(|| text.to_string(), |url| redact(url.as_ref()));
+    };
     let authority = rest.split('/').next().unwrap_or(rest);
     if scheme.eq_ignore_ascii_case("s3") && !authority.contains([':', '@']) {
         return text.into_owned();

@@ -7,11 +7,11 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use super::keys;
 use super::report::Log;
 use crate::codec::{Output, Pipeline};
-use crate::copy::grid::{Cells, Coords};
-use crate::copy::source;
 use crate::dtype::DataType;
 use crate::engine::{Chunks, Fetched};
 use crate::error::{Error, ErrorKind, Result};
+use crate::inventory;
+use crate::inventory::grid::{Cells, Coords};
 use crate::metadata::ArrayMetadata;
 use crate::progress::Meter;
 use crate::selection::Plan;
@@ -31,7 +31,7 @@ pub(super) async fn check(
     }
     let (grid, is_listed) = (Cells::of(&array.metadata), listed.is_some());
     let count = listed.as_ref().map_or(grid.count(), |listed| listed.len() as u64);
-    let share = meter.share(source::weight(array), count);
+    let share = meter.share(inventory::weight(array), count);
     let Some(pipeline) = log.sift(array.pipeline().map_err(cannot_decode))? else {
         share.finish();
         return Ok(());
@@ -64,7 +64,7 @@ fn cannot_decode(error: Error) -> Error {
 
 /// Says whether the chunk is stored.
 async fn check_chunk(array: &Arc<Chunks>, coords: Coords, log: &Log) -> Result<bool> {
-    let fetched = source::fetch(array, &coords).await;
+    let fetched = inventory::fetch(array, &coords).await;
     let is_absent = fetched
         .as_ref()
         .map_or_else(|error| error.kind() == ErrorKind::MissingChunk, Option::is_none);
@@ -111,7 +111,8 @@ async fn try_other_separator(array: &Chunks, log: &Log) -> Result<()> {
 
 /// The array of a single file is one chunk of any size, so it is read as a stream.
 async fn check_file(array: &Arc<Chunks>, meter: &Meter, log: &Log) -> Result<()> {
-    let (weight, all) = (source::weight(array), Cells::of(&array.metadata).items(&array.metadata));
+    let (weight, all) =
+        (inventory::weight(array), Cells::of(&array.metadata).items(&array.metadata));
     let (mut slabs, mut left) = (array.clone().read_stream(all.region()), weight);
     while let Some(slab) = log.sift(slabs.try_next().await)?.flatten() {
         let done = left.min(slab.len() as u64 * array.item_bytes());

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::report::Log;
 use super::survey::Survey;
-use crate::copy::grid::{Cells, Coords};
 use crate::engine::Chunks;
 use crate::error::{Error, Result};
 use crate::hierarchy::relative;
+use crate::inventory::grid::{Cells, Coords};
 use crate::layout::ancestors;
 use crate::store::{List, split};
 

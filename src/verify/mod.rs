@@ -10,9 +10,9 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use self::report::Log;
 pub use self::report::{Finding, Report};
 use self::survey::Survey;
-use crate::copy::source::weight;
 use crate::error::Result;
 use crate::handles::Node;
+use crate::inventory::weight;
 use crate::progress::{Meter, Observer, Progress};
 
 const ARRAYS_AT_ONCE: usize = 4;

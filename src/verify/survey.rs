@@ -6,11 +6,12 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::report::Log;
-use crate::copy::{difference, source};
+use crate::copy::difference;
 use crate::engine::{Chunks, Client};
 use crate::error::{Error, Result};
 use crate::handles::Node;
 use crate::hierarchy::{self, Documents, relative};
+use crate::inventory;
 use crate::layout::{self, ancestors};
 use crate::metadata::{Attributes, Consolidated, Document, NodeKind, v2};
 use crate::store::{Get, join, split};
@@ -50,8 +51,8 @@ impl Summary {
 
 impl Survey {
     pub async fn take(root: &Node, log: &Log) -> Result<Survey> {
-        let (client, folder) = source::home(root);
-        let listing = source::if_listable(&client, client.list_all(&folder)).await?;
+        let (client, folder) = inventory::home(root);
+        let listing = crate::hierarchy::if_listable(&client, client.list_all(&folder)).await?;
         let keys = listing.map(|entries| entries.into_iter().map(|entry| entry.key).collect());
         let mut survey =
             Survey { client, folder, keys, nodes: BTreeMap::new(), arrays: Vec::new() };

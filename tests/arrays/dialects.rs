@@ -56,6 +56,11 @@ async fn what_is_no_v2_array_is_named() {
     for (place, kind, word) in [
         (store.at("a"), ErrorKind::Corrupt, "a/0: this is a Git LFS pointer"),
         (store.at("v3"), ErrorKind::Unsupported, "Zarr v3"),
+        (
+            " https://me:secret@127.0.0.1/a?secret".into(),
+            ErrorKind::InvalidInput,
+            "https://127.0.0.1/a: this",
+        ),
         (store.at("none"), ErrorKind::NotFound, "none: no array"),
         (store.at("a").with_option("strikt", true), ErrorKind::InvalidInput, "strikt"),
         (store.at("a").with_option("retry_seconds", "soon"), ErrorKind::InvalidInput, "soon"),
@@ -112,5 +117,25 @@ async fn a_twin_has_the_same_metadata() {
             store.content(&format!("b/{name}")).await.unwrap(),
             store.content(&format!("a/{name}")).await.unwrap()
         );
+    }
+}
+
+#[tokio::test]
+async fn a_zipped_store_may_spell_its_names_as_windows_or_tar_does() {
+    let document = store_with("null", "[2]", "[2]").await.content("a/.zarray").await.unwrap();
+    for folder in ["a\\", "./a/"] {
+        let mut zip = rawzip::ZipArchiveWriter::new(Vec::new());
+        for (name, content) in [(".zarray", &document[..]), ("0", &[4, 2])] {
+            let name = format!("{folder}{name}");
+            let path = rawzip::path::EntryPath::verbatim(name.as_bytes());
+            let (mut entry, config) = zip.new_file(path).start().unwrap();
+            let mut writer = config.wrap(&mut entry);
+            std::io::Write::write_all(&mut writer, content).unwrap();
+            let (_, descriptor) = writer.finish().unwrap();
+            entry.finish(descriptor).unwrap();
+        }
+        let bytes = zip.finish().unwrap();
+        let group = hyperslab::Group::open(Location::from_bytes(bytes)).await.unwrap();
+        assert_eq!(group.array("a").await.unwrap().read(..).await.unwrap().as_bytes(), [4, 2]);
     }
 }

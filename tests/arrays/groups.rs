@@ -179,3 +179,43 @@ async fn a_delete_removes_a_link_and_not_its_target() {
         assert_eq!(target.to_vec::<i32>().unwrap(), [0, 0, 1, 2]);
     }
 }
+
+#[tokio::test]
+async fn an_array_neither_joins_nor_replaces_files_that_are_no_node() {
+    let store = Arc::new(Watched::default());
+    dataset(store.at("years/2023")).await;
+    let kept = ["years/2023/a/1", "years/2024/01/15", "home/notes.txt"];
+    for key in &kept[1..] {
+        store.set(key, "mine").await;
+    }
+    for path in ["years", "home"] {
+        let created =
+            Array::builder([4], DataType::Int32).overwrite(true).create(store.at(path)).await;
+        assert_eq!(created.unwrap_err().kind(), ErrorKind::AlreadyExists);
+    }
+    for key in kept {
+        assert!(store.content(key).await.is_some(), "{key}");
+    }
+}
+
+#[tokio::test]
+async fn the_only_copy_of_an_arrays_metadata_is_never_dropped() {
+    let store = Arc::new(Watched::default());
+    dataset(store.at("")).await.consolidate().await.unwrap();
+    store.set("stray/.zattrs", "not JSON").await;
+    hyperslab::store::Store::delete(&*store, "ab/.zarray").await.unwrap();
+    let error = Group::open(store.at("")).await.unwrap().consolidate().await.unwrap_err();
+    assert!(error.to_string().starts_with("ab: this array has chunks"), "{error}");
+    assert_eq!(Group::open(store.at("")).await.unwrap().array("ab").await.unwrap().shape(), [4]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_broken_link_to_a_folder_of_chunks_is_no_absent_chunk() {
+    let folder = tempfile::tempdir().unwrap();
+    let builder = Array::builder([2, 2], DataType::UInt8).chunks([1, 2]).separator('/');
+    let array = builder.create(folder.path()).await.unwrap();
+    std::os::unix::fs::symlink(folder.path().join("unmounted"), folder.path().join("1")).unwrap();
+    assert_eq!(array.read(0).await.unwrap().as_bytes(), [0, 0]);
+    assert!(array.read(1).await.unwrap_err().to_string().contains("target is missing"));
+}

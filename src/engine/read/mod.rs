@@ -13,7 +13,7 @@ use tracing::{Instrument, debug_span};
 use super::handle::Resources;
 use super::lanes::on_tasks;
 use super::pool::stopped;
-use super::{Chunks, Engine, Permit};
+use super::{Chunks, Engine, Permit, missing_chunk};
 use crate::codec::Output;
 use crate::error::{Error, ErrorKind, Result};
 use crate::selection::{Part, Plan, Region};
@@ -134,10 +134,7 @@ impl Read {
 
     fn fill(&self, part: &Part) -> Result<()> {
         if self.chunks.client.policy.strict {
-            return Err(Error::new(
-                ErrorKind::MissingChunk,
-                "the chunk is absent, and the option `strict` is on",
-            ));
+            return Err(missing_chunk());
         }
         self.chunks.pipeline()?.fill(part, &self.output);
         Ok(())

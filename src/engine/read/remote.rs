@@ -11,7 +11,7 @@ use crate::engine::Fetched;
 use crate::engine::lanes::on_tasks;
 use crate::error::{Error, ErrorKind, Result};
 use crate::selection::Part;
-use crate::store::{ByteRange, Get, Version};
+use crate::store::{ByteRange, Get, ReadAt, Version};
 
 /// Ranges this close are fetched as one.
 const GAP: u64 = 64 << 10;
@@ -172,17 +172,17 @@ impl Read {
         };
         let (version, size) = (&version, first.size);
         let starts = (first.content.len() as u64..size).step_by(SHARE as usize);
-        let fetch =
-            |start: u64| async move {
-                let range = start..size.min(start + SHARE);
-                let reply = unchanged(
-                    client.get(key, ranged(range.clone(), Some(version)), limit).await?,
-                    version,
-                )?;
-                Ok::<_, Error>(reply.content.slice(
-                    (range.start - reply.start) as usize..(range.end - reply.start) as usize,
-                ))
-            };
+        let fetch = |start: u64| async move {
+            let range = start..size.min(start + SHARE);
+            let reply = unchanged(
+                client.get(key, ranged(range.clone(), Some(version)), limit).await?,
+                version,
+            )?;
+            let lent = reply.lend(range).map(|lent| reply.content.slice_ref(lent));
+            lent.ok_or_else(|| {
+                Error::new(ErrorKind::Unavailable, "the store sent a range cut short")
+            })
+        };
         let mut rest =
             stream::iter(starts).map(fetch).buffered(self.resources().max_requests.min(16));
         let mut joined = Vec::from(first.content);

@@ -202,11 +202,7 @@ impl Client {
         tokio::time::timeout(limit, work).await.map_err(silent)?
     }
 
-    pub(super) async fn retrying<T, F>(
-        &self,
-        key: &str,
-        mut attempt: impl FnMut() -> F,
-    ) -> Result<T>
+    pub async fn retrying<T, F>(&self, key: &str, mut attempt: impl FnMut() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {

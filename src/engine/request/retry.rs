@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Client;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Mark, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -23,7 +23,7 @@ pub(super) struct Backoff {
 impl Backoff {
     /// Pauses before the next attempt, or gives the error back if there is to be none.
     pub async fn wait(&mut self, client: &Client, error: Error) -> Result<()> {
-        if error.kind() != ErrorKind::Unavailable || client.is_layout {
+        if error.kind() != ErrorKind::Unavailable || error.is(Mark::GivenUp) {
             return Err(error);
         }
         let mistyped = error.is_unreachable() && !client.answered.load(Relaxed);
@@ -33,6 +33,7 @@ impl Backoff {
         self.failures += 1;
         if spent >= patience {
             return Err(error
+                .marked(Mark::GivenUp)
                 .advise(format_args!("gave up after attempt {} in {spent:.1?}", self.failures)));
         }
         tracing::debug!(%error, attempt = self.failures, "retrying");

@@ -45,6 +45,11 @@ fn members(archive: &ZipArchive<&Tail>, blob: &Arc<Blob>) -> Result<Members> {
             // Replacement characters could make two names one, and so hide a member.
             let name: Arc<str> = str::from_utf8(name)
                 .map_or_else(|_| percent_encode(name, CONTROLS).to_string().into(), Arc::from);
+            // Old Windows tools write `a\0`, and tar `./a/0`. An npz's names are the caller's own.
+            let name = match name.ends_with(".npy") {
+                true => name,
+                false => name.replace('\\', "/").trim_start_matches("./").into(),
+            };
             members.insert(name.clone(), Arc::new(Member::new(blob, name, &record)));
         }
     }

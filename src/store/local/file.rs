@@ -32,7 +32,16 @@ impl OpenFile {
         // git-annex leaves them) does not pass for an absent chunk.
         let file = match system::open(&path, false) {
             Ok(file) => file,
-            Err(cause) if is_absent(&cause) => return Ok(None),
+            Err(cause) if is_absent(&cause) => {
+                let nearest =
+                    path.ancestors().skip(1).find_map(|up| Some((up, up.symlink_metadata().ok()?)));
+                return match nearest {
+                    Some((up, facts)) if facts.is_symlink() && !up.exists() => {
+                        refusal("its folder is a symbolic link whose target is missing")
+                    }
+                    _ => Ok(None),
+                };
+            }
             Err(_) => match system::open(&path, true) {
                 Err(cause) if is_absent(&cause) => {
                     return refusal("this is a symbolic link whose target is missing");

@@ -49,6 +49,8 @@ struct S3 {
     /// Everything but the region, which a reply may correct.
     builder: AmazonS3Builder,
     connector: Connector,
+    /// How often a part of an upload, or a later page of a listing, is tried again.
+    retries: usize,
     clients: RwLock<Clients>,
 }
 
@@ -59,9 +61,14 @@ struct Clients {
 }
 
 impl Clients {
-    fn new(builder: &AmazonS3Builder, connector: &Connector, region: String) -> Result<Clients> {
+    fn new(
+        builder: &AmazonS3Builder,
+        connector: &Connector,
+        region: String,
+        retries: usize,
+    ) -> Result<Clients> {
         let build = |attempts, max_retries| {
-            // The count ends the retries, after about a minute of waits.
+            // The count ends the retries, since a time limit would include a slow first attempt.
             let backoff = BackoffConfig {
                 base: 5.0,
                 max_backoff: Duration::from_secs(8),
@@ -73,7 +80,11 @@ impl Clients {
             let client = builder.with_http_connector(connector.with(attempts)).build();
             client.map(Arc::new).map_err(|cause| Error::invalid(net::root_cause(&cause)))
         };
-        Ok(Clients { once: build(Attempts::One, 0)?, retrying: build(Attempts::Many, 15)?, region })
+        Ok(Clients {
+            once: build(Attempts::One, 0)?,
+            retrying: build(Attempts::Many, retries)?,
+            region,
+        })
     }
 }
 
@@ -104,13 +115,16 @@ impl S3 {
         }
         let connector =
             Connector::new(net::client(!endpoint.as_ref().is_some_and(net::is_loopback))?);
-        let clients = RwLock::new(Clients::new(&builder, &connector, settings.region()?)?);
+        // A wait lasts about four seconds.
+        let retries = options.retry.map_or(15, |time| time.as_secs().div_ceil(4) as usize);
+        let clients = RwLock::new(Clients::new(&builder, &connector, settings.region()?, retries)?);
         Ok(S3 {
             bucket: bucket.to_owned(),
             endpoint,
             anonymous: options.anonymous,
             builder,
             connector,
+            retries,
             clients,
         })
     }
@@ -125,7 +139,7 @@ impl S3 {
         let status = failure.status.map_or(0, |status| status.as_u16());
         Fault::Other(match (status, failure.code.as_deref()) {
             (_, Some("NoSuchBucket")) => Error::new(
-                ErrorKind::NotFound,
+                ErrorKind::InvalidInput,
                 format_args!("the bucket `{}` does not exist", self.bucket),
             ),
             (404, None | Some("NoSuchKey" | "NotFound")) => return Fault::Absent(error),
@@ -173,7 +187,7 @@ impl Service for S3 {
         let Some(Failure { region: Some(region), .. }) = net::find(error) else { return false };
         let mut clients = self.clients.write();
         clients.region == *region
-            || Clients::new(&self.builder, &self.connector, region.clone())
+            || Clients::new(&self.builder, &self.connector, region.clone(), self.retries)
                 .map(|moved| *clients = moved)
                 .is_ok()
     }

@@ -77,7 +77,7 @@ fn signer(request: &Request) -> Option<String> {
 #[tokio::test]
 async fn each_refusal_has_its_kind_after_one_attempt() {
     for (status, code, kind, words) in [
-        (404, "NoSuchBucket", NotFound, "the bucket `bucket` does not exist"),
+        (404, "NoSuchBucket", InvalidInput, "the bucket `bucket` does not exist"),
         (404, "NoSuchAccessPoint", Io, "NoSuchAccessPoint"),
         (403, "AccessDenied", PermissionDenied, "s3:ListBucket"),
         (403, "SignatureDoesNotMatch", PermissionDenied, "check the credentials"),

@@ -135,7 +135,7 @@ async fn real_server_s3_tells_refusals_from_absence() {
         assert_eq!(error.kind(), ErrorKind::PermissionDenied, "{error}");
     }
     let error = read(&*real_bucket("no-such-bucket", &[]).0, &key).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::NotFound);
+    assert_eq!(error.kind(), ErrorKind::InvalidInput);
     assert!(error.to_string().ends_with("the bucket `no-such-bucket` does not exist"), "{error}");
 }
 

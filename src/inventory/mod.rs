@@ -1,14 +1,16 @@
-//! Finds the nodes and the stored chunks of what is copied or verified.
+//! Finds the nodes and the stored chunks of what is exported, copied or verified.
+
+pub(crate) mod grid;
 
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, future, stream};
 
-use super::grid::{Cells, Coords};
-use crate::engine::{Chunks, Client, Fetched};
-use crate::error::{Error, ErrorKind, Result};
+use self::grid::{Cells, Coords};
+use crate::engine::{Chunks, Client, Fetched, missing_chunk};
+use crate::error::{ErrorKind, Result};
 use crate::handles::Node;
-use crate::hierarchy;
+use crate::hierarchy::{self, if_listable};
 use crate::store::Get;
 
 /// The limit on a decoded chunk, and room for a codec's overhead.
@@ -23,7 +25,7 @@ pub(crate) fn home(node: &Node) -> (Arc<Client>, String) {
 }
 
 /// A node and all beneath it.
-pub(super) async fn nodes(root: &Node) -> Result<Vec<Node>> {
+pub(crate) async fn nodes(root: &Node) -> Result<Vec<Node>> {
     let mut nodes = vec![root.clone()];
     if let Node::Group(group) = root {
         nodes.extend(group.descendants().await?);
@@ -36,38 +38,20 @@ pub(crate) fn weight(array: &Chunks) -> u64 {
     array.metadata.shape.iter().copied().fold(array.item_bytes(), u64::saturating_mul)
 }
 
-pub(super) fn chunk_bytes(array: &Chunks) -> u64 {
+pub(crate) fn chunk_bytes(array: &Chunks) -> u64 {
     array.metadata.chunks.iter().copied().fold(array.item_bytes(), u64::saturating_mul)
 }
 
 /// Whether there is an object that may be read. Some stores refuse a request for an absent one.
-pub(super) async fn shows(client: &Client, key: &str) -> Result<bool> {
+pub(crate) async fn shows(client: &Client, key: &str) -> Result<bool> {
     match client.exists(key).await {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
         found => found,
     }
 }
 
-/// `None` if the store has no listings, or gives none to this reader.
-pub(crate) async fn if_listable<T>(
-    client: &Client,
-    listing: impl Future<Output = Result<T>>,
-) -> Result<Option<T>> {
-    if !client.store.capabilities().list {
-        return Ok(None);
-    }
-    match listing.await {
-        Err(error)
-            if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::PermissionDenied) =>
-        {
-            Ok(None)
-        }
-        listing => listing.map(Some),
-    }
-}
-
 /// The stored chunks inside the shape with their sizes, sorted, if the store can list them.
-pub(super) async fn listed(array: &Chunks) -> Result<Option<Vec<(Coords, u64)>>> {
+pub(crate) async fn listed(array: &Chunks) -> Result<Option<Vec<(Coords, u64)>>> {
     let Some(mut stored) = if_listable(&array.client, hierarchy::stored_chunks(array)).await?
     else {
         return Ok(None);
@@ -84,7 +68,7 @@ pub(super) async fn listed(array: &Chunks) -> Result<Option<Vec<(Coords, u64)>>>
 }
 
 /// The stored chunks inside the shape, sorted. Without a listing, each is asked for.
-pub(super) async fn stored(array: &Chunks) -> Result<Vec<Coords>> {
+pub(crate) async fn stored(array: &Chunks) -> Result<Vec<Coords>> {
     if let Some(listed) = listed(array).await? {
         return Ok(listed.into_iter().map(|(coords, _)| coords).collect());
     }
@@ -113,6 +97,5 @@ fn absent<T>(array: &Chunks, coords: &[u64]) -> Result<Option<T>> {
     if !array.client.policy.strict {
         return Ok(None);
     }
-    let problem = "the chunk is absent, and the option `strict` is on";
-    Err(array.blame(&array.key(coords), Error::new(ErrorKind::MissingChunk, problem)))
+    Err(array.blame(&array.key(coords), missing_chunk()))
 }

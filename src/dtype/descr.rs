@@ -102,11 +102,6 @@ impl Descr {
         Ok(Descr { data_type, order: ByteOrder::Little, fields })
     }
 
-    /// The byte order of a type that is not a record.
-    pub(crate) fn byte_order(&self) -> ByteOrder {
-        self.order
-    }
-
     pub(crate) fn to_json(&self, dialect: Dialect) -> Result<Value> {
         self.data_type.check_size()?;
         self.spell(&|descr| descr.spell_plain(dialect))

@@ -62,8 +62,8 @@ impl Documents {
         for (name, document) in NAMES.into_iter().zip([&self.array, &self.group, &self.attributes])
         {
             match document {
-                Some(document) => _ = consolidated.insert(join(path, name), document.clone()),
-                None => _ = consolidated.remove(&join(path, name)),
+                Some(document) => consolidated.insert(join(path, name), document.clone()),
+                None => consolidated.remove(&join(path, name)),
             }
         }
     }

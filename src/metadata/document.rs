@@ -13,10 +13,6 @@ pub(crate) const MAX_DOCUMENT: u64 = 256 << 20;
 pub(crate) struct Document(pub(super) Attributes);
 
 impl Document {
-    pub fn new() -> Document {
-        Document::default()
-    }
-
     pub fn parse(bytes: &[u8]) -> Result<Document> {
         Document::parse_nested(bytes, MAX_NESTING)
     }

@@ -63,6 +63,7 @@ fn distinct(pairs: &[(usize, usize)]) -> usize {
 
 impl Part {
     /// All of a chunk, paired with a slab of the chunk's own shape.
+    #[cfg(test)]
     pub fn whole(chunk_shape: &[usize]) -> Part {
         let spans = chunk_shape.iter().enumerate().map(|(axis, &count)| Span {
             picks: Picks::Strided { start: 0, step: 1, count, slab_start: 0 },

@@ -82,10 +82,6 @@ impl Pipeline {
         self.item_size.map_or(Ok(()), |size| self.whole_len(size).map(drop))
     }
 
-    pub fn chunk_shape(&self) -> &[usize] {
-        &self.chunk_shape
-    }
-
     pub fn chunk_items(&self) -> usize {
         self.chunk_items
     }

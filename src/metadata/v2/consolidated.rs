@@ -182,7 +182,7 @@ mod tests {
     fn removing_a_node_spares_longer_names() {
         let keys = [".zgroup", "a/.zgroup", "a/b/.zarray", "ab/.zarray", "ab/.zgroup", "c/.zattrs"];
         let mut all = Consolidated::new();
-        keys.into_iter().for_each(|key| all.insert(key, Document::new()));
+        keys.into_iter().for_each(|key| all.insert(key, Document::default()));
         all.remove_node("a");
         assert_eq!(Vec::from_iter(all.nodes()), [("", NodeKind::Group), ("ab", NodeKind::Array)]);
         all.remove_node("");

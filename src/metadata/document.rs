@@ -41,7 +41,7 @@ impl Document {
             let message = format!("JSON nesting is deeper than the limit of {MAX_NESTING} levels");
             return Err(Error::too_large(message));
         }
-        check_size(self.to_bytes().len())
+        Document::parse(&self.to_bytes()).map(drop)
     }
 }
 

@@ -3,6 +3,7 @@
 //! `serde_json` refuses bare `NaN` and lone surrogates and rounds big integers, so with it an edit
 //! of one attribute would change its neighbours.
 
+mod allowance;
 mod attribute;
 mod attributes;
 mod parse;

@@ -158,6 +158,15 @@ impl Attribute {
             _ => true,
         }
     }
+
+    /// How many values this is, with all that it holds.
+    pub(in crate::metadata) fn count(&self) -> usize {
+        1 + match &self.0 {
+            Value::Array(items) => items.iter().map(Attribute::count).sum(),
+            Value::Object(members) => members.0.values().map(Attribute::count).sum(),
+            _ => 0,
+        }
+    }
 }
 
 /// Gives `null` if the value is no object or has no such member.

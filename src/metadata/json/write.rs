@@ -151,10 +151,23 @@ pub(in crate::metadata) struct Excerpt<'a>(pub &'a Attribute);
 
 impl Display for Excerpt<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let text = self.0.to_string();
-        match text.char_indices().nth(60) {
-            Some((end, _)) => write!(f, "{}...", &text[..end]),
-            None => f.write_str(&text),
-        }
+        let mut start = Start { text: String::new(), room: 60 };
+        let rest = if write!(start, "{}", self.0).is_ok() { "" } else { "..." };
+        write!(f, "{}{rest}", start.text)
+    }
+}
+
+/// Takes `room` more characters and then fails, so that a huge value is never written out.
+struct Start {
+    text: String,
+    room: usize,
+}
+
+impl Write for Start {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        text.chars().try_for_each(|c| {
+            self.room = self.room.checked_sub(1).ok_or(fmt::Error)?;
+            self.text.write_char(c)
+        })
     }
 }

@@ -6,6 +6,9 @@ use crate::dtype::{ByteOrder, DataType, Descr, Dialect};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{ArrayMetadata, Attribute, Attributes, Codec, Document, Order};
 
+/// The most JSON values in a type or in a list of codecs, which are copied as they are read.
+const MAX_VALUES: usize = 1 << 18;
+
 pub(crate) fn parse_array(document: &Document) -> Result<ArrayMetadata> {
     read(document).map_err(|error| match error.kind() {
         // Here the fault lies with the store, not the caller.
@@ -54,6 +57,10 @@ fn lengths(members: &Attributes, name: &str) -> Result<Vec<u64>> {
 
 /// The data type and the codecs, together because a codec tells what an object array holds.
 fn encoding(members: &Attributes) -> Result<(Descr, Vec<Codec>)> {
+    let is_vast = |name: &&str| members[*name].count() > MAX_VALUES;
+    if let Some(name) = ["dtype", "filters", "compressor"].into_iter().find(is_vast) {
+        return Err(Error::too_large(format!("`{name}` is over the limit of {MAX_VALUES} values")));
+    }
     let dtype = required(members, "dtype")?;
     let filters = match &members["filters"] {
         none if none.is_null() => &[],

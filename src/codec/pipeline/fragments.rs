@@ -12,6 +12,7 @@ use crate::codec::Output;
 use crate::codec::blosc::{Frame, HEADER_LEN};
 use crate::codec::chain::Form;
 use crate::codec::reader::Reader;
+use crate::codec::room::reserve;
 use crate::codec::walk::{ALL, Walk};
 use crate::error::{Result, refuse_lfs_pointer};
 use crate::selection::Part;
@@ -21,6 +22,8 @@ use crate::store::ReadAt;
 const LIKELY_GAP: usize = 64 << 10;
 /// A head this long costs no more than a shorter one, and holds the table of nearly every frame.
 const MIN_HEAD: u64 = 4 << 10;
+/// A raw chunk is cut into more fragments than this only once its object has shown its size.
+const MAX_UNSEEN: usize = 1 << 12;
 /// The specification of Git LFS keeps pointers shorter than this.
 const MAX_POINTER: u64 = 1024;
 
@@ -67,9 +70,10 @@ impl Pipeline {
         match (self.form, &self.blosc, self.item_size) {
             (Form::Raw, _, Some(size)) => {
                 let walk = self.walk(part);
-                let stretches = walk.stretches(ALL, LIKELY_GAP / size, usize::MAX);
-                let items: usize = stretches.map(|items| items.len()).sum();
-                Access::Ranged { head_len: 0, share: items as f64 / self.chunk_items as f64 }
+                let mut stretches = walk.stretches(ALL, LIKELY_GAP / size, usize::MAX);
+                let items: usize = stretches.by_ref().take(MAX_UNSEEN).map(|it| it.len()).sum();
+                let head_len = if stretches.next().is_some() { MIN_HEAD } else { 0 };
+                Access::Ranged { head_len, share: items as f64 / self.chunk_items as f64 }
             }
             (Form::Blosc, Some(writer), Some(size)) if writer.header.blocks() > 1 => {
                 let (walk, header) = (self.walk(part), &writer.header);
@@ -114,7 +118,7 @@ impl Pipeline {
         };
         let cut = Arc::new(Cut { walk: self.walk(part), layout, item_size });
         Ok(match &cut.layout {
-            Layout::Flat(offset) => Fragments::Ready(cut.flat(*offset, gap, max_len)),
+            Layout::Flat(offset) => Fragments::Ready(cut.flat(*offset, gap, max_len)?),
             Layout::Blocks(frame) if frame.header.block_len.is_multiple_of(item_size) => {
                 Fragments::Ready(cut.blocks(frame, gap, max_len))
             }
@@ -148,11 +152,15 @@ impl Cut {
         Fragment { bytes, windows: smallvec![window], cut: self.clone() }
     }
 
-    fn flat(self: &Arc<Self>, offset: u64, gap: u64, max_len: u64) -> Vec<Fragment> {
+    fn flat(self: &Arc<Self>, offset: u64, gap: u64, max_len: u64) -> Result<Vec<Fragment>> {
         let items = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX) / self.item_size;
         let at = |item: usize| offset + (item * self.item_size) as u64;
-        let windows = self.walk.stretches(ALL, items(gap), items(max_len));
-        windows.map(|window| self.fragment(at(window.start)..at(window.end), window)).collect()
+        let mut fragments = Vec::new();
+        for window in self.walk.stretches(ALL, items(gap), items(max_len)) {
+            reserve(&mut fragments, 1)?;
+            fragments.push(self.fragment(at(window.start)..at(window.end), window));
+        }
+        Ok(fragments)
     }
 
     fn blocks(self: &Arc<Self>, frame: &Frame, gap: u64, max_len: u64) -> Vec<Fragment> {

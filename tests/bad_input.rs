@@ -1,0 +1,54 @@
+//! Input that claims too much, or that fuzzing has found to be handled badly.
+#![allow(clippy::unwrap_used)]
+
+use std::sync::Arc;
+
+use hyperslab::store::{MemoryStore, Put, Store};
+use hyperslab::{Array, Axis, Engine, Error, ErrorKind, Location, Result};
+use serde_json::{Value, json};
+
+/// Opens an array of four bytes with these changes to its `.zarray`, and these chunks.
+async fn open(changes: Value, chunks: &[(&str, &[u8])]) -> Result<Array> {
+    let mut document =
+        json!({"zarr_format": 2, "shape": [4], "chunks": [4], "dtype": "|u1", "order": "C"});
+    document.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    let (store, document) = (MemoryStore::new(), document.to_string());
+    for (key, content) in chunks.iter().chain([&(".zarray", document.as_bytes())]) {
+        store.put(key, Put::new(content.to_vec())).await?;
+    }
+    let engine = Engine::builder().max_read(1 << 20).build()?;
+    Array::open(Location::in_store(Arc::new(store), "").with_engine(engine)).await
+}
+
+#[track_caller]
+fn assert_refusal(error: &Error, kind: ErrorKind, words: &str) {
+    assert!(error.kind() == kind && error.to_string().contains(words), "{error}");
+}
+
+#[tokio::test]
+async fn a_shape_of_more_than_64_bits_serves_a_window() {
+    let changes = json!({"shape": [1_u64 << 62, 1_u64 << 62, 4], "chunks": [1, 1, 4]});
+    let array = open(changes, &[("4611686018427387903.7.0", &[1, 2, 3, 4])]).await.unwrap();
+    let window = array.read(((1_u64 << 62) - 1, 6..8, 2..)).await.unwrap();
+    assert_eq!(window.as_bytes(), [0, 0, 3, 4]);
+    assert_refusal(&array.read(..).await.unwrap_err(), ErrorKind::TooLarge, "limit");
+}
+
+#[tokio::test]
+async fn a_stride_over_a_huge_raw_chunk_looks_at_the_object_first() {
+    let changes = json!({"shape": [1_u64 << 50], "chunks": [1_u64 << 50], "fill_value": 7});
+    let stride = || Axis::from(..).step(1_u64 << 30);
+    let absent = open(changes.clone(), &[]).await.unwrap();
+    assert_eq!(absent.read(stride()).await.unwrap().as_bytes(), vec![7; 1 << 20]);
+    let short = open(changes, &[("0", &[0; 10_000])]).await.unwrap();
+    assert_refusal(&short.read(stride()).await.unwrap_err(), ErrorKind::Corrupt, "has 10000 bytes");
+}
+
+#[tokio::test]
+async fn a_vast_codec_is_refused_and_a_vast_value_is_quoted_in_part() {
+    let vast = vec![0; 1 << 18];
+    let error = open(json!({"compressor": {"id": "zlib", "more": vast}}), &[]).await.unwrap_err();
+    assert_refusal(&error, ErrorKind::TooLarge, "`compressor` is over the limit");
+    let error = open(json!({"order": vast}), &[]).await.unwrap_err();
+    assert_refusal(&error, ErrorKind::Corrupt, &format!("[{}0,...", "0, ".repeat(19)));
+}

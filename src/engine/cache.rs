@@ -1,5 +1,6 @@
 //! Decoded chunks that were read lately, and fetches that readers share.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,18 +22,20 @@ pub(super) struct Cache {
     state: Mutex<State>,
 }
 
-/// Slots with their sizes, by the chunk's URL, least recently used first. Any handle that writes to
-/// that URL removes the slot, even one that is still being filled.
+/// A chunk's URL, and its origin: who fetched it and how it was decoded. Other credentials and other
+/// stores must not see it.
+type Key = (Arc<str>, u64);
+
+/// The outcome of one fetch, and when that began.
+type Slot = OnceCell<(Result<Cached>, Instant)>;
+
 #[derive(Default)]
 struct State {
-    slots: LinkedHashMap<String, (Arc<Slot>, u64)>,
+    /// With their sizes, least recently used first.
+    slots: LinkedHashMap<Key, (Arc<Slot>, u64)>,
+    /// The same keys, so that a write finds all the slots of its URL.
+    sorted: BTreeSet<Key>,
     size: u64,
-}
-
-struct Slot {
-    /// Who fetched it and how it was decoded. Other credentials must not see it.
-    origin: u64,
-    filled: OnceCell<(Cached, Instant)>,
 }
 
 /// A chunk as the store had it. `None` is an absent one.
@@ -53,64 +56,78 @@ impl Cache {
     }
 
     /// The chunk at `place`. If it is not there, or too old, one caller runs `load`, which gets the
-    /// old entry, and the others wait for it.
+    /// old entry. The others share its outcome, even a failure, or they would each sit out the
+    /// retries in turn.
     pub async fn get<F: Future<Output = Result<Cached>>>(
         &self,
         place: &str,
         origin: u64,
         load: impl FnOnce(Option<Cached>) -> F,
     ) -> Result<Cached> {
-        let (slot, expired) = self.slot(place, origin);
+        let key = (place.into(), origin);
+        let (slot, expired) = self.slot(&key);
         let fill = || async {
             let asked = Instant::now();
-            let cached = load(expired).await?;
-            let mut state = self.state.lock();
-            if state.slots.get(place).is_some_and(|(current, _)| Arc::ptr_eq(current, &slot)) {
-                let size = cached.chunk.as_ref().map_or(0, |chunk| chunk.size() as u64);
-                state.insert(place, slot.clone(), size, self.capacity);
-            }
-            Ok((cached, asked))
+            let outcome = load(expired).await;
+            self.settle(&key, &slot, &outcome);
+            (outcome, asked)
         };
-        slot.filled.get_or_try_init(fill).await.map(|(cached, _)| cached.clone())
+        slot.get_or_init(fill).await.0.clone()
     }
 
+    /// Removes what any handle has cached for this URL, even a slot that is still being filled.
     pub fn forget(&self, place: &str) {
-        self.state.lock().remove(place);
+        let (place, mut state) = (Arc::<str>::from(place), self.state.lock());
+        let keys = (place.clone(), 0)..=(place, u64::MAX);
+        while let Some(key) = state.sorted.range(keys.clone()).next().cloned() {
+            state.remove(&key);
+        }
     }
 
-    fn slot(&self, place: &str, origin: u64) -> (Arc<Slot>, Option<Cached>) {
+    fn slot(&self, key: &Key) -> (Arc<Slot>, Option<Cached>) {
         let mut state = self.state.lock();
         let mut expired = None;
-        if let Some((slot, _)) =
-            state.slots.to_back(place).filter(|(slot, _)| slot.origin == origin)
-        {
-            match slot.filled.get() {
-                Some((old, asked)) if asked.elapsed() >= self.max_age => {
-                    expired = Some(old.clone())
-                }
+        if let Some((slot, _)) = state.slots.to_back(key) {
+            match slot.get() {
+                Some((old, asked)) if asked.elapsed() >= self.max_age => expired = old.clone().ok(),
                 _ => return (slot.clone(), None),
             }
         }
-        let slot = Arc::new(Slot { origin, filled: OnceCell::new() });
-        state.insert(place, slot.clone(), 0, self.capacity);
+        let slot = Arc::new(Slot::new());
+        state.insert(key, slot.clone(), 0, self.capacity);
         (slot, expired)
+    }
+
+    /// Charges a filled slot at its real size, which for strings was only a guess before.
+    fn settle(&self, key: &Key, slot: &Arc<Slot>, outcome: &Result<Cached>) {
+        let mut state = self.state.lock();
+        if !state.slots.get(key).is_some_and(|(current, _)| Arc::ptr_eq(current, slot)) {
+            return;
+        }
+        let size = |cached: &Cached| cached.chunk.as_ref().map_or(0, |chunk| chunk.size() as u64);
+        match outcome.as_ref().map(size) {
+            Ok(size) if self.suits(size) => state.insert(key, slot.clone(), size, self.capacity),
+            _ => state.remove(key),
+        }
     }
 }
 
 impl State {
-    fn insert(&mut self, place: &str, slot: Arc<Slot>, size: u64, capacity: u64) {
-        self.remove(place);
-        let size = size + OVERHEAD + place.len() as u64;
-        self.slots.insert(place.to_owned(), (slot, size));
+    fn insert(&mut self, key: &Key, slot: Arc<Slot>, size: u64, capacity: u64) {
+        self.remove(key);
+        let size = size + OVERHEAD + key.0.len() as u64;
+        self.slots.insert(key.clone(), (slot, size));
+        self.sorted.insert(key.clone());
         self.size += size;
         while self.size > capacity
-            && let Some((_, (_, size))) = self.slots.pop_front()
+            && let Some(oldest) = self.slots.keys().next().cloned()
         {
-            self.size -= size;
+            self.remove(&oldest);
         }
     }
 
-    fn remove(&mut self, place: &str) {
-        self.size -= self.slots.remove(place).map_or(0, |(_, size)| size);
+    fn remove(&mut self, key: &Key) {
+        self.sorted.remove(key);
+        self.size -= self.slots.remove(key).map_or(0, |(_, size)| size);
     }
 }

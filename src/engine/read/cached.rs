@@ -33,18 +33,17 @@ impl Read {
 
     async fn load(&self, key: &str, expired: Option<Cached>) -> Result<Cached> {
         let (client, limit) = (&self.chunks.client, self.chunks.limit()?);
-        if let Some(old) = expired.filter(|old| old.version.is_some()) {
-            let probe = client
-                .get(key, Get { range: ByteRange::Bounded(0..1), ..Get::default() }, limit)
-                .await?;
-            if probe.as_ref().and_then(Fetched::pin) == old.version {
-                self.resources().counters.cache_hits.add(1);
-                return Ok(old);
-            }
+        let old = expired.filter(|old| old.version.is_some());
+        let range = if old.is_some() { ByteRange::Bounded(0..1) } else { ByteRange::All };
+        let mut reply = client.get(key, Get { range, ..Get::default() }, limit).await?;
+        if let Some(old) = old.filter(|old| old.version == reply.as_ref().and_then(Fetched::pin)) {
+            self.resources().counters.cache_hits.add(1);
+            return Ok(old);
         }
-        let Some(stored) = client.get(key, Get::default(), limit).await? else {
-            return Ok(Cached { chunk: None, version: None });
-        };
+        if reply.as_ref().is_some_and(|reply| !reply.is_whole()) {
+            reply = client.get(key, Get::default(), limit).await?;
+        }
+        let Some(stored) = reply else { return Ok(Cached { chunk: None, version: None }) };
         // A file's inode and times can repeat, so an old local chunk is simply read again.
         let version = stored.pin().filter(|_| client.store.direct().is_none());
         let chunk = self.chunks.compute(move |pipeline| pipeline.decode(&stored)).await?;

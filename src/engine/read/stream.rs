@@ -73,9 +73,10 @@ impl Reader {
             most = most.max(chunk_bytes);
         }
         most = most.min(engine.max_read());
+        // Aiming at half leaves room to go on to the next edge of a chunk.
         Ok(self.bands.next_by_size(
             &edges,
-            AIM.min(most) / item,
+            AIM.min(most / 2) / item,
             most / item,
             if packed { 4 } else { 1 },
         ))

@@ -81,6 +81,18 @@ pub(super) async fn on_tasks<F: Future<Output = Result<()>> + Send>(
     Ok(())
 }
 
+/// Runs `work` on a task that ends with the future.
+///
+/// A caller may leave a future unpolled while it awaits another, as the consumer of a `buffered`
+/// stream does. If the first held a permit that the second needs, neither would ever end.
+pub(super) async fn on_own_task<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let mut task = JoinSet::new();
+    task.spawn(work.in_current_span());
+    task.join_next().await.and_then(Result::ok).ok_or_else(stopped)?
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

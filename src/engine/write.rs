@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use futures::future::join_all;
 use parking_lot::Mutex;
+use tracing::Span;
 
 use super::lanes::{Lanes, on_tasks};
 use super::pool::stopped;
@@ -31,6 +32,8 @@ struct Write {
     failure: OnceLock<Error>,
     /// Local folders with renames that are not yet synced.
     unsynced: Mutex<BTreeSet<String>>,
+    /// The parent of the spans that worker threads make.
+    span: Span,
 }
 
 /// What a worker thread leaves to be done for a local chunk, since it must not wait.
@@ -80,6 +83,7 @@ impl Chunks {
             replaces,
             failure: OnceLock::new(),
             unsynced: Mutex::default(),
+            span: Span::current(),
         });
         let outcome = match self.client.store.direct() {
             Some(direct) if !write.skips_fill() => write.run_local(direct.syncs()).await,
@@ -222,6 +226,7 @@ impl Write {
         }
         let stage = |content: Option<&[u8]>| {
             let content = content.ok_or_else(stopped)?;
+            let _request = self.span.in_scope(|| self.chunks.client.span("put", &key)).entered();
             counters.requests.add(1);
             counters.bytes_written.add(content.len() as u64);
             direct.stage(&key, content)

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use tracing::{Instrument, debug_span};
 
 use super::common::{Common, common_methods};
 use super::tree::{Source, Tree};
@@ -219,7 +220,12 @@ impl Group {
         } else {
             join(self.path(), path.trim_matches('/'))
         };
-        if path == self.path() { Ok(self.clone().into()) } else { tree.open(&path, likely).await }
+        if path == self.path() {
+            return Ok(self.clone().into());
+        }
+        let span =
+            debug_span!("open", location = %tree.client.describe(&join(&tree.folder, &path)));
+        tree.open(&path, likely).instrument(span).await
     }
 
     /// The tree's path for a node that is to be created or deleted.

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use tracing::Span;
+
 use super::{LARGE, Read, SHARE};
 use crate::codec::Fragments;
 use crate::engine::Engine;
@@ -32,9 +34,10 @@ impl Read {
     }
 
     fn open(&self, key: &str) -> Result<Option<Counted>> {
+        let span = self.span.in_scope(|| self.chunks.client.span("get", key));
         self.resources().counters.requests.add(1);
         let file = self.chunks.client.store.direct().map(|direct| direct.open(key)).transpose()?;
-        Ok(file.flatten().map(|file| Counted(file, self.engine.clone())))
+        Ok(file.flatten().map(|file| Counted { file, engine: self.engine.clone(), _span: span }))
     }
 
     fn read_file(&self, number: usize) -> Result<()> {
@@ -99,20 +102,26 @@ impl Read {
     }
 }
 
-/// A file whose reads show in the engine's statistics.
-struct Counted(Arc<dyn ReadAt>, Engine);
+/// A file whose reads show in the engine's statistics, and whose span lasts while it is open.
+struct Counted {
+    file: Arc<dyn ReadAt>,
+    engine: Engine,
+    _span: Span,
+}
 
 impl ReadAt for Counted {
     fn size(&self) -> u64 {
-        self.0.size()
+        self.file.size()
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        self.1.0.counters.bytes_read.add(buffer.len() as u64);
-        self.0.read_at(offset, buffer)
+        self.engine.0.counters.bytes_read.add(buffer.len() as u64);
+        self.file.read_at(offset, buffer)
     }
 
     fn lend(&self, range: Range<u64>) -> Option<&[u8]> {
-        self.0.lend(range).inspect(|lent| self.1.0.counters.bytes_read.add(lent.len() as u64))
+        self.file
+            .lend(range)
+            .inspect(|lent| self.engine.0.counters.bytes_read.add(lent.len() as u64))
     }
 }

@@ -8,10 +8,10 @@ mod stream;
 
 use std::sync::Arc;
 
-use tracing::{Instrument, debug_span};
+use tracing::{Instrument, Span, debug_span};
 
 use super::handle::Resources;
-use super::lanes::on_tasks;
+use super::lanes::{on_own_task, on_tasks};
 use super::pool::stopped;
 use super::{Chunks, Engine, Permit, missing_chunk};
 use crate::codec::Output;
@@ -32,6 +32,8 @@ struct Read {
     output: Output,
     /// Whether a chunk may be fetched as several ranges.
     in_ranges: bool,
+    /// The parent of the spans that worker threads make.
+    span: Span,
     _room: Permit,
 }
 
@@ -64,13 +66,17 @@ impl Chunks {
         if let Some(slab) = self.borrow(region).await? {
             return Ok(slab);
         }
-        match self.attempt(region, bytes, reuse, true).await {
-            // A chunk changed between two of its ranges. Whole chunks cannot lose that race.
-            Err(error) if error.kind() == ErrorKind::Conflict && !self.client.is_layout => {
-                self.attempt(region, bytes, None, false).await
+        let (chunks, region) = (self.clone(), region.clone());
+        let read = async move {
+            match chunks.attempt(&region, bytes, reuse, true).await {
+                // A chunk changed between two of its ranges. Whole chunks cannot lose that race.
+                Err(error) if error.kind() == ErrorKind::Conflict && !chunks.client.is_layout => {
+                    chunks.attempt(&region, bytes, None, false).await
+                }
+                outcome => outcome,
             }
-            outcome => outcome,
-        }
+        };
+        on_own_task(read).await
     }
 
     async fn attempt(
@@ -90,6 +96,7 @@ impl Chunks {
             plan,
             output,
             in_ranges,
+            span: Span::current(),
             _room,
         });
         read.run().await?;

@@ -218,7 +218,7 @@ impl Client {
         }
     }
 
-    pub(super) fn span(&self, method: &'static str, key: &str) -> Span {
+    pub(in crate::engine) fn span(&self, method: &'static str, key: &str) -> Span {
         debug_span!("request", method, place = %self.describe(key))
     }
 

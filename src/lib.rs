@@ -69,3 +69,7 @@ pub use verify::{Finding, Report, VerifyBuilder, verify};
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/services.md")]
+struct ServicesPage;

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from benchmark import chart, report
+from benchmark import chart, report, service
 from benchmark.builds import Builds
-from benchmark.contestants import CONTESTANTS, Contestant
+from benchmark.contestants import CONTESTANTS, HYPERSLAB, Contestant
 from benchmark.data import data_sets
 from benchmark.measure import Result, Settings, enter, measure
 from benchmark.rows import ROWS, Row
+from benchmark.service import SERVICE_ROWS, ServiceRow
 from harness import servers
 
 
@@ -37,7 +38,9 @@ def command_line() -> argparse.ArgumentParser:
     return parser
 
 
-def choose[T: (Row, Contestant)](items: Sequence[T], patterns: Sequence[str]) -> list[T]:
+def choose[T: Row | ServiceRow | Contestant](
+    items: Sequence[T], patterns: Sequence[str]
+) -> list[T]:
     for pattern in patterns:
         if not any(fnmatchcase(item.name, pattern) for item in items):
             command_line().error(f"nothing matches {pattern!r}; --list shows the names")
@@ -55,18 +58,25 @@ def main() -> None:
         repeats=options.repeats or usual,
         wrapper=shlex.split(options.under),
     )
-    rows = choose(ROWS, options.rows)
+    every_row: list[Row | ServiceRow] = [*ROWS, *SERVICE_ROWS]
+    chosen = choose(every_row, options.rows)
+    rows = [row for row in ROWS if row in chosen]
+    services = [row for row in SERVICE_ROWS if row in chosen and HYPERSLAB in settings.contestants]
     results = [Result(row, entries) for row in rows if (entries := enter(row, settings))]
-    if not results:
+    if not results and not services:
         command_line().error("none of these contestants can run these rows")
     if options.list:
         for result in results:
             print(f"{result.row.name:32}", *(entry.contestant.name for entry in result.entries))
+        for row in services:
+            print(f"{row.name:32}", HYPERSLAB.name)
         return
 
     for entry in (entry for result in results for entry in result.entries):
         entry.contestant.command(settings.builds)
         entry.data.path()
+    for row in services:
+        service.prepare(row, settings)
     if options.prepare:
         return
 
@@ -75,11 +85,14 @@ def main() -> None:
         for result in results:
             measure(result, settings)
             print(report.details(result), flush=True)
+        in_service = [service.report(services, settings)] if services else []
     if len(results) > 1:
-        print(report.summary(results))
+        print(report.summary(results), end="\n\n")
+    print(*in_service)
     if options.markdown:
-        options.markdown.write_text(report.markdown(results, settings), encoding="utf-8")
-    if options.svg:
+        page = report.markdown(results, in_service, settings)
+        options.markdown.write_text(page, encoding="utf-8")
+    if options.svg and results:
         options.svg.write_text(chart.svg(results), encoding="utf-8")
 
 

@@ -26,6 +26,10 @@ class Builds:
         return wheel.install(WORK / "python/wheel", release=self.release)
 
     @cached_property
+    def server(self) -> Path:
+        return cargo.hyperslab("--example=server", release=self.release)["server"]
+
+    @cached_property
     def native(self) -> dict[str, Path]:
         """zarrs, the floor and the slow server, built for this CPU."""
         arguments = ["--locked", f"--manifest-path={NATIVE}", f"--target-dir={WORK / 'cargo'}"]

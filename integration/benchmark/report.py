@@ -111,8 +111,8 @@ def summary(results: Sequence[Result]) -> str:
     return "\n\n".join(table(header, rows) for header, rows in tables if rows)
 
 
-def markdown(results: Sequence[Result], settings: Settings) -> str:
-    """The summary, every contestant's seconds, and what they were measured with."""
+def markdown(results: Sequence[Result], more: Sequence[str], settings: Settings) -> str:
+    """The summary, `more` tables, every contestant's seconds, and what they were measured with."""
     races = [result for result in results if not result.row.grown_from]
     contestants = [each for each in settings.contestants if any(r.entry(each) for r in races)]
     everyone = table(
@@ -122,6 +122,7 @@ def markdown(results: Sequence[Result], settings: Settings) -> str:
     method = f"The best of {settings.rounds} interleaved rounds of up to {settings.repeats} repeats"
     paragraphs = [
         summary(results),
+        *more,
         "Seconds of every contestant:",
         everyone,
         f"{method}, from the page cache, on {hardware()}.",

@@ -1,10 +1,11 @@
 //! hyperslab's side of the benchmark. It uses the public API, with default settings.
 
 mod protocol;
+mod service;
 
 use hyperslab::{Array, ByteOrder, DataType, Group, Location, Selection, Slab};
 use protocol::{Job, Region, Result, in_tasks};
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 
 fn main() -> Result<()> {
     let (job, runtime) = (Job::from_stdin()?, Runtime::new()?);
@@ -14,6 +15,10 @@ fn main() -> Result<()> {
         "open" => open(&job, &runtime),
         "rechunk" => copy(&job, &runtime, Some(job.get("chunks")?)),
         "export" => copy(&job, &runtime, None),
+        "load" => runtime.block_on(service::load(&job)),
+        "timer" => {
+            Builder::new_current_thread().enable_all().build()?.block_on(service::timer(&job))
+        }
         action => Err(format!("unknown action {action}").into()),
     }
 }

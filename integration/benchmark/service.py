@@ -38,12 +38,13 @@ def load(data: ArrayData, settings: Settings) -> list[str]:
     """Clients read random windows from the example server."""
     port = servers.free_port()
     options = [f"--memory={SERVER_MIB}", f"--listen={servers.HOST}:{port}"]
-    command = [settings.builds.server, data.path(), *options]
+    command: list[str | Path] = [settings.builds.server, data.path(), *options]
     with servers.process(command, stdout=subprocess.PIPE) as server:
         if not server.stdout or not server.stdout.readline():
             sys.exit("the example server did not start")
         job = {"action": "load", "port": port, "shape": data.shape, "window": WINDOW, "copies": 1}
-        job |= {"clients": CLIENTS, "seconds": 20 if settings.builds.release else 1}
+        clients, seconds = (CLIENTS, 20) if settings.builds.release else (8, 1)
+        job |= {"clients": clients, "seconds": seconds}
         cells, _ = run(job, data, settings)
         peak = peak_mib(server.pid)
     limit = SERVER_MIB + (MEMORY_LIMIT >> 20)

@@ -26,7 +26,7 @@ async fn run(step: &Value) -> Result<()> {
     let at: String = get(step, "at")?;
     let array = || Array::open(&at);
     match get::<String>(step, "do")?.as_str() {
-        "create_group" => drop(Group::create(&at).await?),
+        "create_group" => _ = Group::create(&at).await?,
         "create_array" => {
             let builder = builder(step).await?;
             let array = match get::<Option<String>>(step, "path")? {
@@ -38,7 +38,7 @@ async fn run(step: &Value) -> Result<()> {
             }
         }
         "write" => array().await?.write(selection(step)?, slab(&step["values"])?).await?,
-        "append" => drop(array().await?.append(0, slab(&step["values"])?).await?),
+        "append" => _ = array().await?.append(0, slab(&step["values"])?).await?,
         "resize" => array().await?.resize(get::<Vec<u64>>(step, "shape")?).await?,
         "update_array" => array().await?.update_attributes(attributes(step)?).await?,
         "update_group" => Group::open(&at).await?.update_attributes(attributes(step)?).await?,

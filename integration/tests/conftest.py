@@ -1,5 +1,6 @@
 """Fixtures for tests against real servers. Run them with `integration/with-servers pytest`."""
 
+import json
 import os
 import subprocess
 import uuid
@@ -46,6 +47,16 @@ def programs():
 @pytest.fixture(scope="session")
 def driver(programs):
     return programs["driver"]
+
+
+@pytest.fixture(scope="session")
+def run_steps(programs):
+    """Runs steps through the Rust API, all in one process. `driver/peers.rs` lists them."""
+
+    def run(*steps):
+        subprocess.run([programs["peer-driver"]], input=json.dumps(steps).encode(), check=True)
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use futures::TryStreamExt;
 use hyperslab::store::{MemoryStore, Put, Store};
 use hyperslab::{Array, Axis, Engine, Error, ErrorKind, Location, Result};
 use serde_json::{Value, json};
@@ -51,4 +52,15 @@ async fn a_vast_codec_is_refused_and_a_vast_value_is_quoted_in_part() {
     assert_refusal(&error, ErrorKind::TooLarge, "`compressor` is over the limit");
     let error = open(json!({"order": vast}), &[]).await.unwrap_err();
     assert_refusal(&error, ErrorKind::Corrupt, &format!("[{}0,...", "0, ".repeat(19)));
+}
+
+#[tokio::test]
+async fn a_long_fill_value_counts_towards_the_size_of_a_read() {
+    let fill = "x".repeat(300_000);
+    let changes = json!({"dtype": "|O", "filters": [{"id": "vlen-utf8"}], "fill_value": fill});
+    let array = open(changes, &[]).await.unwrap();
+    assert_refusal(&array.read(..).await.unwrap_err(), ErrorKind::TooLarge, "limit is 1048576");
+    let slabs: Vec<_> = array.read_stream(..).try_collect().await.unwrap();
+    let items: Vec<_> = slabs.iter().flat_map(|slab| slab.strings().unwrap()).collect();
+    assert_eq!(items, [fill.as_str(); 4]);
 }

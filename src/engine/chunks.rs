@@ -64,8 +64,10 @@ impl Chunks {
         Ok(self.pipeline()?.max_stored_len().max(4096))
     }
 
+    /// What one value is taken to need. Any of them may be the fill value, however long that is.
     pub fn item_bytes(&self) -> u64 {
-        item_bytes(&self.metadata.descr.data_type)
+        let fill = self.metadata.fill.as_ref().map_or(0, |fill| fill.item(0).len());
+        item_bytes(&self.metadata.descr.data_type).max(fill as u64)
     }
 
     /// Whether it is an array of a single file, and no Zarr array that was zipped.

@@ -6,9 +6,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::outline::ArrayCopy;
 use super::part::{Claim, Part};
 use super::recode;
-use crate::inventory;
 use crate::error::{Error, ErrorKind, Result};
 use crate::hierarchy;
+use crate::inventory;
 use crate::inventory::grid::{Cells, Coords};
 use crate::progress::{Meter, Observer};
 

@@ -11,6 +11,7 @@ use tracing::Instrument;
 
 use super::pool::{Pool, stopped};
 use crate::error::Result;
+use crate::store::BoxFuture;
 
 /// Gives each lane a run of numbers, and an idle lane half of the longest run that is left.
 ///
@@ -85,9 +86,15 @@ pub(super) async fn on_tasks<F: Future<Output = Result<()>> + Send>(
 ///
 /// A caller may leave a future unpolled while it awaits another, as the consumer of a `buffered`
 /// stream does. If the first held a permit that the second needs, neither would ever end.
-pub(super) async fn on_own_task<T: Send + 'static>(
+pub(crate) fn on_own_task<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
+) -> BoxFuture<'static, T> {
+    // Boxed twice, so that the caller's future stays small and tokio's task is compiled once for a `T`.
+    let work: BoxFuture<'static, T> = Box::pin(work);
+    Box::pin(join_own_task(work))
+}
+
+async fn join_own_task<T: Send + 'static>(work: BoxFuture<'static, T>) -> Result<T> {
     let mut task = JoinSet::new();
     task.spawn(work.in_current_span());
     task.join_next().await.and_then(Result::ok).ok_or_else(stopped)?

@@ -111,24 +111,32 @@ macro_rules! common_methods {
         /// Sets these attributes and keeps the others, also those that other writers set meanwhile.
         pub async fn update_attributes(&self, changes: impl Into<Attributes>) -> Result<()> {
             let changes = changes.into();
-            self.common().edit_attributes(|all| all.merge(&changes)).await
+            self.edit_attributes(move |all| all.merge(&changes)).await
         }
 
         /// Removes these attributes, where they exist, and keeps the others.
         pub async fn remove_attributes(&self, names: &[&str]) -> Result<()> {
-            self.common()
-                .edit_attributes(|all| names.iter().for_each(|name| _ = all.remove(name)))
+            let names: Vec<String> = names.iter().map(|&name| name.to_owned()).collect();
+            self.edit_attributes(move |all| names.iter().for_each(|name| _ = all.remove(name)))
                 .await
         }
 
         /// Replaces all attributes. An array keeps its dimension names, unless these give others.
         pub async fn replace_attributes(&self, attributes: impl Into<Attributes>) -> Result<()> {
-            let (attributes, kept): (Attributes, &[&str]) = (attributes.into(), $kept);
-            let replace = |all: &mut Attributes| {
+            let (attributes, kept): (Attributes, &'static [&str]) = (attributes.into(), $kept);
+            let replace = move |all: &mut Attributes| {
                 *all = kept.iter().filter_map(|&name| Some((name, all.remove(name)?))).collect();
                 all.merge(&attributes);
             };
-            self.common().edit_attributes(replace).await
+            self.edit_attributes(replace).await
+        }
+
+        async fn edit_attributes(
+            &self,
+            edit: impl Fn(&mut Attributes) + Send + 'static,
+        ) -> Result<()> {
+            let this = self.clone();
+            on_own_task(async move { this.common().edit_attributes(edit).await }).await
         }
     };
 }

@@ -10,7 +10,7 @@ use super::common::{Common, common_methods};
 use super::tree::{Source, Tree};
 use super::{Array, Node};
 use crate::dtype::Index;
-use crate::engine::Client;
+use crate::engine::{Client, on_own_task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hierarchy::{self, Documents, Existing};
 use crate::location::{Location, Place};
@@ -86,12 +86,12 @@ impl Group {
     ///
     /// [`Unsupported`](ErrorKind::Unsupported) on plain HTTP without consolidated metadata.
     pub async fn children(&self) -> Result<Vec<Node>> {
-        self.0.tree.beneath(self.path(), false).await
+        self.beneath(false).await
     }
 
     /// The arrays and groups at every depth, each group before its children.
     pub async fn descendants(&self) -> Result<Vec<Node>> {
-        self.0.tree.beneath(self.path(), true).await
+        self.beneath(true).await
     }
 
     /// The arrays at every depth, sorted by path.
@@ -106,61 +106,73 @@ impl Group {
 
     /// Creates a group beneath this one, with any missing groups between.
     pub async fn create_group(&self, path: &str) -> Result<Group> {
-        Group::make(&self.0.tree, &self.prepare(path).await?, Existing::Refuse).await
+        self.make_beneath(path, Existing::Refuse).await
     }
 
     /// Opens a group beneath this one, or creates it. Many workers may call this at once.
     pub async fn open_or_create_group(&self, path: &str) -> Result<Group> {
-        Group::make(&self.0.tree, &self.prepare(path).await?, Existing::Open).await
+        self.make_beneath(path, Existing::Open).await
     }
 
     /// Deletes the array or the group at a path beneath this one, with everything in it. Nothing else
     /// may write to it meanwhile.
     pub async fn delete(&self, path: &str) -> Result<()> {
-        let (tree, path) = (&self.0.tree, self.checked(path)?);
-        let (folder, was_listed) = (join(&tree.folder, &path), tree.listed(&path).is_some());
-        if !hierarchy::remove(self.client(), &folder).await? {
-            if !was_listed {
-                return Err(hierarchy::absent(self.client(), &folder));
+        let (this, path) = (self.clone(), path.to_owned());
+        on_own_task(async move {
+            let (tree, path) = (&this.0.tree, this.checked(&path)?);
+            let (folder, was_listed) = (join(&tree.folder, &path), tree.listed(&path).is_some());
+            if !hierarchy::remove(this.client(), &folder).await? {
+                if !was_listed {
+                    return Err(hierarchy::absent(this.client(), &folder));
+                }
+                hierarchy::republish(this.client(), &folder, None).await?;
             }
-            hierarchy::republish(self.client(), &folder, None).await?;
-        }
-        tree.forget(&path);
-        Ok(())
+            tree.forget(&path);
+            Ok(())
+        })
+        .await
     }
 
     /// Writes `.zmetadata`, so that the group and all in it open with one request. From then on,
     /// every change made through hyperslab keeps it true.
     pub async fn consolidate(&self) -> Result<()> {
-        let consolidated = hierarchy::consolidate(self.client(), &self.0.folder).await?;
-        if self.path().is_empty() && self.client().policy.consolidated {
-            *self.0.tree.consolidated.write() = Some(consolidated);
-        }
-        Ok(())
+        let this = self.clone();
+        on_own_task(async move {
+            let consolidated = hierarchy::consolidate(this.client(), &this.0.folder).await?;
+            if this.path().is_empty() && this.client().policy.consolidated {
+                *this.0.tree.consolidated.write() = Some(consolidated);
+            }
+            Ok(())
+        })
+        .await
     }
 
     /// Reloads this group and every handle that came from it. Handles whose nodes are gone stay as
     /// they are.
     pub async fn refresh(&self) -> Result<()> {
-        let tree = &self.0.tree;
-        tree.reload().await?;
-        let refresh = |node: Node| async move {
-            let outcome = match tree.listed(node.path()) {
-                Some(listed) => node.take_listed(&listed).await,
-                None => node.reload().await,
+        let this = self.clone();
+        on_own_task(async move {
+            let (this, tree) = (&this, &this.0.tree);
+            tree.reload().await?;
+            let refresh = |node: Node| async move {
+                let outcome = match tree.listed(node.path()) {
+                    Some(listed) => node.take_listed(&listed).await,
+                    None => node.reload().await,
+                };
+                let is_gone = |error: &Error| {
+                    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::TypeMismatch)
+                };
+                outcome.or_else(|error| {
+                    if is_gone(&error) && node.path() != this.path() { Ok(()) } else { Err(error) }
+                })
             };
-            let is_gone = |error: &Error| {
-                matches!(error.kind(), ErrorKind::NotFound | ErrorKind::TypeMismatch)
-            };
-            outcome.or_else(|error| {
-                if is_gone(&error) && node.path() != self.path() { Ok(()) } else { Err(error) }
-            })
-        };
-        stream::iter(tree.alive(self.path()))
-            .map(refresh)
-            .buffer_unordered(AT_ONCE)
-            .try_collect()
-            .await
+            stream::iter(tree.alive(this.path()))
+                .map(refresh)
+                .buffer_unordered(AT_ONCE)
+                .try_collect()
+                .await
+        })
+        .await
     }
 
     /// Grows every array beneath this group that has the dimension, to at least `len` along it. It
@@ -171,26 +183,31 @@ impl Group {
     /// [`InvalidInput`](ErrorKind::InvalidInput) if no array has that dimension.
     pub async fn grow_to(&self, dimension: &str, len: impl Index) -> Result<()> {
         let len = super::array::length(len)?;
-        self.client().check_writable(&self.0.folder)?;
-        self.0.tree.reload().await?;
-        let least = |array: Array| {
-            let names = array
-                .dimension_names()
-                .filter(|names| names.iter().any(|name| name == dimension))?;
-            Some((
-                array,
-                names.iter().map(|name| if name == dimension { len } else { 0 }).collect(),
-            ))
-        };
-        let arrays: Vec<(Array, Vec<u64>)> =
-            self.arrays().await?.into_iter().filter_map(least).collect();
-        if arrays.is_empty() {
-            let problem = format!("no array in this group has a dimension named {dimension:?}");
-            return Err(Error::invalid(problem).at(self.0.place()));
-        }
-        let grow = |(array, least): (Array, Vec<u64>)| async move { array.grow_to(least).await };
-        stream::iter(arrays).map(grow).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
-        self.refresh().await
+        let (this, dimension) = (self.clone(), dimension.to_owned());
+        on_own_task(async move {
+            this.client().check_writable(&this.0.folder)?;
+            this.0.tree.reload().await?;
+            let least = |array: Array| {
+                let names = array
+                    .dimension_names()
+                    .filter(|names| names.iter().any(|name| *name == dimension))?;
+                Some((
+                    array,
+                    names.iter().map(|name| if *name == dimension { len } else { 0 }).collect(),
+                ))
+            };
+            let arrays: Vec<(Array, Vec<u64>)> =
+                this.arrays().await?.into_iter().filter_map(least).collect();
+            if arrays.is_empty() {
+                let problem = format!("no array in this group has a dimension named {dimension:?}");
+                return Err(Error::invalid(problem).at(this.0.place()));
+            }
+            let grow =
+                |(array, least): (Array, Vec<u64>)| async move { array.grow_to(least).await };
+            stream::iter(arrays).map(grow).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+            this.refresh().await
+        })
+        .await
     }
 
     fn common(&self) -> &Common {
@@ -211,6 +228,19 @@ impl Group {
         self.0.tree.consolidated.read().is_some()
     }
 
+    async fn beneath(&self, deep: bool) -> Result<Vec<Node>> {
+        let this = self.clone();
+        on_own_task(async move { this.0.tree.beneath(this.path(), deep).await }).await
+    }
+
+    async fn make_beneath(&self, path: &str, existing: Existing) -> Result<Group> {
+        let (this, path) = (self.clone(), path.to_owned());
+        on_own_task(async move {
+            Group::make(&this.0.tree, &this.prepare(&path).await?, existing).await
+        })
+        .await
+    }
+
     async fn find(&self, path: &str, likely: Option<NodeKind>) -> Result<Node> {
         let tree = &self.0.tree;
         // A tensor's name is taken as it is, slashes and all.
@@ -225,7 +255,8 @@ impl Group {
         }
         let span =
             debug_span!("open", location = %tree.client.describe(&join(&tree.folder, &path)));
-        tree.open(&path, likely).instrument(span).await
+        let tree = tree.clone();
+        on_own_task(async move { tree.open(&path, likely).await }.instrument(span)).await
     }
 
     /// The tree's path for a node that is to be created or deleted.
@@ -253,11 +284,14 @@ impl Group {
     pub(crate) async fn make_root(location: &Location, existing: Existing) -> Result<Group> {
         let Place { client, key } = location.resolve().await?;
         let tree = Tree::new(client, key, None);
-        let group = Group::make(&tree, "", existing).await?;
-        if existing == Existing::Open {
-            tree.reload().await?;
-        }
-        Ok(group)
+        on_own_task(async move {
+            let group = Group::make(&tree, "", existing).await?;
+            if existing == Existing::Open {
+                tree.reload().await?;
+            }
+            Ok(group)
+        })
+        .await
     }
 
     async fn make(tree: &Arc<Tree>, path: &str, existing: Existing) -> Result<Group> {

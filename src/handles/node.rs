@@ -5,6 +5,7 @@ use tracing::{Instrument, debug_span};
 use super::common::Common;
 use super::tree::{Source, Tree};
 use super::{Array, Group};
+use crate::engine::on_own_task;
 use crate::error::Result;
 use crate::hierarchy::{self, Documents, Root};
 use crate::location::Location;
@@ -66,7 +67,8 @@ impl Node {
     }
 
     pub(super) async fn open(location: Location, likely: Option<NodeKind>) -> Result<Node> {
-        let open = async {
+        let span = debug_span!("open", %location);
+        let open = async move {
             let (root, inside) = hierarchy::probe(&location.resolve().await?, likely).await?;
             let Root { client, folder, documents, consolidated } = root;
             let source = if consolidated.is_some() { Source::Consolidated } else { Source::Store };
@@ -77,8 +79,7 @@ impl Node {
                 tree.open(&inside, likely).await
             }
         };
-        // Boxed, so that a caller's own future stays small and quick to compile.
-        futures::FutureExt::boxed(open.instrument(debug_span!("open", %location))).await
+        on_own_task(open.instrument(span)).await
     }
 
     pub(super) fn common(&self) -> &Common {

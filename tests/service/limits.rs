@@ -87,6 +87,10 @@ async fn pipe(source: Array, place: Location) {
             copy.write((2, row), slab?).await
         }
     });
+    let writes =
+        stream::iter(0..6).map(|row| copy.write((2, row), counting([10_000], 0))).buffered(4);
+    let refreshes = stream::iter(0..6).map(|_| copy.refresh()).buffered(4);
+    writes.chain(refreshes).and_then(|()| copy.refresh()).try_collect::<()>().await.unwrap();
     let streamed = source.read_stream((.., ..));
     tokio::try_join!(
         copy.write_stream(0, streamed),

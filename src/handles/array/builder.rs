@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
-
 use super::{Array, chunking};
 use crate::codec::Pipeline;
 use crate::dtype::{ByteOrder, DataType, Descr, IntoShape};
-use crate::engine::item_bytes;
+use crate::engine::{item_bytes, on_own_task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::handles::Group;
 use crate::handles::tree::{Source, Tree};
@@ -167,12 +165,12 @@ impl ArrayBuilder {
     ///
     /// [`AlreadyExists`](ErrorKind::AlreadyExists) if an array or a group is there.
     pub async fn create(self, location: impl Into<Location>) -> Result<Array> {
-        self.make_at(location.into(), false).boxed().await
+        on_own_task(self.make_at(location.into(), false)).await
     }
 
     /// Creates the array at a path beneath a group, with any missing groups between.
     pub async fn create_in(self, group: &Group, path: &str) -> Result<Array> {
-        self.make_in(group, path, false).boxed().await
+        on_own_task(self.make_in(group.clone(), path.to_owned(), false)).await
     }
 
     /// Opens the array, or creates it. Many workers may call this at once.
@@ -185,12 +183,12 @@ impl ArrayBuilder {
     /// [`AlreadyExists`](ErrorKind::AlreadyExists) if an existing array differs in its type, its rank
     /// or a setting that was given here.
     pub async fn open_or_create(self, location: impl Into<Location>) -> Result<Array> {
-        self.make_at(location.into(), true).boxed().await
+        on_own_task(self.make_at(location.into(), true)).await
     }
 
     /// Like [`open_or_create`](Self::open_or_create), at a path beneath a group.
     pub async fn open_or_create_in(self, group: &Group, path: &str) -> Result<Array> {
-        self.make_in(group, path, true).boxed().await
+        on_own_task(self.make_in(group.clone(), path.to_owned(), true)).await
     }
 
     async fn make_at(self, location: Location, opens: bool) -> Result<Array> {
@@ -199,11 +197,11 @@ impl ArrayBuilder {
         self.make(&Tree::new(client, key, None), "", wanted, opens).await
     }
 
-    async fn make_in(self, group: &Group, path: &str, opens: bool) -> Result<Array> {
+    async fn make_in(self, group: Group, path: String, opens: bool) -> Result<Array> {
         let wanted = self
             .metadata()
-            .map_err(|error| error.at(group.client().describe(&join(group.folder(), path))))?;
-        self.make(&group.0.tree, &group.prepare(path).await?, wanted, opens).await
+            .map_err(|error| error.at(group.client().describe(&join(group.folder(), &path))))?;
+        self.make(&group.0.tree, &group.prepare(&path).await?, wanted, opens).await
     }
 
     async fn make(

@@ -17,7 +17,7 @@ use super::Node;
 use super::common::{Common, common_methods};
 use super::tree::Source;
 use crate::dtype::{DataType, IntoShape};
-use crate::engine::Chunks;
+use crate::engine::{Chunks, on_own_task};
 use crate::error::{Error, Result};
 use crate::hierarchy;
 use crate::location::Location;
@@ -112,18 +112,22 @@ impl Array {
 
     /// Reloads the shape and the attributes, which other writers may have changed.
     pub async fn refresh(&self) -> Result<()> {
-        let (node, tree) = (Node::from(self.clone()), &self.common().tree);
-        match node.reload().await {
-            // Some stores are published with nothing but their consolidated metadata.
-            Err(error)
-                if error.kind() == crate::ErrorKind::NotFound
-                    && tree.listed(self.path()).is_some() =>
-            {
-                tree.reload().await?;
-                node.take_listed(&tree.listed(self.path()).ok_or(error)?).await
+        let this = self.clone();
+        on_own_task(async move {
+            let (node, tree) = (Node::from(this.clone()), &this.common().tree);
+            match node.reload().await {
+                // Some stores are published with nothing but their consolidated metadata.
+                Err(error)
+                    if error.kind() == crate::ErrorKind::NotFound
+                        && tree.listed(this.path()).is_some() =>
+                {
+                    tree.reload().await?;
+                    node.take_listed(&tree.listed(this.path()).ok_or(error)?).await
+                }
+                outcome => outcome,
             }
-            outcome => outcome,
-        }
+        })
+        .await
     }
 
     /// Lists the chunks that are stored, in C order. The others read as the fill value.
@@ -132,16 +136,20 @@ impl Array {
     ///
     /// [`Unsupported`](crate::ErrorKind::Unsupported) on plain HTTP, which has no listings.
     pub async fn stored_chunks(&self) -> Result<Vec<StoredChunk>> {
-        let chunks = self.current();
-        let grid = chunks.metadata.shape.iter().zip(&chunks.metadata.chunks);
-        let in_shape = |coords: &[u64]| {
-            grid.clone().zip(coords).all(|((len, &chunk), &at)| at < len.div_ceil(chunk))
-        };
-        let stored = hierarchy::stored_chunks(&chunks)
-            .await?
-            .into_iter()
-            .filter(|(coords, _)| in_shape(coords));
-        Ok(stored.map(|(coords, size)| StoredChunk { coords, size }).collect())
+        let this = self.clone();
+        on_own_task(async move {
+            let chunks = this.current();
+            let grid = chunks.metadata.shape.iter().zip(&chunks.metadata.chunks);
+            let in_shape = |coords: &[u64]| {
+                grid.clone().zip(coords).all(|((len, &chunk), &at)| at < len.div_ceil(chunk))
+            };
+            let stored = hierarchy::stored_chunks(&chunks)
+                .await?
+                .into_iter()
+                .filter(|(coords, _)| in_shape(coords));
+            Ok(stored.map(|(coords, size)| StoredChunk { coords, size }).collect())
+        })
+        .await
     }
 
     pub(super) fn new(common: Common, document: &Document, source: Source) -> Result<Array> {

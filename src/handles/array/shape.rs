@@ -3,12 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use futures::FutureExt;
 use tracing::{Instrument, debug_span};
 
 use super::Array;
 use crate::dtype::{Index, IntoShape};
-use crate::engine::Chunks;
+use crate::engine::{Chunks, on_own_task};
 use crate::error::{Error, Result};
 use crate::handles::Node;
 use crate::handles::tree::Source;
@@ -29,8 +28,9 @@ impl Array {
     /// If the rows were reserved before the failure, [`Error::reserved_rows`] gives them. They read
     /// as the fill value until they are written. A `grow_to` then brings `.zmetadata` up to date.
     pub async fn append(&self, axis: usize, values: Slab) -> Result<Range<u64>> {
-        let append = async {
-            self.for_writing().await?.check_values(&values)?;
+        let (this, span) = (self.clone(), debug_span!("write", place = %self.common().place()));
+        let append = async move {
+            this.for_writing().await?.check_values(&values)?;
             let given = values.shape().to_vec();
             let fits = |metadata: &ArrayMetadata| {
                 let shape = &metadata.shape;
@@ -45,7 +45,7 @@ impl Array {
                 Err(selection::invalid(problem))
             };
             let count = given.get(axis).copied().unwrap_or(0);
-            let (rows, chunks) = self.claim(axis, count, fits).await?;
+            let (rows, chunks) = this.claim(axis, count, fits).await?;
             let ranges = given
                 .iter()
                 .enumerate()
@@ -55,10 +55,10 @@ impl Array {
                 chunks.check_values(&values)?;
                 chunks.write(&region, values).await
             };
-            let (written, published) = tokio::join!(write, self.common().republish());
+            let (written, published) = tokio::join!(write, this.common().republish());
             written.and(published).map(|()| rows.clone()).map_err(|error| reserved(error, rows))
         };
-        append.instrument(debug_span!("write", place = %self.common().place())).boxed().await
+        on_own_task(append.instrument(span)).await
     }
 
     /// Adds `count` rows of the fill value at the end of an axis, and gives them to this caller alone.
@@ -66,23 +66,32 @@ impl Array {
     /// To give several arrays the same rows, reserve them in one, and [`grow_to`](Array::grow_to)
     /// their end in the others.
     pub async fn reserve(&self, axis: usize, count: impl Index) -> Result<Range<u64>> {
-        let (rows, _) = self.claim(axis, length(count)?, |_| Ok(())).boxed().await?;
-        self.common()
-            .republish()
-            .await
-            .map(|()| rows.clone())
-            .map_err(|error| reserved(error, rows))
+        let count = length(count)?;
+        let this = self.clone();
+        on_own_task(async move {
+            let (rows, _) = this.claim(axis, count, |_| Ok(())).await?;
+            this.common()
+                .republish()
+                .await
+                .map(|()| rows.clone())
+                .map_err(|error| reserved(error, rows))
+        })
+        .await
     }
 
     /// Makes each axis at least as long as in `shape`. It never shrinks one, so any worker may call
     /// it at any time.
     pub async fn grow_to(&self, shape: impl IntoShape) -> Result<()> {
         let least = shape.into_shape()?;
-        let grown = |metadata: &ArrayMetadata| {
-            check_rank(&least, metadata)?;
-            Ok(least.iter().zip(&metadata.shape).map(|(&least, &len)| least.max(len)).collect())
-        };
-        self.reshape(grown).boxed().await
+        let this = self.clone();
+        on_own_task(async move {
+            let grown = |metadata: &ArrayMetadata| {
+                check_rank(&least, metadata)?;
+                Ok(least.iter().zip(&metadata.shape).map(|(&least, &len)| least.max(len)).collect())
+            };
+            this.reshape(grown).await
+        })
+        .await
     }
 
     /// Gives the array this shape. Values outside it are erased, and never come back.
@@ -90,10 +99,11 @@ impl Array {
     /// Nothing else may write to the array meanwhile.
     pub async fn resize(&self, shape: impl IntoShape) -> Result<()> {
         let shape = shape.into_shape()?;
-        let resize = async {
-            self.common().client().check_updatable(&self.common().folder)?;
-            Node::from(self.clone()).reload().await?;
-            let chunks = self.current();
+        let this = self.clone();
+        let resize = async move {
+            this.common().client().check_updatable(&this.common().folder)?;
+            Node::from(this.clone()).reload().await?;
+            let chunks = this.current();
             check_rank(&shape, &chunks.metadata).map_err(|error| error.at(chunks.place()))?;
             if shape.iter().zip(&chunks.metadata.shape).any(|(new, old)| new < old) {
                 // A shape that would be refused must be refused before anything is erased.
@@ -101,9 +111,9 @@ impl Array {
                     .map_err(|error| error.at(chunks.place()))?;
                 hierarchy::shrink(&chunks, &shape).await?;
             }
-            self.reshape(|_| Ok(shape.clone())).await
+            this.reshape(|_| Ok(shape.clone())).await
         };
-        resize.boxed().await
+        on_own_task(resize).await
     }
 
     /// Reserves rows, and gives them with the array as it then was.

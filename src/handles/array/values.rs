@@ -7,7 +7,7 @@ use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use tracing::{Instrument, debug_span};
 
 use super::Array;
-use crate::engine::Chunks;
+use crate::engine::{Chunks, on_own_task};
 use crate::error::{Error, Result};
 use crate::handles::Node;
 use crate::selection::{self, Bands, Region, Selection};
@@ -83,13 +83,13 @@ impl Array {
     ///
     /// After a failure of the store the write may be partly applied, and repeating it is safe.
     pub async fn write(&self, selection: impl Into<Selection>, values: Slab) -> Result<()> {
-        let selection = selection.into();
-        let write = async {
-            let (chunks, region) = self.target(&selection, Some(values.shape())).await?;
+        let (this, selection) = (self.clone(), selection.into());
+        let write = async move {
+            let (chunks, region) = this.target(&selection, Some(values.shape())).await?;
             chunks.check_values(&values)?;
             chunks.write(&region, values).await
         };
-        write.instrument(debug_span!("write", place = %self.common().place())).boxed().await
+        on_own_task(write.instrument(debug_span!("write", place = %self.common().place()))).await
     }
 
     /// Writes a selection of any size from slabs that follow each other in C order, such as those of
@@ -106,7 +106,9 @@ impl Array {
         selection: impl Into<Selection>,
         slabs: impl Stream<Item = Result<Slab, E>>,
     ) -> Result<(), E> {
-        let (chunks, region) = self.target(&selection.into(), None).await?;
+        let (this, selection) = (self.clone(), selection.into());
+        let (chunks, region) =
+            on_own_task(async move { this.target(&selection, None).await }).await?;
         let (mut bands, mut slabs) = (Bands::new(region), pin!(slabs));
         let span = debug_span!("write", place = %chunks.place());
         loop {
@@ -116,7 +118,11 @@ impl Array {
                 let band = bands
                     .next_by_shape(values.shape())
                     .map_err(|error| error.at(chunks.place()))?;
-                chunks.write(&band, values).instrument(span.clone()).boxed().await?;
+                let chunks = chunks.clone();
+                on_own_task(
+                    async move { chunks.write(&band, values).await }.instrument(span.clone()),
+                )
+                .await?;
             }
         }
         let short =

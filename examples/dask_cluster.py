@@ -14,7 +14,7 @@ from distributed import Client
 
 import hyperslab
 
-SHAPE = (600, 800)
+SHAPE = (400, 500)
 CHUNKS = (128, 128)
 BLOCKS = (70, 90)
 

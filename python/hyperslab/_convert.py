@@ -107,8 +107,10 @@ def _times(given: Any, values: Values | None, dtype: np.dtype[Any]) -> Values:
     if values is None or values.dtype.kind in "UT":
         items = _objects(given, TIMES[dtype.kind], dtype)
         # One by one, since a list's common unit may be too fine for some of its items.
-        out = np.empty(items.shape, dtype)
+        out = np.full(items.shape, "NaT", dtype)
         for index, item in np.ndenumerate(items):
+            if isinstance(item, str) and item == "NaT":
+                continue
             # pandas' times are Python's, with nanoseconds that NumPy would not see.
             item = item.to_numpy() if hasattr(item, "to_numpy") else item
             out[index] = _convert(dtype.type(item), dtype)

@@ -9,18 +9,27 @@ import xarray as xr
 CORPUS = Path(os.environ["HYPERSLAB_CORPUS"])
 
 
+def is_misread(variable):
+    """netCDF-C means the item size by a shuffle of 0, which numcodecs takes for no shuffle."""
+    filters = [codec.get_config() for codec in variable.encoding.get("filters") or ()]
+    return any(each["id"] == "shuffle" and int(each["elementsize"]) == 0 for each in filters)
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("chunks", [None, {}], ids=str)
-def test_every_dataset_is_identical_to_open_zarrs(chunks, subtests):
+def test_every_dataset_is_identical_to_open_zarrs(subtests):
     compared = 0
     for folder in sorted({marker.parent for marker in CORPUS.rglob(".zgroup")}):
+        name = str(folder.relative_to(CORPUS))
         try:
             theirs = xr.open_zarr(folder, chunks=None, zarr_format=2).load()
-        except Exception:  # It is no dataset, or zarr-python cannot read it.
+        except Exception as error:
+            print(f"open_zarr cannot load {name}: {error!r:.80}")
             continue
         compared += bool(theirs.variables)
-        with subtests.test(str(folder.relative_to(CORPUS))):
-            ours = xr.open_dataset(folder, engine="hyperslab", chunks=chunks)
-            xr.testing.assert_identical(ours.load(), theirs)
-    print(f"{compared} datasets with variables")
+        misread = [key for key, variable in theirs.variables.items() if is_misread(variable)]
+        for chunks in None, {}:
+            with subtests.test(name, chunks=chunks):
+                ours = xr.open_dataset(folder, engine="hyperslab", chunks=chunks).load()
+                xr.testing.assert_identical(ours.drop_vars(misread), theirs.drop_vars(misread))
+    print(f"{compared} datasets with variables were compared")
     assert compared

@@ -111,7 +111,7 @@ class Store(AbstractDataStore):
     def get_attrs(self) -> dict[str, Any]:
         return _visible(self._group.attrs)
 
-    def get_variables(self) -> dict[str, Variable[Any]]:
+    def get_variables(self) -> dict[str, Variable[Any, Any]]:
         return {
             name: _variable(name, node)
             for name, node in self._group.items()
@@ -124,7 +124,7 @@ def _visible(attrs: Mapping[str, Any]) -> dict[str, Any]:
     return {name: attrs[name] for name in attrs if not name.lower().startswith("_nc")}
 
 
-def _variable(name: str, array: hyperslab.Array) -> Variable[Any]:
+def _variable(name: str, array: hyperslab.Array) -> Variable[Any, Any]:
     dimensions = array.dimension_names if array.ndim else ()
     if dimensions is None:
         raise ValueError(

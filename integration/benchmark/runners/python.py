@@ -234,8 +234,16 @@ def workload(peer: Peer, job: Job) -> Callable[[Any], Any]:
     def read(array: Any) -> list[Values]:
         if len(regions) == 1:
             return [peer.read(array, regions[0])]
+        # The threads share one queue, since a future for each region would be timed too.
+        queue, outputs = enumerate(regions), {}
+
+        def lane(_: int) -> None:
+            for number, region in queue:
+                outputs[number] = peer.read(array, region)
+
         with ThreadPoolExecutor(job["at_once"]) as pool:
-            return list(pool.map(lambda region: peer.read(array, region), regions))
+            list(pool.map(lane, range(job["at_once"])))
+        return [outputs[number] for number in range(len(regions))]
 
     def write(array: Any) -> list[bytes]:
         peer.write(array, values)

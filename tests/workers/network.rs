@@ -6,7 +6,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyperslab::ErrorKind::{NotFound, PermissionDenied, Unavailable};
+use hyperslab::ErrorKind::{InvalidInput, PermissionDenied, Unavailable};
 use hyperslab::store::Token;
 use hyperslab::{Array, Location};
 use parking_lot::Mutex;
@@ -158,7 +158,7 @@ async fn forbidden_as_absent_takes_only_a_plain_403() {
         refused(s3.read(..).await, PermissionDenied, code);
     }
     server.queue([refusal(404, "NoSuchBucket"), refusal(403, "AccessDenied")]);
-    refused(s3.read(..).await, NotFound, "the bucket `bucket` does not exist");
+    refused(s3.read(..).await, InvalidInput, "the bucket `bucket` does not exist");
     refused(s3.write(.., slab([1])).await, PermissionDenied, "403");
 }
 

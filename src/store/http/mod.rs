@@ -12,9 +12,9 @@ use std::ops::Range;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, IF_MATCH, LOCATION, RANGE};
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Request, StatusCode};
+use object_store::client::HttpRequestBody;
 use percent_encoding::percent_decode_str;
-use reqwest::{Request, Response};
 use url::Url;
 
 use self::address::Address;
@@ -24,10 +24,12 @@ use super::token::{TokenCache, secret_header};
 use super::{StoreOptions, net};
 use crate::error::{Error, ErrorKind, Mark, Result};
 
+type Response = http::Response<net::Body>;
+
 const MAX_REDIRECTS: usize = 10;
 
 pub(super) struct HttpStore {
-    client: reqwest::Client,
+    client: net::Client,
     address: Address,
     /// The caller's headers. Like the tokens, they go to the first origin only.
     headers: HeaderMap,
@@ -44,7 +46,7 @@ impl HttpStore {
             let basic = secret_header(&format!("Basic {pair}"), "the password")?;
             headers.entry(AUTHORIZATION).or_insert(basic);
         }
-        let client = net::client(!net::is_loopback(&url))?;
+        let client = net::Client::new(!net::is_loopback(&url));
         let tokens = options.tokens.clone().map(TokenCache::new);
         let address = Address::new(url);
         let key = address.home.clone();
@@ -77,17 +79,18 @@ impl HttpStore {
         let mut at_first_origin = true;
         for _ in 0..=MAX_REDIRECTS {
             let response = if at_first_origin {
-                self.send_with_secrets(url, conditions).await?
+                self.send_with_secrets(&url, conditions).await?
             } else {
-                self.execute(url, conditions.clone()).await?
+                self.execute(&url, conditions.clone()).await?
             };
             if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
                 return Ok(Some(response));
             }
-            url = redirect_target(&response)?;
-            at_first_origin &= url.origin() == response.url().origin();
+            let target = redirect_target(&url, &response)?;
+            at_first_origin &= target.origin() == url.origin();
             // Behind a proxy, such a redirect may well name another scheme or port.
-            let is_folder = url.path().strip_suffix('/') == Some(response.url().path());
+            let is_folder = target.path().strip_suffix('/') == Some(url.path());
+            url = target;
             reply::discard(response).await;
             if is_folder {
                 return Ok(None);
@@ -96,14 +99,14 @@ impl HttpStore {
         Err(Error::new(ErrorKind::Io, format_args!("more than {MAX_REDIRECTS} redirects")))
     }
 
-    async fn send_with_secrets(&self, url: Url, conditions: &HeaderMap) -> Result<Response> {
+    async fn send_with_secrets(&self, url: &Url, conditions: &HeaderMap) -> Result<Response> {
         let mut headers = conditions.clone();
         headers.extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
         let Some(tokens) = &self.tokens else { return self.execute(url, headers).await };
 
         let bearer = tokens.get(None).await?;
         headers.insert(AUTHORIZATION, bearer.header.clone());
-        let response = self.execute(url.clone(), headers.clone()).await?;
+        let response = self.execute(url, headers.clone()).await?;
         if response.status() != StatusCode::UNAUTHORIZED {
             return Ok(response);
         }
@@ -112,16 +115,12 @@ impl HttpStore {
         self.execute(url, headers).await
     }
 
-    async fn execute(&self, url: Url, headers: HeaderMap) -> Result<Response> {
-        let mut request = Request::new(Method::GET, url);
+    async fn execute(&self, url: &Url, headers: HeaderMap) -> Result<Response> {
+        let mut request = Request::new(HttpRequestBody::empty());
+        *request.uri_mut() =
+            url.as_str().parse().map_err(|cause| Error::invalid(cause).context("invalid URL"))?;
         *request.headers_mut() = headers;
-        self.client.execute(request).await.map_err(|cause| {
-            if cause.is_builder() {
-                Error::invalid(net::root_cause(&cause.without_url())).context("invalid URL")
-            } else {
-                net::transport_error(&cause.without_url())
-            }
-        })
+        self.client.send(request).await
     }
 }
 
@@ -146,10 +145,10 @@ fn conditions(range: &ByteRange, request: &Get) -> Result<HeaderMap> {
     Ok(headers)
 }
 
-fn redirect_target(response: &Response) -> Result<Url> {
+fn redirect_target(url: &Url, response: &Response) -> Result<Url> {
     let location = response.headers().get(LOCATION);
     let target = location
-        .and_then(|location| response.url().join(str::from_utf8(location.as_bytes()).ok()?).ok())
+        .and_then(|location| url.join(str::from_utf8(location.as_bytes()).ok()?).ok())
         .filter(|target| matches!(target.scheme(), "http" | "https"));
     target.map(address::bare).ok_or_else(|| {
         net::status_error(response.status()).advise("the redirect names no http or https URL")

@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_RANGE, ETAG, HeaderName, LAST_MODIFIED};
-use reqwest::Response;
 
-use super::body;
+use super::{Response, body};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::contract::*;
 use crate::store::net;
@@ -49,12 +48,12 @@ pub(super) async fn interpret(
 }
 
 pub(super) async fn discard(response: Response) {
-    _ = net::short_body(response.bytes_stream()).await;
+    _ = net::short_body(response.into_body()).await;
 }
 
 fn whole(response: Response, request: &Get) -> Result<Object> {
     let gzipped = is_gzipped(response.headers())?;
-    let size = response.content_length().filter(|_| !gzipped);
+    let size = response.body().len().filter(|_| !gzipped);
     let version = checked_version(response.headers(), size, request)?;
     let body = if gzipped { body::gunzip(content(response)) } else { content(response) };
     Ok(Object { body, range: None, size, version, note: None })
@@ -86,7 +85,7 @@ fn part(response: Response, asked: &ByteRange, request: &Get) -> Result<Answer> 
 }
 
 fn content(response: Response) -> BoxStream<'static, bytes::Bytes> {
-    response.bytes_stream().map_err(|cause| net::transport_error(&cause.without_url())).boxed()
+    response.into_body().boxed()
 }
 
 /// Reads `bytes FIRST-LAST/SIZE`.

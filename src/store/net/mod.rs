@@ -1,9 +1,10 @@
 //! What the HTTP and S3 stores share: the client, and the meaning of its failures.
 
+mod client;
+mod connection;
 mod tls;
 
 use std::error::Error as StdError;
-use std::time::Duration;
 use std::{io, iter};
 
 use bytes::Bytes;
@@ -11,32 +12,11 @@ use futures::{Stream, TryStreamExt};
 use http::StatusCode;
 use url::{Host, Url};
 
+pub(super) use self::client::{Body, Client};
 use crate::error::{Error, ErrorKind, Mark, Result};
 
 /// Replies that are not data are read only this far.
 const SHORT_BODY: usize = 64 << 10;
-
-/// A client that makes one attempt, and leaves redirects and content encodings to its caller.
-pub(super) fn client(use_proxy: bool) -> Result<reqwest::Client> {
-    let builder = reqwest::Client::builder()
-        .tls_backend_preconfigured(tls::configuration()?)
-        .user_agent(concat!("hyperslab/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
-        .retry(reqwest::retry::never())
-        // Another crate in the build may have turned these features on.
-        .no_gzip()
-        .no_brotli()
-        .no_zstd()
-        .no_deflate()
-        // Many connections are faster than many streams on one.
-        .http1_only()
-        .tcp_nodelay(true)
-        .connect_timeout(Duration::from_secs(10))
-        // S3 closes a connection after about 20 idle seconds.
-        .pool_idle_timeout(Duration::from_secs(15));
-    let builder = if use_proxy { builder } else { builder.no_proxy() };
-    builder.build().map_err(|cause| Error::new(ErrorKind::Io, root_cause(&cause)))
-}
 
 /// Whether a URL names this machine, which no proxy can reach for us.
 pub(super) fn is_loopback(url: &Url) -> bool {
@@ -74,14 +54,18 @@ pub(super) fn status_error(status: StatusCode) -> Error {
 
 /// What a request that got no whole reply means.
 pub(super) fn transport_error(error: &(dyn StdError + 'static)) -> Error {
+    Error::new(ErrorKind::Unavailable, format_args!("the connection failed: {}", root_cause(error)))
+}
+
+/// What a failure to connect means.
+pub(super) fn connect_error(error: &(dyn StdError + 'static)) -> Error {
     let cause = root_cause(error);
-    let connecting = find::<reqwest::Error>(error).is_some_and(reqwest::Error::is_connect);
     let interrupted = find::<io::Error>(error).is_some_and(|cause| {
         use io::ErrorKind::*;
         matches!(cause.kind(), ConnectionReset | ConnectionAborted | BrokenPipe | UnexpectedEof)
     });
-    if !connecting || interrupted {
-        Error::new(ErrorKind::Unavailable, format_args!("the connection failed: {cause}"))
+    if interrupted {
+        transport_error(error)
     } else if find::<rustls::Error>(error).is_some() {
         Error::new(ErrorKind::Io, format_args!("cannot set up TLS: {cause}"))
     } else {

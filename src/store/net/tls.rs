@@ -13,8 +13,8 @@ use rustls_platform_verifier::Verifier;
 
 use crate::error::{Error, ErrorKind, Result};
 
-pub(super) fn configuration() -> Result<ClientConfig> {
-    static SHARED: LazyLock<Result<ClientConfig, rustls::Error>> = LazyLock::new(|| {
+pub(super) fn configuration() -> Result<Arc<ClientConfig>> {
+    static SHARED: LazyLock<Result<Arc<ClientConfig>, rustls::Error>> = LazyLock::new(|| {
         let installed = CryptoProvider::get_default().cloned();
         let provider = installed.unwrap_or_else(|| Arc::new(aws_lc_rs::default_provider()));
         let verifier = LazyVerifier { provider: provider.clone(), loaded: OnceLock::new() };
@@ -24,7 +24,7 @@ pub(super) fn configuration() -> Result<ClientConfig> {
             .with_custom_certificate_verifier(Arc::new(verifier))
             .with_no_client_auth();
         configuration.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(configuration)
+        Ok(Arc::new(configuration))
     });
     SHARED.clone().map_err(|cause| Error::new(ErrorKind::Io, cause).context("cannot set up TLS"))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectStore;
-use object_store::client::HttpError;
+use object_store::client::{HttpError, HttpErrorKind};
 use object_store::path::Path;
 
 use super::{Attempts, Fault, Objects, Page, Service, page_of};
@@ -68,6 +68,11 @@ impl Service for Foreign {
                 status.unwrap_or_else(|| of_kind(ErrorKind::PermissionDenied))
             }
             NotImplemented { .. } | NotSupported { .. } => of_kind(ErrorKind::Unsupported),
+            _ if net::find::<HttpError>(error)
+                .is_some_and(|cause| cause.kind() == HttpErrorKind::Connect) =>
+            {
+                net::connect_error(error)
+            }
             _ if net::find::<HttpError>(error).is_some() => net::transport_error(error),
             _ => return Fault::MaybeRange(status.unwrap_or_else(|| of_kind(ErrorKind::Io))),
         })

@@ -7,10 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use http::StatusCode;
+use futures::TryStreamExt;
+use http::{Response, StatusCode};
+use http_body_util::StreamBody;
+use hyper::body::Frame;
 use object_store::ClientOptions;
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
+    HttpResponseBody, HttpService,
 };
 
 use super::settings::is_plain_name;
@@ -23,14 +27,14 @@ const SLOWEST: u64 = 16 << 10;
 
 #[derive(Clone, Debug)]
 pub(super) struct Connector {
-    client: reqwest::Client,
+    client: net::Client,
     attempts: Attempts,
     /// Whether the endpoint has ever answered, and so is not a typo.
     reached: Arc<AtomicBool>,
 }
 
 impl Connector {
-    pub fn new(client: reqwest::Client) -> Connector {
+    pub fn new(client: net::Client) -> Connector {
         Connector { client, attempts: Attempts::One, reached: Arc::default() }
     }
 
@@ -38,14 +42,14 @@ impl Connector {
         Connector { attempts, ..self.clone() }
     }
 
-    async fn exchange(&self, request: HttpRequest) -> Result<HttpResponse, Failure> {
-        let response = self.client.call(request).await?;
+    async fn exchange(&self, request: HttpRequest) -> Result<Response<net::Body>, Failure> {
+        let response = self.client.send(request).await?;
         self.reached.store(true, Ordering::Relaxed);
         if response.status().is_success() {
             return Ok(response);
         }
         let (head, body) = response.into_parts();
-        let body = net::short_body(body.bytes_stream()).await?;
+        let body = net::short_body(body).await?;
         let body = String::from_utf8_lossy(&body);
         // Only plain names are kept from the body, since it may quote the request's credentials.
         let element = |name: &str| {
@@ -64,7 +68,7 @@ impl Connector {
         let limit = Duration::from_secs(60 + request.body().content_length() as u64 / SLOWEST);
         let exchange = async {
             let (head, body) = self.exchange(request).await?.into_parts();
-            let body = futures::TryStreamExt::try_collect::<Vec<_>>(body.bytes_stream()).await?;
+            let body = body.try_collect::<Vec<_>>().await?;
             Ok(HttpResponse::from_parts(head, body.concat().into()))
         };
         tokio::time::timeout(limit, exchange).await.unwrap_or_else(|_| {
@@ -84,7 +88,7 @@ impl HttpConnector for Connector {
 impl HttpService for Connector {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let outcome = match self.attempts {
-            Attempts::One => self.exchange(request).await,
+            Attempts::One => self.exchange(request).await.map(|reply| reply.map(streamed)),
             Attempts::Many => self.exchange_in_full(request).await,
         };
         outcome.map_err(|failure| {
@@ -95,6 +99,11 @@ impl HttpService for Connector {
             HttpError::new(kind, failure)
         })
     }
+}
+
+fn streamed(body: net::Body) -> HttpResponseBody {
+    let failed = |error| HttpError::new(HttpErrorKind::Unknown, Failure::from(error));
+    HttpResponseBody::new(StreamBody::new(body.map_ok(Frame::data).map_err(failed)))
 }
 
 /// Travels up through `object_store` as the cause of its error.
@@ -134,12 +143,6 @@ impl Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
         Failure { error, status: None, code: None, region: None }
-    }
-}
-
-impl From<HttpError> for Failure {
-    fn from(cause: HttpError) -> Failure {
-        net::transport_error(&cause).into()
     }
 }
 

@@ -192,7 +192,7 @@ impl Fetched {
         let store = builder
             .with_bucket_name("unused")
             .with_retry(RetryConfig { max_retries: 2, ..RetryConfig::default() })
-            .with_http_connector(Connector::new(net::client(use_proxy)?))
+            .with_http_connector(Connector::new(net::Client::new(use_proxy)))
             .build()
             .map_err(|cause| Error::invalid(net::root_cause(&cause)))?;
         let state = Mutex::new(State { issuer, failure: None });

@@ -114,7 +114,7 @@ impl S3 {
             builder = builder.with_endpoint(url.as_str().trim_end_matches('/'));
         }
         let connector =
-            Connector::new(net::client(!endpoint.as_ref().is_some_and(net::is_loopback))?);
+            Connector::new(net::Client::new(!endpoint.as_ref().is_some_and(net::is_loopback)));
         // A wait lasts about four seconds.
         let retries = options.retry.map_or(15, |time| time.as_secs().div_ceil(4) as usize);
         let clients = RwLock::new(Clients::new(&builder, &connector, settings.region()?, retries)?);

@@ -1,0 +1,241 @@
+//! An HTTP client that makes one attempt, and leaves redirects and content encodings to its caller.
+
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures::{Stream, StreamExt};
+use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT};
+use http::uri::{Authority, Scheme};
+use http::{HeaderValue, Request, Response, Uri};
+use hyper::body::{Body as _, Incoming};
+use hyper_util::client::proxy::matcher::Matcher;
+use object_store::client::HttpRequestBody;
+use parking_lot::Mutex;
+
+use super::connection::{Connection, is_forwarded};
+use super::transport_error;
+use crate::error::{Error, Result};
+
+/// S3 closes a connection after about 20 idle seconds.
+const IDLE: Duration = Duration::from_secs(15);
+const AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("hyperslab/", env!("CARGO_PKG_VERSION")));
+
+type Origin = (Scheme, Authority);
+
+/// Uses HTTP/1.1, as many connections are faster than many streams on one. Clones share them.
+#[derive(Clone)]
+pub(in crate::store) struct Client(Arc<Pool>);
+
+struct Pool {
+    proxies: Option<Matcher>,
+    /// The longest idle first.
+    idle: Mutex<Vec<(Origin, Box<Connection>, Instant)>>,
+}
+
+impl Client {
+    pub fn new(use_proxy: bool) -> Client {
+        Client::through(use_proxy.then(Matcher::from_env))
+    }
+
+    pub(super) fn through(proxies: Option<Matcher>) -> Client {
+        Client(Arc::new(Pool { proxies, idle: Mutex::default() }))
+    }
+
+    /// Sends a request with an absolute URL, and waits for the head of the reply.
+    pub async fn send(&self, mut request: Request<HttpRequestBody>) -> Result<Response<Body>> {
+        let target = request.uri().clone();
+        let origin = target.scheme().cloned().zip(target.authority().cloned());
+        let origin = origin.ok_or_else(|| Error::invalid("invalid URL: it has no host"))?;
+        let proxy = self.0.proxies.as_ref().and_then(|proxies| proxies.intercept(&target));
+        let host = HeaderValue::from_str(origin.1.as_str()).map_err(Error::invalid)?;
+        request.headers_mut().entry(HOST).or_insert(host);
+        request.headers_mut().entry(USER_AGENT).or_insert(AGENT);
+        match proxy.as_ref().filter(|_| is_forwarded(&target)) {
+            Some(proxy) => {
+                let credentials =
+                    proxy.basic_auth().map(|value| (PROXY_AUTHORIZATION, value.clone()));
+                request.headers_mut().extend(credentials);
+            }
+            None => {
+                *request.uri_mut() =
+                    target.path_and_query().cloned().map_or_else(Uri::default, Uri::from)
+            }
+        }
+        loop {
+            let (mut connection, reused) = match self.take_idle(&origin) {
+                Some(connection) => (connection, true),
+                None => (Box::pin(Connection::open(&target, proxy.as_ref())).await?, false),
+            };
+            if !connection.is_ready().await && reused {
+                continue;
+            }
+            match connection.send(request).await {
+                Ok(reply) => {
+                    let (pool, connection) = (Arc::downgrade(&self.0), Some((origin, connection)));
+                    return Ok(reply.map(|incoming| Body { incoming, connection, pool }));
+                }
+                Err(mut failure) => match failure.take_message().filter(|_| reused) {
+                    Some(unsent) => request = unsent,
+                    None => return Err(transport_error(&failure.into_error())),
+                },
+            }
+        }
+    }
+
+    fn take_idle(&self, origin: &Origin) -> Option<Box<Connection>> {
+        let mut idle = self.0.idle.lock();
+        let stale = idle.iter().take_while(|(.., since)| since.elapsed() > IDLE).count();
+        idle.drain(..stale);
+        let latest = idle.iter().rposition(|(other, ..)| other == origin)?;
+        Some(idle.remove(latest).1)
+    }
+}
+
+impl std::fmt::Debug for Client {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Client")
+    }
+}
+
+/// The body of a reply. Its connection is used again if it is read to the end.
+pub(in crate::store) struct Body {
+    incoming: Incoming,
+    connection: Option<(Origin, Box<Connection>)>,
+    pool: Weak<Pool>,
+}
+
+impl Body {
+    /// The bytes that are yet to come, if the reply said.
+    pub fn len(&self) -> Option<u64> {
+        self.incoming.size_hint().exact()
+    }
+
+    fn release(&mut self) {
+        if let (Some((origin, connection)), Some(pool)) =
+            (self.connection.take(), self.pool.upgrade())
+        {
+            pool.idle.lock().push((origin, connection, Instant::now()));
+        }
+    }
+}
+
+impl Stream for Body {
+    type Item = Result<Bytes>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes>>> {
+        loop {
+            if self.incoming.is_end_stream() {
+                self.release();
+                return Poll::Ready(None);
+            }
+            if let Some((_, connection)) = &mut self.connection {
+                connection.drive(cx);
+            }
+            match ready!(Pin::new(&mut self.incoming).poll_frame(cx)) {
+                // Trailers are passed over.
+                Some(Ok(frame)) if !frame.is_data() => {}
+                Some(Ok(frame)) => return Poll::Ready(frame.into_data().ok().map(Ok)),
+                Some(Err(cause)) => {
+                    self.connection = None;
+                    return Poll::Ready(Some(Err(transport_error(&cause))));
+                }
+                None => {
+                    self.release();
+                    return Poll::Ready(None);
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Body {
+    /// A short body that nobody wants has most likely come with its head.
+    fn drop(&mut self) {
+        for _ in 0..2 {
+            if self.connection.is_some() {
+                _ = self.poll_next_unpin(&mut Context::from_waker(Waker::noop()));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    use tokio::net::TcpListener;
+    use tokio::sync::mpsc;
+
+    use super::*;
+    use crate::store::net::short_body;
+
+    /// Answers three requests on each connection, and tells each head with its connection's number.
+    async fn serve() -> (String, mpsc::UnboundedReceiver<(usize, String)>) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (address, (tell, heads)) = (listener.local_addr().unwrap(), mpsc::unbounded_channel());
+        tokio::spawn(async move {
+            for number in 0.. {
+                let mut socket = BufReader::new(listener.accept().await.unwrap().0);
+                for _ in 0..3 {
+                    let mut head = String::new();
+                    while socket.read_line(&mut head).await.is_ok_and(|len| len > 2) {}
+                    let reply: &[u8] = match head.split(' ').next() {
+                        Some("GET") => b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nhi",
+                        Some("CONNECT") => b"HTTP/1.1 407 Who\r\n\r\n",
+                        _ => break,
+                    };
+                    _ = socket.write_all(reply).await;
+                    _ = tell.send((number, head.to_lowercase()));
+                }
+            }
+        });
+        (address.to_string(), heads)
+    }
+
+    fn get(url: &str) -> Request<HttpRequestBody> {
+        Request::get(url).body(HttpRequestBody::empty()).unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_connection_is_used_again_until_its_server_closes_it() {
+        let ((address, mut heads), client) = (serve().await, Client::new(false));
+        for (reads_body, connection) in [(true, 0), (false, 0), (true, 0), (true, 1)] {
+            let body =
+                client.send(get(&format!("http://{address}/a?b"))).await.unwrap().into_body();
+            match reads_body {
+                true => assert_eq!(short_body(body).await.unwrap(), b"hi"),
+                false => drop(body),
+            }
+            let (number, head) = heads.recv().await.unwrap();
+            assert!(
+                head.starts_with(&format!("get /a?b http/1.1\r\nhost: {address}\r\n")),
+                "{head}"
+            );
+            assert_eq!(number, connection);
+            // Lets the runtime notice a closed socket.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    #[tokio::test]
+    async fn a_proxy_gets_plain_requests_whole_and_tunnels_the_others() {
+        for (scheme, line) in
+            [("http", "get http://127.0.0.1:1/a "), ("https", "connect 127.0.0.1:1 ")]
+        {
+            let (address, mut heads) = serve().await;
+            let proxies = Matcher::builder().all(format!("http://me:pw@{address}")).build();
+            let reply = Client::through(Some(proxies))
+                .send(get(&format!("{scheme}://127.0.0.1:1/a")))
+                .await;
+            assert_eq!(reply.is_ok(), scheme == "http");
+            let head = heads.recv().await.unwrap().1;
+            assert!(
+                head.starts_with(line) && head.contains("proxy-authorization: basic "),
+                "{head}"
+            );
+        }
+    }
+}

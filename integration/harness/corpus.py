@@ -19,7 +19,8 @@ def main(arguments: list[str]) -> int:
     corpus = Path(arguments[0]).resolve()
     if not (corpus / "check.py").is_file():
         sys.exit(f"{corpus} is not a corpus: it has no check.py")
-    binary = cargo.hyperslab("--bin=hyperslab", release=True)["hyperslab"]
+    # With an example, Cargo resolves the same features as for the benchmark, and builds them once.
+    binary = cargo.hyperslab("--bin=hyperslab", "--example=quickstart", release=True)["hyperslab"]
     Path(os.environ["HYPERSLAB_TEST_HTTP_DIR"], "corpus").symlink_to(corpus)
     bases = {
         "disk": [],

@@ -194,11 +194,14 @@ def fills():
         for number, (name, fill) in enumerate(pairs):
             values, fill = of_type(name, (6,)), np.array(fill, dtype_named(name))
             expected = values.copy()
-            expected[2:] = fill
+            # With a null fill value, zarr-python 2 reads an absent chunk as uninitialised memory.
+            rows = 4 if kind == "null_fill" else 2
+            expected[rows:] = fill
             settings = {"chunks": [3]}
             if kind != "default_fill":
                 settings["fill"] = slab(fill) if kind == "fill" else None
-            yield Case(label(kind, name, number), name, values, settings, expected, written_rows=2)
+            title = label(kind, name, number)
+            yield Case(title, name, values, settings, expected, written_rows=rows)
 
 
 def smooth(name, shape=(40, 37)):

@@ -188,9 +188,7 @@ impl Group {
             this.client().check_writable(&this.0.folder)?;
             this.0.tree.reload().await?;
             let least = |array: Array| {
-                let names = array
-                    .dimension_names()
-                    .filter(|names| names.iter().any(|name| *name == dimension))?;
+                let names = array.dimension_names().filter(|names| names.contains(&dimension))?;
                 Some((
                     array,
                     names.iter().map(|name| if *name == dimension { len } else { 0 }).collect(),

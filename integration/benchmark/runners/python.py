@@ -134,7 +134,7 @@ class Dask(ZarrPythonFused):
 
         # Dask imports much on first use, which must not be timed.
         dask.array.ones(2, chunks=1).rechunk(2).store(np.empty(2), lock=False)
-        return dask.array.from_zarr(super().open(place))  # type: ignore[no-untyped-call]
+        return dask.array.from_zarr(super().open(place))
 
     def rechunk(self, source: Any, place: str) -> None:
         import zarr

@@ -144,7 +144,7 @@ impl EngineBuilder {
         Self { threads: Some(threads), ..self }
     }
 
-    /// How many requests may be in flight, over all calls. The default is 96, and 16 more for each
+    /// How many requests may be in flight, over all calls. The default is 64, and 16 more for each
     /// thread past two, up to 512.
     pub fn max_requests(self, requests: usize) -> Self {
         Self { max_requests: Some(requests), ..self }
@@ -179,7 +179,7 @@ impl EngineBuilder {
             .threads
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         let per_thread = |amount: u64| amount.saturating_mul(threads.max(2) as u64);
-        let max_requests = self.max_requests.unwrap_or(64 + per_thread(16).min(448) as usize);
+        let max_requests = self.max_requests.unwrap_or(32 + per_thread(16).min(480) as usize);
         let memory = self.memory.unwrap_or(per_thread(256 * MIB).max(1024 * MIB));
         let limits = [
             ("threads", threads as u64),
@@ -189,7 +189,7 @@ impl EngineBuilder {
         if let Some((name, _)) = limits.iter().find(|(_, limit)| *limit == 0) {
             return Err(Error::invalid(format_args!("an engine's `{name}` must be at least 1")));
         }
-        let chunks = (memory / 8).min(per_thread(16 * MIB));
+        let chunks = (memory / 8).min(per_thread(8 * MIB));
         Ok(Engine(Arc::new(Resources {
             pool: Pool::start(threads)?,
             outputs: Budget::new(memory - memory / 4 - 2 * chunks),

@@ -13,6 +13,9 @@ use super::pool::{Pool, stopped};
 use crate::error::Result;
 use crate::store::BoxFuture;
 
+/// Tasks share lanes, so that they fill a few stretches of the output while those are in the cache.
+const TASKS_PER_LANE: usize = 32;
+
 /// Gives each lane a run of numbers, and an idle lane half of the longest run that is left.
 ///
 /// Neighbouring chunks share pages of the output. Two threads that fault on one huge page both
@@ -64,9 +67,10 @@ pub(super) async fn on_tasks<F: Future<Output = Result<()>> + Send>(
     if count == 1 {
         return work(0).await;
     }
-    let ((lanes, numbers), work) = (Lanes::new(count, most), Arc::new(work));
+    let ((lanes, numbers), work) =
+        (Lanes::new(count, most.div_ceil(TASKS_PER_LANE)), Arc::new(work));
     let mut tasks = JoinSet::<Result<()>>::new();
-    for lane in numbers {
+    for lane in numbers.cycle().take(most.max(1).min(count)) {
         let (lanes, work) = (lanes.clone(), work.clone());
         let task = async move {
             while let Some(number) = lanes.next(lane) {

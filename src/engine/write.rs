@@ -19,7 +19,9 @@ use crate::slab::Slab;
 use crate::store::{Condition, Direct, ReadAt, Staged, split};
 
 /// How many local chunks may wait for the disk while others are encoded.
-const SYNCS: usize = 32;
+const SYNCS: usize = 48;
+/// A busy folder lock is most likely with another worker, for the length of one rename.
+const LOCK_TRIES: usize = 16;
 
 struct Write {
     chunks: Arc<Chunks>,
@@ -177,7 +179,10 @@ impl Write {
     }
 
     async fn run_local(self: &Arc<Self>, syncs: bool) -> Result<()> {
-        let most = 2 * self.engine.0.pool.threads() + if syncs { SYNCS } else { 0 };
+        // Lanes beyond the threads keep them busy while others wait, but spoil their caches.
+        let merges = self.plan.len() > 0 && self.blind_put(&self.plan.piece(0)).is_none();
+        let most = self.engine.0.pool.threads() * if merges { 2 } else { 1 }
+            + if syncs { SYNCS } else { 0 };
         let (lanes, numbers) = Lanes::new(self.plan.len(), most);
         join_all(numbers.map(|lane| self.run_lane(&lanes, lane)))
             .await
@@ -237,7 +242,9 @@ impl Write {
             self.unsynced.lock().insert(split(&key).0.to_owned());
         }
         let outdated = self.chunks.client.outdate(&key)?;
-        match staged.try_commit(&condition) {
+        let tries = if direct.syncs() { 1 } else { LOCK_TRIES };
+        let mut attempts = (0..tries).map(|_| staged.try_commit(&condition));
+        match attempts.find(|outcome| !matches!(outcome, Ok(false))).unwrap_or(Ok(false)) {
             Ok(true) => Ok(None),
             Ok(false) => Ok(Some(Rest::Commit(staged, condition, outdated))),
             Err(error) if error.kind() == ErrorKind::Conflict => Ok(Some(Rest::Merge)),

@@ -11,6 +11,8 @@ use std::ptr::copy_nonoverlapping;
 use super::{Batch, Step, by_size, portable};
 
 const LINE: usize = 64;
+/// Shorter rows are unshuffled faster through the cache, where their neighbours soon join them.
+const STREAMED_ROW: usize = 4 * LINE;
 /// The most rows, and bytes in a row, of the block in which a transposition is put together.
 const BLOCK: (usize, usize) = (64, 256);
 
@@ -103,12 +105,15 @@ fn whole_lines(to: *mut u8, count: usize, size: usize, unit: usize) -> Range<usi
 }
 
 /// Asks early for a row further on. The processor does not foresee short rows that lie far apart.
+///
+/// What follows this row belongs to the next chunk, and costs little while its page is open.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn prefetch_row(row: *const u8, stride: usize, len: usize) {
     let ahead = row.wrapping_add(stride.wrapping_mul(8));
     for line in 0..len.div_ceil(LINE).min(4) {
         _mm_prefetch::<_MM_HINT_T0>(ahead.wrapping_add(line * LINE).cast());
+        _mm_prefetch::<_MM_HINT_T1>(row.wrapping_add(len + line * LINE).cast());
     }
 }
 
@@ -210,13 +215,16 @@ unsafe fn interleave_rows<const N: usize>(
     let mut copy: [&[u8]; N] = [&[]; N];
     copy.copy_from_slice(planes);
     let (planes, count) = (copy, batch.inner.count);
-    let stream = stream && to.addr().is_multiple_of(N);
+    let stream = stream && to.addr().is_multiple_of(N) && count * N >= STREAMED_ROW;
     for (source, target) in batch.rows() {
         // SAFETY: every access lies in the `count` items of this row, and `lines` is aligned.
         unsafe {
             let to = to.add(target * N);
             let lines = if stream { whole_lines(to, count, N, 32) } else { 0..0 };
             if lines.is_empty() {
+                if count * N <= LINE {
+                    prefetch_row(to, batch.outer.to.wrapping_mul(N), count * N);
+                }
                 interleave_run(&planes, source, to, 0..count);
                 continue;
             }

@@ -7,7 +7,6 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::outline::{NewNode, Outline};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hierarchy::{self, Documents, Existing};
-use crate::inventory;
 use crate::layout::ancestors;
 use crate::location::Place;
 use crate::metadata::{Attributes, Document, NodeKind, v2};
@@ -71,7 +70,7 @@ impl Destination<'_> {
     async fn publish(&self) -> Result<()> {
         let Place { client, key } = self.place;
         let in_group =
-            !key.is_empty() && inventory::shows(client, &join(split(key).0, v2::GROUP)).await?;
+            !key.is_empty() && hierarchy::shows(client, &join(split(key).0, v2::GROUP)).await?;
         for (path, node) in self.outline.nodes.iter().filter(|_| in_group) {
             hierarchy::republish(client, &join(key, path), Some(node.kind)).await?;
         }

@@ -36,8 +36,8 @@ const DEFAULT_MEMORY: u64 = 1 << 30;
 /// other a Zarr store. A store keeps the source's attributes and consolidation, and its absent chunks
 /// stay absent. Unless the chunks or the compressor change, chunks move without being decoded, even
 /// those that hyperslab could not decode. The arrays of a single file get the default chunks and
-/// compressor, and no fill value. Filters stay, except that an array which is encoded anew loses a
-/// `delta` of floats, since that would round its values again.
+/// compressor, and no fill value. An array that is encoded anew loses the filters that round or narrow
+/// numbers, since they would change its values again.
 ///
 /// The source is copied as its handle knows it, so stale consolidated metadata gives a stale copy.
 ///

@@ -196,13 +196,13 @@ impl Encoding {
     }
 }
 
-/// Differences of floats are rounded, so taking them anew would change the values.
+/// Whether a filter may round or refuse values. Fill values and new neighbours would pass through it.
 fn drifts(codec: &Codec) -> bool {
     let CodecKind::Numeric { operation: Operation::Delta, decoded, stored } = &codec.0 else {
-        return false;
+        return matches!(codec.0, CodecKind::Numeric { .. }) || codec.name() == "bitround";
     };
     let is_float = |descr: &Descr| mantissa_bits(&components(descr).data_type).is_some();
-    decoded.iter().chain(stored).any(is_float)
+    decoded.iter().any(is_float) || (stored.is_some() && stored != decoded)
 }
 
 fn check_name(path: &str, dest: &Place) -> Result<()> {
@@ -217,5 +217,5 @@ async fn is_consolidated(group: &Group, path: &str) -> Result<bool> {
     if path.is_empty() && group.is_consolidated() {
         return Ok(true);
     }
-    inventory::shows(group.client(), &join(group.folder(), v2::CONSOLIDATED)).await
+    hierarchy::shows(group.client(), &join(group.folder(), v2::CONSOLIDATED)).await
 }

@@ -18,16 +18,17 @@ pub(super) async fn check(root: &Node, nodes: &[Node], dest: &Place, deletes: bo
     let (client, folder) = inventory::home(root);
     let mut places: Vec<String> = nodes.iter().map(place_of).collect();
     places.dedup();
-    let overlaps = if on_disk(&client, &places, dest) {
-        true
-    } else if client.is_layout {
-        holds_file(dest, &places).await?
-    } else {
-        // Stores of the same name may differ, and those of different names may be the same.
-        let is_namesake = dest.client.describe(&folder) == client.describe(&folder)
-            && (lies_in(&dest.key, &folder) || lies_in(&folder, &dest.key));
-        (deletes || is_namesake) && shows_marks(&client, &folder, dest, is_namesake).await?
-    };
+    let overlaps =
+        if on_disk(&client, &places, dest) || (deletes && links_into(nodes, dest).await?) {
+            true
+        } else if client.is_layout {
+            holds_file(dest, &places).await?
+        } else {
+            // Stores of the same name may differ, and those of different names may be the same.
+            let is_namesake = dest.client.describe(&folder) == client.describe(&folder)
+                && (lies_in(&dest.key, &folder) || lies_in(&folder, &dest.key));
+            (deletes || is_namesake) && shows_marks(&client, &folder, dest, is_namesake).await?
+        };
     if !overlaps {
         return Ok(());
     }
@@ -67,6 +68,24 @@ fn on_disk(client: &Client, places: &[String], dest: &Place) -> bool {
         targets.iter().any(|target| target.starts_with(&path) || path.starts_with(target))
     };
     places.iter().flat_map(|place| paths(client, place)).any(overlaps)
+}
+
+/// Whether a chunk of a local source is reached through a link into the destination.
+async fn links_into(nodes: &[Node], dest: &Place) -> Result<bool> {
+    for array in nodes.iter().filter(|node| matches!(node, Node::Array(_))) {
+        let (client, folder) = inventory::home(array);
+        if client.is_layout || client.store.direct().and(dest.client.store.direct()).is_none() {
+            break;
+        }
+        let entries = client.list_all(&folder).await?;
+        let files: Vec<String> = entries.iter().map(|entry| client.describe(&entry.key)).collect();
+        let (source, dest) =
+            (client.clone(), Place { client: dest.client.clone(), key: dest.key.clone() });
+        if client.engine()?.compute(move || Ok(on_disk(&source, &files, &dest))).await? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Whether one of these files has a name in the destination's store that is in its way.

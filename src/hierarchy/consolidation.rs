@@ -7,9 +7,9 @@ use futures::future::try_join_all;
 
 use super::documents::get;
 use super::remove::contents;
-use super::{Documents, absent, relative, walk};
+use super::{Documents, absent, relative, shows, walk};
 use crate::engine::{Client, Update};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::layout;
 use crate::metadata::{Consolidated, Document, NodeKind, v2};
 use crate::store::{join, split};
@@ -101,13 +101,12 @@ pub(crate) async fn republish(client: &Client, folder: &str, kind: Option<NodeKi
         let mut group = folder;
         while !group.is_empty() {
             group = split(group).0;
-            match client.exists(&join(group, v2::GROUP)).await {
-                Ok(true) => republish_in(client, group, folder, kind).await?,
-                Err(error) if error.kind() != ErrorKind::PermissionDenied => return Err(error),
-                _ => break,
+            if !shows(client, &join(group, v2::GROUP)).await? {
+                break;
             }
+            republish_in(client, group, folder, kind).await?;
         }
-        Ok(())
+        Ok::<_, Error>(())
     };
     all.await.map_err(|error| error.context("the change was made, but .zmetadata was not updated"))
 }

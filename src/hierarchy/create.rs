@@ -1,11 +1,12 @@
 //! Creates a node, also when many workers try at once.
 
 use super::documents::{document_of, parse};
-use super::remove::{clear, contents};
+use super::remove::{clear, contents, is_chunk_name};
+use super::shows;
 use crate::engine::{Client, Update};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{Document, NodeKind, v2};
-use crate::store::{check_key, join};
+use crate::store::{check_key, join, split};
 
 /// What to do about a node that is there already.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +37,7 @@ pub(crate) async fn create(
 ) -> Result<Document> {
     let key = join(folder, document_of(kind));
     let mut update = Update::new(client, &key, v2::MAX_DOCUMENT)?;
+    check_outside_arrays(client, folder).await?;
     if existing == Existing::Replace {
         clear(client, folder).await?;
     }
@@ -64,6 +66,20 @@ pub(crate) async fn create(
             return Ok(document);
         }
     }
+}
+
+/// Refuses a folder whose name is that of a chunk of an array above it, or of a folder of chunks.
+async fn check_outside_arrays(client: &Client, folder: &str) -> Result<()> {
+    let mut key = folder;
+    while is_chunk_name(split(key).1) {
+        key = split(key).0;
+        if shows(client, &join(key, v2::ARRAY)).await? {
+            let problem =
+                format!("this is a place for chunks of the array {}", client.describe(key));
+            return Err(Error::new(ErrorKind::AlreadyExists, problem).at(client.describe(folder)));
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn a(kind: NodeKind) -> &'static str {

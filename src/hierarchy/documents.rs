@@ -103,6 +103,14 @@ pub(super) fn parse(
     parsed.transpose().map_err(|error| error.at(client.describe(key)))
 }
 
+/// Whether there is an object that may be read. Some stores refuse a request for an absent one.
+pub(crate) async fn shows(client: &Client, key: &str) -> Result<bool> {
+    match client.exists(key).await {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
+        found => found,
+    }
+}
+
 /// The error for a folder that holds no node.
 pub(crate) fn absent(client: &Client, folder: &str) -> Error {
     let problem = "no array or group was found: there is neither .zarray nor .zgroup";

@@ -12,7 +12,7 @@ mod walk;
 pub(crate) use attributes::edit_attributes;
 pub(crate) use consolidation::{consolidate, read_consolidated, republish};
 pub(crate) use create::{Existing, a, check_name, create};
-pub(crate) use documents::{Documents, absent};
+pub(crate) use documents::{Documents, absent, shows};
 pub(crate) use growth::{check_shape, reserve, reshape};
 pub(crate) use probe::{Root, probe};
 pub(crate) use remove::{remove, shrink};

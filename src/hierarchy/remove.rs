@@ -43,10 +43,7 @@ pub(super) async fn clear(client: &Client, folder: &str) -> Result<()> {
     if remove(client, folder).await? {
         return Ok(());
     }
-    let is_remnant = |entry: &Entry| {
-        let name = relative(folder, &entry.key).unwrap_or_default();
-        name.split(['.', '/']).all(|part| part.parse::<u64>().is_ok())
-    };
+    let is_remnant = |entry: &Entry| relative(folder, &entry.key).is_some_and(is_chunk_name);
     let top = contents(client, folder).await?;
     if !top.iter().all(is_remnant) {
         return Ok(());
@@ -63,6 +60,10 @@ pub(super) async fn clear(client: &Client, folder: &str) -> Result<()> {
         client.delete_all(keys.chain([join(folder, v2::ATTRIBUTES)]).collect()).await?;
     }
     Ok(())
+}
+
+pub(super) fn is_chunk_name(name: &str) -> bool {
+    name.split(['.', '/']).all(|part| part.parse::<u64>().is_ok())
 }
 
 /// What lies directly in `folder`, but for hidden files, as far as the store can tell.

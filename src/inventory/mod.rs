@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 
 use self::grid::{Cells, Coords};
 use crate::engine::{Chunks, Client, Fetched, missing_chunk};
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
 use crate::handles::Node;
 use crate::hierarchy::{self, if_listable};
 use crate::store::Get;
@@ -40,14 +40,6 @@ pub(crate) fn weight(array: &Chunks) -> u64 {
 
 pub(crate) fn chunk_bytes(array: &Chunks) -> u64 {
     array.metadata.chunks.iter().copied().fold(array.item_bytes(), u64::saturating_mul)
-}
-
-/// Whether there is an object that may be read. Some stores refuse a request for an absent one.
-pub(crate) async fn shows(client: &Client, key: &str) -> Result<bool> {
-    match client.exists(key).await {
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
-        found => found,
-    }
 }
 
 /// The stored chunks inside the shape with their sizes, sorted, if the store can list them.

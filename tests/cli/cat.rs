@@ -66,7 +66,7 @@ fn no_text_becomes_a_formula() {
     let cells = ["=1+1", " @x", "-2", "a;=b", "say \"hi\",\nbye", ""];
     let [text, csv, _] =
         spelled(Slab::from_strings([6], cells).unwrap().cast(DataType::FixedString(16)));
-    assert_eq!(csv, "'=1+1\n' @x\n'-2\n\"a;=b\"\n\"say \"\"hi\"\",\nbye\"\n\"\"\n");
+    assert_eq!(csv, "'=1+1\n' @x\n'-2\n\"a;'=b\"\n\"say \"\"hi\"\",\nbye\"\n\"\"\n");
     assert_eq!(text.lines().count(), 6);
     let bytes = Slab::from_byte_strings([1], [b"+\x1b\xff"]).unwrap().cast(DataType::FixedBytes(4));
     assert_eq!(spelled(bytes), ["b\"+\\x1b\\xff\"\n", "'+\\x1b\\xff\n", "[\"Kxv/\"]\n"]);

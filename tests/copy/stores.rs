@@ -126,3 +126,35 @@ async fn a_filter_that_would_round_the_values_anew_is_left_out() {
     let codecs = Array::open(store.at("b")).await.unwrap().codecs();
     assert_eq!(codecs.iter().map(Codec::name).collect::<Vec<_>>(), ["shuffle", "blosc"]);
 }
+
+#[tokio::test]
+async fn a_fill_value_never_passes_through_a_filter_that_rounds() {
+    let scaled = Codec::fixed_scale_offset(0.0, 1.0, DataType::UInt8);
+    for filter in [Codec::bitround(5), Codec::quantize(1), scaled] {
+        let (store, builder) = (store(), Array::builder([4], DataType::Float32).chunks([2]));
+        let builder = builder.fill_value(-999.9_f32).filters([filter]);
+        let source = builder.create(store.at("a")).await.unwrap();
+        source.write(..2, Slab::from_vec([2], vec![1_f32, 2.0]).unwrap()).await.unwrap();
+        copy(source, store.at("b")).chunks([4]).run().await.unwrap();
+        assert_eq!(
+            values(store.at("b")).await.to_vec::<f32>().unwrap(),
+            [1.0, 2.0, -999.9, -999.9]
+        );
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn chunks_behind_links_and_chunks_of_another_array_are_not_overwritten() {
+    let folder = tempfile::tempdir().unwrap();
+    let (real, linked) = (folder.path().join("real"), folder.path().join("linked"));
+    let builder = Array::builder([2, 2], DataType::Int32).chunks([1, 2]).separator('/');
+    builder.clone().create(&real).await.unwrap().write(.., counting(&[2, 2])).await.unwrap();
+    let source = builder.create(&linked).await.unwrap();
+    std::os::unix::fs::symlink(real.join("1"), linked.join("1")).unwrap();
+    let other = filled(folder.path().join("other"), &[2], &[2]).await;
+    for (source, dest) in [(source, real.clone()), (other, real.join("1"))] {
+        assert!(copy(source, dest).overwrite(true).run().await.is_err());
+        assert_eq!(values(&real).await, counting(&[2, 2]));
+    }
+}

@@ -39,8 +39,13 @@ pub fn csv(text: &str) -> String {
         '\n' | '\t' => out.write_char(c),
         _ => write!(out, "{}", c.escape_default()),
     });
-    let guard =
-        if text.trim_start().starts_with(FORMULA) || text.starts_with('\t') { "'" } else { "" };
+    // Split at a semicolon or a tab, a row has its quotes in the middle of cells, where they do nothing.
+    let guarded = |piece: &str| match piece.trim_start().starts_with(FORMULA) {
+        true => format!("'{piece}"),
+        false => piece.to_owned(),
+    };
+    let text: String = text.split_inclusive([';', '\t', '\n']).map(guarded).collect();
+    let guard = if text.starts_with('\t') { "'" } else { "" };
     // Some spreadsheets split at semicolons and tabs, and most readers skip an empty line.
     if text.trim().is_empty() || text.contains([',', '"', '\n', ';', '\t']) {
         format!("\"{guard}{}\"", text.replace('"', "\"\""))

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker, ready};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt};
@@ -14,6 +14,10 @@ use hyper::body::{Body as _, Incoming};
 use hyper_util::client::proxy::matcher::Matcher;
 use object_store::client::HttpRequestBody;
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
 
 use super::connection::{Connection, is_forwarded};
 use super::transport_error;
@@ -24,6 +28,9 @@ const IDLE: Duration = Duration::from_secs(15);
 const AGENT: HeaderValue =
     HeaderValue::from_static(concat!("hyperslab/", env!("CARGO_PKG_VERSION")));
 
+/// Each opened location has its own connections, and a process often has only 1,024 descriptors.
+static ROOM_TO_IDLE: Semaphore = Semaphore::const_new(512);
+
 type Origin = (Scheme, Authority);
 
 /// Uses HTTP/1.1, as many connections are faster than many streams on one. Clones share them.
@@ -33,7 +40,48 @@ pub(in crate::store) struct Client(Arc<Pool>);
 struct Pool {
     proxies: Option<Matcher>,
     /// The longest idle first.
-    idle: Mutex<Vec<(Origin, Box<Connection>, Instant)>>,
+    idle: Mutex<Vec<Idle>>,
+    /// The task that closes them in time, while there are any.
+    closer: Mutex<Option<JoinHandle<()>>>,
+}
+
+struct Idle {
+    origin: Origin,
+    connection: Box<Connection>,
+    since: Instant,
+    _room: SemaphorePermit<'static>,
+}
+
+impl Pool {
+    fn take(&self, origin: &Origin) -> Option<Box<Connection>> {
+        let mut idle = self.idle.lock();
+        let latest = idle.iter().rposition(|idle| idle.origin == *origin)?;
+        Some(idle.remove(latest))
+            .filter(|idle| idle.since.elapsed() < IDLE)
+            .map(|idle| idle.connection)
+    }
+
+    fn keep(self: &Arc<Self>, origin: Origin, connection: Box<Connection>) {
+        let Ok(_room) = ROOM_TO_IDLE.try_acquire() else { return };
+        self.idle.lock().push(Idle { origin, connection, since: Instant::now(), _room });
+        let mut closer = self.closer.lock();
+        if closer.as_ref().is_none_or(JoinHandle::is_finished) {
+            *closer = Handle::try_current()
+                .ok()
+                .map(|runtime| runtime.spawn(close_idle(Arc::downgrade(self))));
+        }
+    }
+}
+
+async fn close_idle(pool: Weak<Pool>) {
+    let any_left = |pool: Arc<Pool>| {
+        let mut idle = pool.idle.lock();
+        idle.retain(|idle| idle.since.elapsed() < IDLE);
+        !idle.is_empty()
+    };
+    while pool.upgrade().is_some_and(any_left) {
+        tokio::time::sleep(IDLE / 3).await;
+    }
 }
 
 impl Client {
@@ -42,7 +90,7 @@ impl Client {
     }
 
     pub(super) fn through(proxies: Option<Matcher>) -> Client {
-        Client(Arc::new(Pool { proxies, idle: Mutex::default() }))
+        Client(Arc::new(Pool { proxies, idle: Mutex::default(), closer: Mutex::default() }))
     }
 
     /// Sends a request with an absolute URL, and waits for the head of the reply.
@@ -65,8 +113,9 @@ impl Client {
                     target.path_and_query().cloned().map_or_else(Uri::default, Uri::from)
             }
         }
+        let uploads = !request.body().is_empty();
         loop {
-            let (mut connection, reused) = match self.take_idle(&origin) {
+            let (mut connection, reused) = match self.0.take(&origin) {
                 Some(connection) => (connection, true),
                 None => (Box::pin(Connection::open(&target, proxy.as_ref())).await?, false),
             };
@@ -75,7 +124,10 @@ impl Client {
             }
             match connection.send(request).await {
                 Ok(reply) => {
-                    let (pool, connection) = (Arc::downgrade(&self.0), Some((origin, connection)));
+                    // A refusal may come before all of an upload is sent, which clogs the connection.
+                    let is_clean = !uploads || reply.status().is_success();
+                    let pool = if is_clean { Arc::downgrade(&self.0) } else { Weak::new() };
+                    let connection = Some((origin, connection));
                     return Ok(reply.map(|incoming| Body { incoming, connection, pool }));
                 }
                 Err(mut failure) => match failure.take_message().filter(|_| reused) {
@@ -84,14 +136,6 @@ impl Client {
                 },
             }
         }
-    }
-
-    fn take_idle(&self, origin: &Origin) -> Option<Box<Connection>> {
-        let mut idle = self.0.idle.lock();
-        let stale = idle.iter().take_while(|(.., since)| since.elapsed() > IDLE).count();
-        idle.drain(..stale);
-        let latest = idle.iter().rposition(|(other, ..)| other == origin)?;
-        Some(idle.remove(latest).1)
     }
 }
 
@@ -118,7 +162,7 @@ impl Body {
         if let (Some((origin, connection)), Some(pool)) =
             (self.connection.take(), self.pool.upgrade())
         {
-            pool.idle.lock().push((origin, connection, Instant::now()));
+            pool.keep(origin, connection);
         }
     }
 }
@@ -184,6 +228,7 @@ mod tests {
                     while socket.read_line(&mut head).await.is_ok_and(|len| len > 2) {}
                     let reply: &[u8] = match head.split(' ').next() {
                         Some("GET") => b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nhi",
+                        Some("PUT") => b"HTTP/1.1 503 Busy\r\ncontent-length: 0\r\n\r\n",
                         Some("CONNECT") => b"HTTP/1.1 407 Who\r\n\r\n",
                         _ => break,
                     };
@@ -218,6 +263,20 @@ mod tests {
             // Lets the runtime notice a closed socket.
             tokio::task::yield_now().await;
         }
+    }
+
+    #[tokio::test]
+    async fn a_connection_is_closed_after_a_refused_upload_or_a_long_rest() {
+        let ((address, _heads), client) = (serve().await, Client::new(false));
+        let url = format!("http://{address}/a");
+        let refused = client.send(Request::put(&url).body(vec![1].into()).unwrap()).await;
+        assert_eq!(refused.unwrap().status(), 503);
+        assert!(client.0.idle.lock().is_empty());
+        drop(client.send(get(&url)).await.unwrap());
+        assert_eq!(client.0.idle.lock().len(), 1);
+        tokio::time::pause();
+        tokio::time::sleep(2 * IDLE).await;
+        assert!(client.0.idle.lock().is_empty());
     }
 
     #[tokio::test]

@@ -64,3 +64,20 @@ async fn a_long_fill_value_counts_towards_the_size_of_a_read() {
     let items: Vec<_> = slabs.iter().flat_map(|slab| slab.strings().unwrap()).collect();
     assert_eq!(items, [fill.as_str(); 4]);
 }
+
+#[test]
+fn the_type_of_padding_is_no_part_of_a_record() {
+    let parse = |text: &str| text.parse::<hyperslab::DataType>().unwrap();
+    assert_eq!(parse("[('a', 'i1'), ('', [('c', '>f8')])]"), parse("[('a', 'i1'), ('', 'V8')]"));
+}
+
+#[tokio::test]
+async fn an_lz4_match_at_distance_zero_never_shows_an_earlier_chunk() {
+    // One literal, a match of 494 bytes, and five literals.
+    let chunk = |distance| [244, 1, 0, 0, 0x1f, 9, distance, 0, 255, 220, 0x50, 9, 9, 9, 9, 9];
+    let changes = json!({"shape": [1000], "chunks": [500], "compressor": {"id": "lz4"}});
+    let array = open(changes, &[("0", &chunk(1)), ("1", &chunk(0))]).await.unwrap();
+    assert_eq!(array.read(..500).await.unwrap().as_bytes(), [9; 500]);
+    assert_eq!(array.read(500..504).await.unwrap().as_bytes(), [9, 0, 0, 0]);
+    assert_eq!(array.read(500..).await.unwrap().as_bytes()[..4], [9, 0, 0, 0]);
+}

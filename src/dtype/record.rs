@@ -134,10 +134,10 @@ impl DataType {
                 .place(item_size)
                 .map_err(|error| error.context(format_args!("field {:?}", field.name)))?;
             item_size = field.bytes.end;
-            if let DataType::Record(inner) = &field.data_type {
-                nesting = nesting.max(inner.nesting + 1);
-            }
             if !field.name.is_empty() {
+                if let DataType::Record(inner) = &field.data_type {
+                    nesting = nesting.max(inner.nesting + 1);
+                }
                 named.push(field);
             }
         }

@@ -29,6 +29,11 @@ pub(super) fn block(src: &[u8], out: &mut [u8], needed: usize) -> Result<()> {
         return Err(damaged("an LZ4 block is too long"));
     };
     let target = c_int::try_from(needed).map_or(out_len, |needed| needed.min(out_len));
+    if target < out_len {
+        // liblz4 lets a match at distance 0 pass. The whole decoder writes zeros for it, but the
+        // partial one would leave the bytes of an earlier chunk.
+        out[..needed].fill(0);
+    }
     let (from, to) = (src.as_ptr().cast(), out.as_mut_ptr().cast());
     // SAFETY: each length is that of its slice, and the borrows rule out overlap. Both decoders
     // stay within those lengths whatever `src` holds.

@@ -113,7 +113,8 @@ impl Client {
                     target.path_and_query().cloned().map_or_else(Uri::default, Uri::from)
             }
         }
-        let uploads = !request.body().is_empty();
+        // `is_empty` gives the opposite answer for the payload of a put.
+        let uploads = request.body().content_length() > 0;
         loop {
             let (mut connection, reused) = match self.0.take(&origin) {
                 Some(connection) => (connection, true),
@@ -269,7 +270,8 @@ mod tests {
     async fn a_connection_is_closed_after_a_refused_upload_or_a_long_rest() {
         let ((address, _heads), client) = (serve().await, Client::new(false));
         let url = format!("http://{address}/a");
-        let refused = client.send(Request::put(&url).body(vec![1].into()).unwrap()).await;
+        let payload = object_store::PutPayload::from(vec![1]);
+        let refused = client.send(Request::put(&url).body(payload.into()).unwrap()).await;
         assert_eq!(refused.unwrap().status(), 503);
         assert!(client.0.idle.lock().is_empty());
         drop(client.send(get(&url)).await.unwrap());

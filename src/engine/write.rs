@@ -16,7 +16,7 @@ use super::{Chunks, Engine, Fetched, Update};
 use crate::error::{Error, ErrorKind, Result};
 use crate::selection::{Piece, Plan, Region};
 use crate::slab::Slab;
-use crate::store::{Condition, Direct, ReadAt, Staged, split};
+use crate::store::{Condition, Direct, ReadAt, Staged, blocking, split};
 
 /// How many local chunks may wait for the disk while others are encoded.
 const SYNCS: usize = 48;
@@ -266,9 +266,4 @@ impl Write {
         }
         self.put(piece, None).await
     }
-}
-
-/// Waits for the disk or for a lock on a thread that has nothing to decode.
-async fn blocking(work: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| stopped())?
 }

@@ -85,3 +85,11 @@ pub trait Staged: Send {
     /// Syncs the content, waits for the folder's lock, and puts the content in place.
     fn commit(&mut self, condition: &Condition) -> Result<()>;
 }
+
+/// Waits for the disk or for a lock on a thread that has nothing to decode.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.map_err(|cause| Error::new(ErrorKind::Io, cause))?
+}

@@ -17,8 +17,9 @@ mod tests;
 mod token;
 
 pub use contract::*;
-pub(crate) use direct::{Direct, ReadAt, Staged};
+pub(crate) use direct::{Direct, ReadAt, Staged, blocking};
 pub use memory::MemoryStore;
+pub(crate) use net::time_to_send;
 #[cfg(feature = "object_store-0_14")]
 pub use objects::from_object_store_0_14;
 pub(crate) use options::{StoreOptions, parse_switch};

@@ -13,10 +13,7 @@ use super::hedge::Hedger;
 use super::retry::Backoff;
 use crate::engine::Engine;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{Entry, List, Put, Store, Upload};
-
-/// The slowest upload, in bytes a second, that is not taken for a stall.
-const SLOWEST_UPLOAD: u64 = 16 << 10;
+use crate::store::{Entry, List, Put, Store, Upload, time_to_send};
 
 /// The options of a location that do not depend on its kind of store.
 #[derive(Clone, Debug)]
@@ -117,10 +114,10 @@ impl Client {
     pub(super) async fn put_once(&self, key: &str, request: Put) -> Result<()> {
         self.check_writable(key)?;
         let (_turn, _outdated) = (self.turn().await?, self.outdate(key)?);
-        let size = request.content.len() as u64;
-        let limit = self.policy.timeout.saturating_add(Duration::from_secs(size / SLOWEST_UPLOAD));
+        let size = request.content.len();
+        let limit = self.policy.timeout.saturating_add(time_to_send(size));
         self.within(limit, self.store.put(key, request)).instrument(self.span("put", key)).await?;
-        self.engine()?.0.counters.bytes_written.add(size);
+        self.engine()?.0.counters.bytes_written.add(size as u64);
         Ok(())
     }
 

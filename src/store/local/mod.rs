@@ -23,8 +23,8 @@ use self::file::OpenFile;
 use self::listing::Walk;
 use self::staged::StagedFile;
 use super::contract::*;
-use super::{Direct, ReadAt, Staged, StoreOptions};
-use crate::error::{Error, ErrorKind, Result};
+use super::{Direct, ReadAt, Staged, StoreOptions, blocking};
+use crate::error::{Error, Result};
 
 /// How many bytes of a stream cross to a blocking thread at a time.
 const PIECE: u64 = 4 << 20;
@@ -90,13 +90,6 @@ impl LocalStore {
         let outcome = blocking(move || operation(&store, &owned_key)).await;
         outcome.map_err(|error| error.at(self.describe(key)))
     }
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let outcome = tokio::task::spawn_blocking(work).await;
-    outcome.map_err(|cause| Error::new(ErrorKind::Io, cause))?
 }
 
 impl Store for LocalStore {

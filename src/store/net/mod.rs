@@ -5,6 +5,7 @@ mod connection;
 mod tls;
 
 use std::error::Error as StdError;
+use std::time::Duration;
 use std::{io, iter};
 
 use bytes::Bytes;
@@ -17,6 +18,13 @@ use crate::error::{Error, ErrorKind, Mark, Result};
 
 /// Replies that are not data are read only this far.
 const SHORT_BODY: usize = 64 << 10;
+/// In bytes a second.
+const SLOWEST_UPLOAD: u64 = 16 << 10;
+
+/// How long an upload of `len` bytes may take before it counts as stalled.
+pub(crate) fn time_to_send(len: usize) -> Duration {
+    Duration::from_secs(len as u64 / SLOWEST_UPLOAD)
+}
 
 /// Whether a URL names this machine, which no proxy can reach for us.
 pub(super) fn is_loopback(url: &Url) -> bool {

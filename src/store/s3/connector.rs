@@ -22,9 +22,6 @@ use crate::error::{Error, ErrorKind, Mark};
 use crate::store::net;
 use crate::store::objects::Attempts;
 
-/// The slowest upload, in bytes a second, that is not taken for a stall.
-const SLOWEST: u64 = 16 << 10;
-
 #[derive(Clone, Debug)]
 pub(super) struct Connector {
     client: net::Client,
@@ -65,7 +62,7 @@ impl Connector {
     /// The engine does not watch these requests, so they get a time limit here. The reply is read
     /// in full, so that a cut in it is retried too.
     async fn exchange_in_full(&self, request: HttpRequest) -> Result<HttpResponse, Failure> {
-        let limit = Duration::from_secs(60 + request.body().content_length() as u64 / SLOWEST);
+        let limit = Duration::from_secs(60) + net::time_to_send(request.body().content_length());
         let exchange = async {
             let (head, body) = self.exchange(request).await?.into_parts();
             let body = body.try_collect::<Vec<_>>().await?;

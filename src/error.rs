@@ -45,7 +45,26 @@ pub enum ErrorKind {
 /// A failure, with its place and its cause.
 ///
 /// Match on [`kind`](Error::kind), since the wording of messages may change. A message holds no
-/// credentials, and control characters in it are escaped.
+/// credentials, its control characters are escaped, and long quotes are shortened. It includes every
+/// cause, so there is no [`source`](std::error::Error::source).
+///
+/// Each method names the kinds that are particular to it. Any call that reaches a store may also
+/// fail as the store does: with [`PermissionDenied`](ErrorKind::PermissionDenied),
+/// [`Unavailable`](ErrorKind::Unavailable) or [`Io`](ErrorKind::Io), with
+/// [`Corrupt`](ErrorKind::Corrupt) for damaged metadata, and with [`ReadOnly`](ErrorKind::ReadOnly)
+/// if it writes.
+///
+/// ```
+/// # #[tokio::main] async fn main() {
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let place = folder.path().join("nothing.zarr");
+/// use hyperslab::{Array, ErrorKind};
+///
+/// let error = Array::open(&place).await.unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::NotFound);
+/// assert!(error.to_string().contains("nothing.zarr"));
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Error(Arc<Inner>);
 
@@ -74,7 +93,7 @@ pub(crate) enum Mark {
 impl Error {
     /// Makes an error, for a [`Store`](crate::store::Store) or a token source of your own.
     pub fn new(kind: ErrorKind, message: impl Display) -> Error {
-        let message = message.to_string();
+        let message = brief(message);
         Error(Arc::new(Inner { kind, place: None, message, rows: None, mark: None }))
     }
 
@@ -122,10 +141,6 @@ impl Error {
         Error::new(ErrorKind::Unavailable, message).marked(Mark::Unreachable)
     }
 
-    pub(crate) fn is_unreachable(&self) -> bool {
-        self.is(Mark::Unreachable)
-    }
-
     pub(crate) fn marked(self, mark: Mark) -> Error {
         self.edit(|inner| inner.mark = Some(mark))
     }
@@ -136,17 +151,17 @@ impl Error {
 
     /// Names the place of the failure. The first place given stays, as it is the most exact.
     pub(crate) fn at(self, place: impl Display) -> Error {
-        self.edit(|inner| _ = inner.place.get_or_insert_with(|| place.to_string()))
+        self.edit(|inner| _ = inner.place.get_or_insert_with(|| brief(place)))
     }
 
     /// Puts what was being handled before the cause.
     pub(crate) fn context(self, what: impl Display) -> Error {
-        self.edit(|inner| inner.message = format!("{what}: {}", inner.message))
+        self.edit(|inner| inner.message = format!("{}: {}", brief(what), inner.message))
     }
 
     /// Adds a consequence or a remedy after the cause.
     pub(crate) fn advise(self, advice: impl Display) -> Error {
-        self.edit(|inner| inner.message = format!("{}; {advice}", inner.message))
+        self.edit(|inner| inner.message = format!("{}; {}", inner.message, brief(advice)))
     }
 
     pub(crate) fn with_kind(self, kind: ErrorKind) -> Error {
@@ -161,6 +176,19 @@ impl Error {
         change(Arc::make_mut(&mut self.0));
         self
     }
+}
+
+/// Cuts the middle out of long text. Messages quote names, types and values of any size, and their
+/// own words stand before and after the quote.
+fn brief(text: impl Display) -> String {
+    const KEPT_AT_EACH_END: usize = 300;
+    let text = text.to_string();
+    if text.len() <= 3 * KEPT_AT_EACH_END {
+        return text;
+    }
+    let head = text.floor_char_boundary(KEPT_AT_EACH_END);
+    let tail = text.ceil_char_boundary(text.len() - KEPT_AT_EACH_END);
+    format!("{}[… {} bytes …]{}", &text[..head], tail - head, &text[tail..])
 }
 
 /// Refuses a Git LFS pointer, which stands in for a file whose content was never fetched.
@@ -198,6 +226,16 @@ mod tests {
         let error = Error::corrupt("cut short").context("zstd").at("a/0.0").at("a").advise("redo");
         assert_eq!(error.to_string(), "a/0.0: zstd: cut short; redo");
         assert_eq!(size_of::<Error>(), size_of::<usize>());
+    }
+
+    #[test]
+    fn long_text_is_cut_wherever_it_stands() {
+        let long = "é".repeat(1 << 20);
+        let error = Error::invalid(format_args!("a `{long}` is bad")).context(&long);
+        let message = error.at(&long).advise(format_args!("try {long}!")).to_string();
+        assert!(message.len() < 2600, "{message}");
+        assert!(message.contains(": a `éé") && message.contains("éé` is bad; try éé"), "{message}");
+        assert!(message.starts_with(&format!("{}[… 2096552 bytes …]é", "é".repeat(150))));
     }
 
     #[test]

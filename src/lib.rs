@@ -33,6 +33,14 @@
 //! | `ndarray-0_17` | Slabs as `ndarray` arrays, and back. |
 //! | `object_store-0_14` | Any `ObjectStore` as a store, such as GCS or Azure. |
 
+// These keep the public API able to grow, and its failures documented.
+#![warn(
+    clippy::exhaustive_enums,
+    clippy::exhaustive_structs,
+    clippy::missing_errors_doc,
+    clippy::return_self_not_must_use
+)]
+
 mod codec;
 mod copy;
 mod dtype;

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 ///
 /// It counts bytes of values as they are in memory, whatever their stored size. Absent chunks take
 /// no time, and those of an array count along with its stored ones.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Progress {
     done: u64,
     total: u64,

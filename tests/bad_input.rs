@@ -1,11 +1,11 @@
 //! Input that claims too much, or that fuzzing has found to be handled badly.
 #![allow(clippy::unwrap_used)]
 
-use std::sync::Arc;
-
 use futures::TryStreamExt;
 use hyperslab::store::{MemoryStore, Put, Store};
-use hyperslab::{Array, Axis, Engine, Error, ErrorKind, Location, Result};
+use hyperslab::{
+    Array, Axis, Compressor, DataType, Engine, Error, ErrorKind, Location, Result, Selection,
+};
 use serde_json::{Value, json};
 
 /// Opens an array of four bytes with these changes to its `.zarray`, and these chunks.
@@ -18,7 +18,7 @@ async fn open(changes: Value, chunks: &[(&str, &[u8])]) -> Result<Array> {
         store.put(key, Put::new(content.to_vec())).await?;
     }
     let engine = Engine::builder().max_read(1 << 20).build()?;
-    Array::open(Location::in_store(Arc::new(store), "").with_engine(engine)).await
+    Array::open(Location::in_store(store, "").with_engine(engine)).await
 }
 
 #[track_caller]
@@ -55,6 +55,24 @@ async fn a_vast_codec_is_refused_and_a_vast_value_is_quoted_in_part() {
 }
 
 #[tokio::test]
+async fn long_text_is_cut_in_every_message() {
+    let long = format!("<M8[{}]", "x".repeat(100_000));
+    let array = open(json!({}), &[]).await.unwrap();
+    let errors = [
+        open(json!({"dtype": long}), &[]).await.unwrap_err(),
+        long.parse::<DataType>().unwrap_err(),
+        long.parse::<Selection>().unwrap_err(),
+        long.parse::<Compressor>().unwrap_err(),
+        array.read(Selection::all().along(&long, 0)).await.unwrap_err(),
+        Array::open(Location::new("a").with_option(&long, 1)).await.unwrap_err(),
+        Array::open(Location::in_store(MemoryStore::new(), &long)).await.unwrap_err(),
+    ];
+    for message in errors.map(|error| error.to_string()) {
+        assert!(message.len() < 2000 && message.contains(" bytes …]x"), "{message:.2000}");
+    }
+}
+
+#[tokio::test]
 async fn a_long_fill_value_counts_towards_the_size_of_a_read() {
     let fill = "x".repeat(300_000);
     let changes = json!({"dtype": "|O", "filters": [{"id": "vlen-utf8"}], "fill_value": fill});
@@ -67,7 +85,7 @@ async fn a_long_fill_value_counts_towards_the_size_of_a_read() {
 
 #[test]
 fn the_type_of_padding_is_no_part_of_a_record() {
-    let parse = |text: &str| text.parse::<hyperslab::DataType>().unwrap();
+    let parse = |text: &str| text.parse::<DataType>().unwrap();
     assert_eq!(parse("[('a', 'i1'), ('', [('c', '>f8')])]"), parse("[('a', 'i1'), ('', 'V8')]"));
 }
 

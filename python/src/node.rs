@@ -77,7 +77,7 @@ impl Node {
     }
 
     fn remove_attribute(&self, name: String) -> PyResult<Call> {
-        on_either!(self, node => node.remove_attributes(&[&name]))
+        on_either!(self, node => node.remove_attributes([&name]))
     }
 
     fn refresh(&self) -> PyResult<Call> {

@@ -92,7 +92,7 @@ impl CopyBuilder {
     /// The shape of the new chunks. In a group it applies to the arrays of that rank, and the
     /// others, such as coordinates, keep theirs.
     pub fn chunks(self, chunks: impl IntoShape) -> Self {
-        Self { chunks: Some(chunks.into_shape()), ..self }
+        Self { chunks: Some(chunks.to_shape()), ..self }
     }
 
     /// The new compressor of every array.

@@ -92,6 +92,7 @@ pub enum DataType {
     /// Bytes of any length, stored with `vlen-bytes`.
     Bytes,
     /// A type that hyperslab lacks, as NumPy spells it. Such an array opens, but cannot be read.
+    /// A later version may give that type a variant of its own.
     Unsupported(String),
 }
 

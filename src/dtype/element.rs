@@ -9,6 +9,7 @@ use super::DataType;
 /// A complex number, laid out as in NumPy and C.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[repr(C)]
+#[expect(clippy::exhaustive_structs, reason = "its layout is fixed")]
 pub struct Complex<T> {
     /// The real part.
     pub re: T,

@@ -5,30 +5,20 @@ use crate::error::{Error, Result};
 /// An integer that can be an index or a length: `u64`, `usize`, `u32`, `i64` or `i32`.
 ///
 /// A negative one is an error where it is used. The trait is sealed.
-pub trait Index: Copy + sealed::Integer {
-    #[doc(hidden)]
-    fn to_i128(self) -> i128;
-}
+pub trait Index: Copy + sealed::Integer {}
 
 /// A shape: an array, a slice or a `Vec` of any [`Index`], or a reference to one.
 ///
 /// `[]` is the shape of rank 0. Give more than 16 axes as `u64`s, a slice or a `Vec`. The trait is
 /// sealed.
-pub trait IntoShape: sealed::Lengths {
-    #[doc(hidden)]
-    fn into_shape(self) -> Result<Vec<u64>>;
-}
+pub trait IntoShape: sealed::Lengths {}
 
-impl<L: sealed::Lengths> IntoShape for L {
-    fn into_shape(self) -> Result<Vec<u64>> {
-        let checked = |(axis, len): (usize, &L::Length)| {
-            let len = len.to_i128();
-            u64::try_from(len).map_err(|_| {
-                Error::invalid(format_args!("axis {axis} of a shape has the negative length {len}"))
-            })
-        };
-        self.lengths().iter().enumerate().map(checked).collect()
-    }
+impl<L: sealed::Lengths> IntoShape for L {}
+
+/// One length, which is not negative.
+pub(crate) fn length(len: impl Index) -> Result<u64> {
+    let len = len.to_i128();
+    u64::try_from(len).map_err(|_| Error::invalid(format_args!("the length {len} is negative")))
 }
 
 /// The number of items in a block of this shape.
@@ -44,18 +34,33 @@ pub(crate) fn item_count(shape: &[u64]) -> Result<usize> {
 
 mod sealed {
     use super::Index;
+    use crate::error::{Error, Result};
 
-    pub trait Integer {}
+    pub trait Integer {
+        fn to_i128(self) -> i128;
+    }
 
     pub trait Lengths {
         type Length: Index;
+
         fn lengths(&self) -> &[Self::Length];
+
+        fn to_shape(&self) -> Result<Vec<u64>> {
+            let checked = |(axis, len): (usize, &Self::Length)| {
+                let len = len.to_i128();
+                u64::try_from(len).map_err(|_| {
+                    let problem = format!("axis {axis} of a shape has the negative length {len}");
+                    Error::invalid(problem)
+                })
+            };
+            self.lengths().iter().enumerate().map(checked).collect()
+        }
     }
 
     macro_rules! integers {
         ($($integer:ty),*) => {$(
-            impl Integer for $integer {}
-            impl Index for $integer {
+            impl Index for $integer {}
+            impl Integer for $integer {
                 fn to_i128(self) -> i128 {
                     self as i128
                 }

@@ -31,9 +31,13 @@ impl Field {
         Field::new("", DataType::Raw(len))
     }
 
-    /// Makes the field a sub-array. A negative length is an error.
+    /// Makes the field a sub-array.
+    ///
+    /// # Errors
+    ///
+    /// If a length is negative.
     pub fn with_shape(self, shape: impl IntoShape) -> Result<Field> {
-        Ok(Field { shape: shape.into_shape()?, ..self })
+        Ok(Field { shape: shape.to_shape()?, ..self })
     }
 
     /// The field's name.

@@ -74,7 +74,11 @@ pub struct TimeStep {
 }
 
 impl TimeStep {
-    /// A step of `multiple` units. As in NumPy, the multiple is from 1 to `i32::MAX`.
+    /// A step of `multiple` units.
+    ///
+    /// # Errors
+    ///
+    /// Unless the multiple is from 1 to `i32::MAX`, as in NumPy. A generic unit takes only 1.
     pub fn new(multiple: u32, unit: TimeUnit) -> Result<TimeStep> {
         let most = if unit == TimeUnit::Generic { 1 } else { i32::MAX.cast_unsigned() };
         if !(1..=most).contains(&multiple) {

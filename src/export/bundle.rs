@@ -54,10 +54,11 @@ impl Bundle {
         self
     }
 
-    /// Sets the attributes. Safetensors keeps values other than strings as JSON text, and npy and
+    /// Adds attributes. Safetensors keeps values other than strings as JSON text, and npy and
     /// npz have no place for any.
-    pub fn attributes(self, attributes: impl Into<Attributes>) -> Bundle {
-        Bundle { attributes: attributes.into(), ..self }
+    pub fn attributes(mut self, attributes: impl Into<Attributes>) -> Bundle {
+        self.attributes.merge(&attributes.into());
+        self
     }
 
     /// Whether to replace a file that is there already. By default that is an error.

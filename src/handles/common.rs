@@ -109,19 +109,34 @@ macro_rules! common_methods {
         }
 
         /// Sets these attributes and keeps the others, also those that other writers set meanwhile.
+        ///
+        /// # Errors
+        ///
+        /// [`NotFound`](crate::ErrorKind::NotFound) if the node is gone.
         pub async fn update_attributes(&self, changes: impl Into<Attributes>) -> Result<()> {
             let changes = changes.into();
             self.edit_attributes(move |all| all.merge(&changes)).await
         }
 
         /// Removes these attributes, where they exist, and keeps the others.
-        pub async fn remove_attributes(&self, names: &[&str]) -> Result<()> {
-            let names: Vec<String> = names.iter().map(|&name| name.to_owned()).collect();
+        ///
+        /// # Errors
+        ///
+        /// As for [`update_attributes`](Self::update_attributes).
+        pub async fn remove_attributes(
+            &self,
+            names: impl IntoIterator<Item = impl AsRef<str>>,
+        ) -> Result<()> {
+            let names: Vec<String> = names.into_iter().map(|name| name.as_ref().into()).collect();
             self.edit_attributes(move |all| names.iter().for_each(|name| _ = all.remove(name)))
                 .await
         }
 
         /// Replaces all attributes. An array keeps its dimension names, unless these give others.
+        ///
+        /// # Errors
+        ///
+        /// As for [`update_attributes`](Self::update_attributes).
         pub async fn replace_attributes(&self, attributes: impl Into<Attributes>) -> Result<()> {
             let (attributes, kept): (Attributes, &'static [&str]) = (attributes.into(), $kept);
             let replace = move |all: &mut Attributes| {

@@ -9,7 +9,7 @@ use tracing::{Instrument, debug_span};
 use super::common::{Common, common_methods};
 use super::tree::{Source, Tree};
 use super::{Array, Node};
-use crate::dtype::Index;
+use crate::dtype::{Index, length};
 use crate::engine::{Client, on_own_task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hierarchy::{self, Documents, Existing};
@@ -45,6 +45,11 @@ pub struct Group(pub(super) Arc<Common>);
 
 impl Group {
     /// Opens the group at a location, with one request if it is consolidated.
+    ///
+    /// # Errors
+    ///
+    /// [`NotFound`](ErrorKind::NotFound) if there is none, and
+    /// [`TypeMismatch`](ErrorKind::TypeMismatch) if it is an array.
     pub async fn open(location: impl Into<Location>) -> Result<Group> {
         Node::open(location.into(), Some(NodeKind::Group)).await?.into_group()
     }
@@ -59,6 +64,10 @@ impl Group {
     }
 
     /// Opens the group at a location, or creates it. Many workers may call this at once.
+    ///
+    /// # Errors
+    ///
+    /// [`AlreadyExists`](ErrorKind::AlreadyExists) if an array is there.
     pub async fn open_or_create(location: impl Into<Location>) -> Result<Group> {
         Group::make_root(&location.into(), Existing::Open).await
     }
@@ -66,16 +75,28 @@ impl Group {
     common_methods!(&[]);
 
     /// Opens the array or the group at a path beneath this one, such as `surface/t2m`.
+    ///
+    /// # Errors
+    ///
+    /// [`NotFound`](ErrorKind::NotFound) if there is none.
     pub async fn node(&self, path: &str) -> Result<Node> {
         self.find(path, None).await
     }
 
     /// Opens the array at a path beneath this group.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Array::open`].
     pub async fn array(&self, path: &str) -> Result<Array> {
         self.find(path, Some(NodeKind::Array)).await?.into_array()
     }
 
     /// Opens the group at a path beneath this one.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Group::open`].
     pub async fn group(&self, path: &str) -> Result<Group> {
         self.find(path, Some(NodeKind::Group)).await?.into_group()
     }
@@ -90,11 +111,19 @@ impl Group {
     }
 
     /// The arrays and groups at every depth, each group before its children.
+    ///
+    /// # Errors
+    ///
+    /// As for [`children`](Group::children).
     pub async fn descendants(&self) -> Result<Vec<Node>> {
         self.beneath(true).await
     }
 
     /// The arrays at every depth, sorted by path.
+    ///
+    /// # Errors
+    ///
+    /// As for [`children`](Group::children).
     pub async fn arrays(&self) -> Result<Vec<Array>> {
         Ok(self
             .descendants()
@@ -105,17 +134,30 @@ impl Group {
     }
 
     /// Creates a group beneath this one, with any missing groups between.
+    ///
+    /// # Errors
+    ///
+    /// [`AlreadyExists`](ErrorKind::AlreadyExists) if a node is there or an array lies between, and
+    /// [`InvalidInput`](ErrorKind::InvalidInput) for a path that is empty or holds `..`.
     pub async fn create_group(&self, path: &str) -> Result<Group> {
         self.make_beneath(path, Existing::Refuse).await
     }
 
     /// Opens a group beneath this one, or creates it. Many workers may call this at once.
+    ///
+    /// # Errors
+    ///
+    /// As for [`create_group`](Group::create_group), unless it is a group that is there.
     pub async fn open_or_create_group(&self, path: &str) -> Result<Group> {
         self.make_beneath(path, Existing::Open).await
     }
 
     /// Deletes the array or the group at a path beneath this one, with everything in it. Nothing else
     /// may write to it meanwhile.
+    ///
+    /// # Errors
+    ///
+    /// [`NotFound`](ErrorKind::NotFound) if there is none.
     pub async fn delete(&self, path: &str) -> Result<()> {
         let (this, path) = (self.clone(), path.to_owned());
         on_own_task(async move {
@@ -135,6 +177,11 @@ impl Group {
 
     /// Writes `.zmetadata`, so that the group and all in it open with one request. From then on,
     /// every change made through hyperslab keeps it true.
+    ///
+    /// # Errors
+    ///
+    /// [`NotFound`](ErrorKind::NotFound) if the group is gone, and
+    /// [`Unsupported`](ErrorKind::Unsupported) if the store has no listings.
     pub async fn consolidate(&self) -> Result<()> {
         let this = self.clone();
         on_own_task(async move {
@@ -149,6 +196,10 @@ impl Group {
 
     /// Reloads this group and every handle that came from it. Handles whose nodes are gone stay as
     /// they are.
+    ///
+    /// # Errors
+    ///
+    /// [`NotFound`](ErrorKind::NotFound) if this group is gone.
     pub async fn refresh(&self) -> Result<()> {
         let this = self.clone();
         on_own_task(async move {
@@ -182,7 +233,7 @@ impl Group {
     ///
     /// [`InvalidInput`](ErrorKind::InvalidInput) if no array has that dimension.
     pub async fn grow_to(&self, dimension: &str, len: impl Index) -> Result<()> {
-        let len = super::array::length(len)?;
+        let len = length(len)?;
         let (this, dimension) = (self.clone(), dimension.to_owned());
         on_own_task(async move {
             this.client().check_writable(&this.0.folder)?;

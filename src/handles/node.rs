@@ -23,9 +23,12 @@ pub enum Node {
 
 /// Opens whatever is at a location: an array, a group or a single file.
 ///
-/// ```no_run
-/// # async fn example() -> hyperslab::Result<()> {
-/// match hyperslab::open("s3://bucket/something.zarr").await? {
+/// ```
+/// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let place = folder.path().join("something.npy");
+/// # hyperslab::Slab::from_vec([2], vec![1, 2])?.save(&place).await?;
+/// match hyperslab::open(&place).await? {
 ///     hyperslab::Node::Array(array) => println!("shape {:?}", array.shape()),
 ///     other => println!("attributes {}", other.attributes()),
 /// }
@@ -50,7 +53,11 @@ impl Node {
         self.common().attributes.read().clone()
     }
 
-    /// The array, or a [`TypeMismatch`](crate::ErrorKind::TypeMismatch) if it is a group.
+    /// The array.
+    ///
+    /// # Errors
+    ///
+    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) if it is a group.
     pub fn into_array(self) -> Result<Array> {
         match self {
             Node::Array(array) => Ok(array),
@@ -58,7 +65,11 @@ impl Node {
         }
     }
 
-    /// The group, or a [`TypeMismatch`](crate::ErrorKind::TypeMismatch) if it is an array.
+    /// The group.
+    ///
+    /// # Errors
+    ///
+    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) if it is an array.
     pub fn into_group(self) -> Result<Group> {
         match self {
             Node::Group(group) => Ok(group),

@@ -15,8 +15,8 @@ use super::zip::{Member, ZippedStore};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::v2::ARRAY;
 use crate::store::{
-    BoxFuture, BoxStream, ByteRange, Capabilities, Direct, Entry, Get, List, Object, Put, ReadAt,
-    Staged, Store, Upload, Version, check_key, join, split,
+    BoxFuture, BoxStream, ByteRange, Capabilities, Direct, Entry, Get, List, Object, Private, Put,
+    ReadAt, Staged, Store, Upload, Version, check_key, join, split,
 };
 
 pub(super) const GROUP_DOCUMENT: &str = r#"{"zarr_format":2}"#;
@@ -165,7 +165,7 @@ impl Store for Layout {
         if member.is_empty() { file.to_owned() } else { format!("{file} ({member})") }
     }
 
-    fn direct(&self) -> Option<&dyn Direct> {
+    fn as_direct(&self, _: Private) -> Option<&dyn Direct> {
         self.blob.is_at_hand().then_some(self)
     }
 }

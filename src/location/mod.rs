@@ -65,9 +65,19 @@ impl Location {
         Location { identity: 0, ..Location::of(Source::Text(source.as_ref().to_owned())) }
     }
 
-    /// A path in a [`Store`] of your own. The empty path is its root.
-    pub fn in_store(store: Arc<dyn Store>, path: impl Into<String>) -> Location {
-        Location::of(Source::Store(store, path.into()))
+    /// A path in a [`Store`] of your own, which may be in an `Arc`. The empty path is its root.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+    /// use hyperslab::{Group, Location, store::MemoryStore};
+    ///
+    /// let store = MemoryStore::new();
+    /// Group::create(Location::in_store(store.clone(), "scratch")).await?;
+    /// assert!(Group::open(Location::in_store(store, "scratch")).await.is_ok());
+    /// # Ok(()) }
+    /// ```
+    pub fn in_store(store: impl Store, path: impl Into<String>) -> Location {
+        Location::of(Source::Store(Arc::new(store), path.into()))
     }
 
     /// The content of an npy, npz, safetensors, IDX or zip file.

@@ -19,7 +19,7 @@ use crate::error::Result;
 /// let every_other_row = Selection::from((Axis::from(0..100).step(2), [7, 3, 3]));
 /// let rank_at_run_time = Selection::from(vec![Axis::from(4), Axis::from(..)]);
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Axis {
     pub(super) form: Form,
     pub(super) step: i128,
@@ -27,7 +27,7 @@ pub struct Axis {
     pub(super) from_text: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Form {
     Index(i128),
     Range(Option<i128>, Option<i128>),
@@ -47,7 +47,7 @@ impl Axis {
     }
 
     fn list<I: Index>(indices: impl IntoIterator<Item = I>) -> Axis {
-        Axis::new(Form::List(indices.into_iter().map(Index::to_i128).collect()))
+        Axis::new(Form::List(indices.into_iter().map(I::to_i128).collect()))
     }
 
     /// The positions that it means on an axis of length `len`.

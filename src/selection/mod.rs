@@ -5,6 +5,7 @@
 
 mod axis;
 mod bands;
+mod nested;
 mod part;
 mod plan;
 mod region;

@@ -29,16 +29,18 @@ use crate::error::{Error, Result};
 /// let named: Selection = "time=-1, lat=100:200".parse()?;
 /// # Ok::<(), hyperslab::Error>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selection {
     pub(super) leading: Vec<Axis>,
     /// The axes after a `...`.
     pub(super) trailing: Vec<Axis>,
     pub(super) named: Vec<(String, Axis)>,
     points: Option<Arc<Points>>,
+    /// The selections that this one selects within, from the outermost. They have no `outer`.
+    outer: Vec<Selection>,
 }
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 struct Points {
     coords: Vec<i128>,
     ranks: Vec<usize>,
@@ -67,12 +69,49 @@ impl Selection {
         Selection { points: Some(Arc::new(all)), ..Selection::all() }
     }
 
+    /// Selects within what this one selects, as `array[self][inner]` does in NumPy. Only the
+    /// elements that are left are read or written.
+    ///
+    /// The axes that this one keeps also keep their dimension names. A later
+    /// [`along`](Selection::along) adds to `inner`.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+    /// # use hyperslab::{Array, Location, Selection, Slab};
+    /// # let file = Slab::from_vec([100], (0..100).collect())?.to_npy()?;
+    /// # let zero_to_99 = Array::open(Location::from_bytes(file)).await?;
+    /// let wanted: Selection = "-50::10".parse()?;
+    /// let first_page = zero_to_99.read(wanted.then(0..3)).await?;
+    /// assert_eq!(first_page.as_slice::<i32>()?, [50, 60, 70]);
+    /// # Ok(()) }
+    /// ```
+    #[must_use]
+    pub fn then(mut self, inner: impl Into<Selection>) -> Selection {
+        let (mut outer, mut inner) = (std::mem::take(&mut self.outer), inner.into());
+        outer.push(self);
+        outer.append(&mut inner.outer);
+        Selection { outer, ..inner }
+    }
+
     pub(crate) fn names_dimensions(&self) -> bool {
-        !self.named.is_empty()
+        self.outer.iter().chain([self]).any(|stage| !stage.named.is_empty())
     }
 
     /// Checks it against an array's shape and dimension names.
     pub(crate) fn resolve(&self, shape: &[u64], names: Option<&[String]>) -> Result<Region> {
+        let mut stages = self.outer.iter().chain([self]);
+        let first = stages.next().unwrap_or(self).resolve_alone(shape, names)?;
+        stages.try_fold(first, |region, stage| {
+            let names = names.and_then(|names| region.kept(names));
+            let inner = stage.resolve_alone(&region.shape(), names.as_deref());
+            let within = |error: Error| {
+                error.context(format_args!("within a selection of shape {:?}", region.shape()))
+            };
+            Ok(region.then(&inner.map_err(within)?))
+        })
+    }
+
+    fn resolve_alone(&self, shape: &[u64], names: Option<&[String]>) -> Result<Region> {
         if let Some(points) = &self.points {
             if !self.named.is_empty() {
                 return Err(invalid("a selection of points cannot name dimensions as well"));

@@ -178,3 +178,59 @@ fn packed_slices_must_lie_on_bytes() {
         assert!(packed(selection).is_err(), "{selection}");
     }
 }
+
+#[test]
+fn a_selection_within_another_picks_from_its_slab() {
+    fn random(rng: &mut fastrand::Rng, shape: &[u64]) -> Selection {
+        if rng.u8(0..4) == 0 && !shape.contains(&0) {
+            let count = rng.u8(0..5);
+            let point = |_| shape.iter().map(|&len| rng.u64(0..len)).collect::<Vec<_>>();
+            return Selection::points((0..count).map(point));
+        }
+        let axis = |&len: &u64| match rng.u8(0..4) {
+            0 if len > 0 => Axis::from(rng.u64(0..len)),
+            1 if len > 0 => Axis::from([0; 4].map(|_| rng.u64(0..len))),
+            _ => Axis::from(rng.u64(0..=len / 2 + len.min(1))..).step(rng.u64(1..3)),
+        };
+        shape.iter().map(axis).collect::<Vec<_>>().into()
+    }
+    /// Where the region's values lie in a block of this shape.
+    fn offsets(region: &Region, shape: &[u64]) -> Vec<usize> {
+        let points = match region {
+            Region::Grid(_) => elements(region),
+            Region::Points { count, coords } => {
+                (0..*count).map(|i| coords[i * shape.len()..][..shape.len()].to_vec()).collect()
+            }
+        };
+        let offset = |point: &Vec<u64>| point.iter().zip(shape).fold(0, |at, (i, n)| at * n + i);
+        points.iter().map(|point| offset(point) as usize).collect()
+    }
+
+    let (mut rng, whole) = (fastrand::Rng::with_seed(1), [11, 9, 4]);
+    for _ in 0..2000 {
+        let (mut chained, mut shape) = (Selection::all(), whole.to_vec());
+        let mut values: Vec<usize> = (0..11 * 9 * 4).collect();
+        for _ in 0..3 {
+            let next = random(&mut rng, &shape);
+            let alone = next.resolve(&shape, None).unwrap();
+            values = offsets(&alone, &shape).into_iter().map(|at| values[at]).collect();
+            (chained, shape) = (chained.then(next), alone.shape());
+            let region = chained.resolve(&whole, None).unwrap();
+            assert_eq!((&region.shape(), &offsets(&region, &whole)), (&shape, &values));
+        }
+    }
+}
+
+#[test]
+fn a_selection_within_another_has_the_names_and_bounds_of_its_slab() {
+    let names = ["time", "lat"].map(String::from);
+    let outer = || "time=-1, lat=2::3".parse::<Selection>().unwrap();
+    let resolve = |inner: Selection| outer().then(inner).resolve(&[5, 9], Some(&names));
+    let region = resolve(Selection::from(1..).then(..).along("lat", [1, 0])).unwrap();
+    assert_eq!(elements(&region), [[4, 8], [4, 5]]);
+    assert!(resolve(Selection::all().along("time", 0)).is_err());
+    assert_eq!(
+        resolve(3.into()).unwrap_err().to_string(),
+        "within a selection of shape [3]: axis 0: index 3 is out of bounds for length 3"
+    );
+}

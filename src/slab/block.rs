@@ -97,7 +97,7 @@ impl Slab {
     ///
     /// If there are more or fewer values than the shape has items.
     pub fn from_vec<T: Element>(shape: impl IntoShape, values: Vec<T>) -> Result<Slab> {
-        let shape = shape.into_shape()?;
+        let shape = shape.to_shape()?;
         check_count(&shape, values.len())?;
         Ok(Slab::from_elements(shape, values))
     }
@@ -138,11 +138,9 @@ impl Slab {
         if swap != Swap::None {
             swap.apply(memory.make_mut()?);
         }
-        Slab::new(descr.data_type, shape.into_shape()?, memory).map_err(|error| {
-            match error.kind() {
-                ErrorKind::Corrupt => error.with_kind(ErrorKind::InvalidInput),
-                _ => error,
-            }
+        Slab::new(descr.data_type, shape.to_shape()?, memory).map_err(|error| match error.kind() {
+            ErrorKind::Corrupt => error.with_kind(ErrorKind::InvalidInput),
+            _ => error,
         })
     }
 
@@ -200,7 +198,7 @@ impl Slab {
     ///
     /// If the new shape has more or fewer items.
     pub fn reshape(self, shape: impl IntoShape) -> Result<Slab> {
-        let shape = shape.into_shape()?;
+        let shape = shape.to_shape()?;
         check_count(&shape, self.len)?;
         Ok(Slab { shape: shape.into(), ..self })
     }

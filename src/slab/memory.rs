@@ -83,6 +83,12 @@ impl AsRef<[u8]> for SlabBytes {
     }
 }
 
+impl AsMut<[u8]> for SlabBytes {
+    fn as_mut(&mut self) -> &mut [u8] {
+        self
+    }
+}
+
 impl From<SlabBytes> for Bytes {
     fn from(bytes: SlabBytes) -> Bytes {
         Bytes::from_owner(bytes)

@@ -41,6 +41,10 @@ impl Slab {
     ///
     /// The slab takes over the memory of an owned array in standard layout. Anything else is
     /// copied into C order.
+    ///
+    /// # Errors
+    ///
+    /// None at present: every such array fits a slab.
     pub fn from_ndarray_0_17<T: Element, S: Data<Elem = T>, D: Dimension>(
         array: ArrayBase<S, D>,
     ) -> Result<Slab> {

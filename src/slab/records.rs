@@ -50,7 +50,7 @@ impl Slab {
         let DataType::Record(fields) = &data_type else {
             return Err(Error::mismatch(format_args!("{data_type} is not a record type")));
         };
-        let shape = shape.into_shape()?;
+        let shape = shape.to_shape()?;
         let mut bytes = Filled::zeroed(byte_len(&data_type, &shape)?)?;
         let mut given = HashSet::new();
         for (name, slab) in slabs {

@@ -30,7 +30,7 @@ impl Slab {
         items: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Slab> {
         let items = items.into_iter();
-        frame(DataType::String, shape.into_shape()?, items, |item| item.as_ref().as_bytes())
+        frame(DataType::String, shape.to_shape()?, items, |item| item.as_ref().as_bytes())
     }
 
     /// A slab of [`DataType::Bytes`]. Cast it to get a [`DataType::FixedBytes`].
@@ -42,7 +42,7 @@ impl Slab {
         shape: impl IntoShape,
         items: impl IntoIterator<Item = impl AsRef<[u8]>>,
     ) -> Result<Slab> {
-        frame(DataType::Bytes, shape.into_shape()?, items.into_iter(), |item| item.as_ref())
+        frame(DataType::Bytes, shape.to_shape()?, items.into_iter(), |item| item.as_ref())
     }
 
     /// A slab of `String` or `Bytes`. Text that is not UTF-8 is `Corrupt`.

@@ -33,7 +33,7 @@ impl Slab {
             let message = format_args!("{data_type} is neither a datetime nor a timedelta");
             return Err(Error::mismatch(message));
         }
-        Slab::collect(data_type, shape.into_shape()?, counts, |index, count, bytes| {
+        Slab::collect(data_type, shape.to_shape()?, counts, |index, count, bytes| {
             if count == Some(NOT_A_TIME) {
                 let message = format_args!("item {index} is the count that means NaT; give None");
                 return Err(Error::invalid(message));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, future, stream};
 
-use super::Direct;
+use super::{Direct, Private};
 use crate::error::{Error, ErrorKind, Result};
 
 /// What a [`Store`]'s methods return: `Box::pin(async move { … })`.
@@ -21,6 +21,32 @@ pub type BoxStream<'a, T> = std::pin::Pin<Box<dyn Stream<Item = Result<T>> + Sen
 /// Each call is one attempt. The engine limits how many run at once, times out those that stall,
 /// and repeats those that fail with [`ErrorKind::Unavailable`]. A read-only store needs only
 /// [`get`](Store::get).
+///
+/// Later versions may add methods, which have defaults, and fields to the requests. A store may
+/// ignore a new field unless it claims the [capability](Capabilities) that comes with it.
+///
+/// ```
+/// use std::collections::HashMap;
+///
+/// use hyperslab::store::{BoxFuture, Get, Object, Store};
+/// use hyperslab::{Array, Location};
+///
+/// #[derive(Debug)]
+/// struct Embedded(HashMap<&'static str, &'static [u8]>);
+///
+/// impl Store for Embedded {
+///     fn get<'a>(&'a self, key: &'a str, _: Get) -> BoxFuture<'a, Option<Object>> {
+///         Box::pin(async move { Ok(self.0.get(key).copied().map(Object::from_bytes)) })
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+/// let metadata = br#"{"zarr_format": 2, "shape": [3], "chunks": [3], "dtype": "|u1", "order": "C"}"#;
+/// let store = Embedded([("a/.zarray", &metadata[..]), ("a/0", &[7, 8, 9])].into());
+/// let array = Array::open(Location::in_store(store, "a")).await?;
+/// assert_eq!(array.read(1..).await?.as_slice::<u8>()?, [8, 9]);
+/// # Ok(()) }
+/// ```
 pub trait Store: fmt::Debug + Send + Sync + 'static {
     /// Fetches an object, or a part of it.
     ///
@@ -63,9 +89,52 @@ pub trait Store: fmt::Debug + Send + Sync + 'static {
         key.to_owned()
     }
 
+    // No part of the API: other crates cannot name `Private`, so they neither call nor write this.
     #[doc(hidden)]
-    fn direct(&self) -> Option<&dyn Direct> {
+    fn as_direct(&self, _: Private) -> Option<&dyn Direct> {
         None
+    }
+}
+
+impl dyn Store {
+    /// The blocking path, if the objects are local files.
+    pub(crate) fn direct(&self) -> Option<&dyn Direct> {
+        self.as_direct(Private)
+    }
+}
+
+/// Lets you keep a store that a [`Location`](crate::Location) uses, or pick one at run time.
+impl<S: Store + ?Sized> Store for Arc<S> {
+    fn get<'a>(&'a self, key: &'a str, request: Get) -> BoxFuture<'a, Option<Object>> {
+        S::get(self, key, request)
+    }
+
+    fn put<'a>(&'a self, key: &'a str, request: Put) -> BoxFuture<'a, ()> {
+        S::put(self, key, request)
+    }
+
+    fn upload<'a>(&'a self, key: &'a str, request: Upload<'a>) -> BoxFuture<'a, ()> {
+        S::upload(self, key, request)
+    }
+
+    fn delete<'a>(&'a self, key: &'a str) -> BoxFuture<'a, ()> {
+        S::delete(self, key)
+    }
+
+    fn list<'a>(&'a self, folder: &'a str, request: List) -> BoxStream<'a, Entry> {
+        S::list(self, folder, request)
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        S::capabilities(self)
+    }
+
+    fn describe(&self, key: &str) -> String {
+        S::describe(self, key)
+    }
+
+    fn as_direct(&self, private: Private) -> Option<&dyn Direct> {
+        S::as_direct(self, private)
     }
 }
 
@@ -74,6 +143,11 @@ fn read_only() -> Error {
 }
 
 /// What a [`Store`] can do beyond `get`. The default is nothing.
+///
+/// ```
+/// let mut capabilities = hyperslab::store::Capabilities::default();
+/// capabilities.list = true;
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Capabilities {
@@ -90,7 +164,8 @@ pub struct Capabilities {
 pub struct Version(Arc<str>);
 
 impl Version {
-    /// Wraps a store's own token, such as an ETag.
+    /// Wraps a store's own token, such as an ETag. As in HTTP, one that starts with `W/` is weak:
+    /// two contents may share it.
     pub fn new(token: impl Into<Arc<str>>) -> Version {
         Version(token.into())
     }
@@ -144,7 +219,7 @@ impl ByteRange {
 }
 
 /// A request to [`Store::get`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Get {
     /// The part that is wanted.
@@ -233,7 +308,7 @@ pub enum Condition {
 }
 
 /// A request to [`Store::put`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Put {
     /// The object's new content.
@@ -275,7 +350,7 @@ impl fmt::Debug for Upload<'_> {
 }
 
 /// A request to [`Store::list`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct List {
     /// List the objects at every depth, and no folders. Otherwise list one level of both.

@@ -1,7 +1,7 @@
 //! The blocking path to local files, for the threads that decode and encode chunks.
 //!
-//! These traits are `pub` only because a hidden method of `Store` names them. They are not
-//! exported, so no store outside the crate can offer this path.
+//! These items are `pub` only because a sealed method of `Store` names them. They are not
+//! exported, so no other crate can offer or take this path.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,6 +10,11 @@ use bytes::Bytes;
 
 use super::{Condition, Version};
 use crate::error::{Error, ErrorKind, Result};
+
+/// Seals the method that takes it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Private;
 
 /// One version of an object, read with plain blocking calls.
 pub trait ReadAt: Send + Sync {

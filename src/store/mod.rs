@@ -16,8 +16,12 @@ mod source;
 mod tests;
 mod token;
 
-pub use contract::*;
-pub(crate) use direct::{Direct, ReadAt, Staged, blocking};
+pub use contract::{
+    BoxFuture, BoxStream, ByteRange, Capabilities, Condition, Entry, Get, List, Object, Put, Store,
+    Upload, Version,
+};
+pub(crate) use contract::{check_key, join, split};
+pub(crate) use direct::{Direct, Private, ReadAt, Staged, blocking};
 pub use memory::MemoryStore;
 pub(crate) use net::time_to_send;
 #[cfg(feature = "object_store-0_14")]

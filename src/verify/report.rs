@@ -8,6 +8,7 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// The outcome of [`verify`](crate::verify()).
 #[derive(Clone, Debug)]
+#[must_use = "damage is no error of the check, and shows only in its report"]
 pub struct Report {
     findings: Vec<Finding>,
     chunks: u64,

@@ -139,7 +139,7 @@ async fn a_rewrite_of_attributes_keeps_its_neighbours_exactly() {
         )
         .await;
     array.update_attributes([("new", 1)]).await.unwrap();
-    array.remove_attributes(&["gone"]).await.unwrap();
+    array.remove_attributes(["gone"]).await.unwrap();
     let text = String::from_utf8(store.content("a/.zattrs").await.unwrap()).unwrap();
     assert!(odd.iter().all(|value| text.contains(value)) && !text.contains("gone"), "{text}");
 

@@ -58,8 +58,8 @@ async fn booleans_and_text_are_checked_inside_the_shape() {
         store.set(&format!("flags/{chunk}"), [1, 2]).await;
         store.set(&format!("words/{chunk}"), b"\x02\0\0\0\x01\0\0\0a\x01\0\0\0\xff").await;
     }
-    expect(flags, &[&["flags/0", "bool"]]).await;
-    expect(words, &[&["words/0", "UTF-8"]]).await;
+    _ = expect(flags, &[&["flags/0", "bool"]]).await;
+    _ = expect(words, &[&["words/0", "UTF-8"]]).await;
 }
 
 #[tokio::test]
@@ -73,7 +73,7 @@ async fn keys_out_of_reach_are_found() {
     edit(&store, "a/.zarray", |array| array["dimension_separator"] = "/".into()).await;
     assert!(!expect(&array, &[&["separator", "0.0, 0.1"]]).await.is_sound());
     store.habits.lock().unwrap().cannot_list = true;
-    expect(&array, &[&["separator", "0.0"]]).await;
+    _ = expect(&array, &[&["separator", "0.0"]]).await;
 }
 
 #[tokio::test]
@@ -87,7 +87,7 @@ async fn one_bad_node_does_not_hide_the_others() {
     store.set("g/d/0.1", "x").await;
     let findings: [&[&str]; 5] =
         [&["g/.zmetadata"], &["g/a/.zarray"], &["g/b", "zfpy"], &["g/d/0.1"], &["c/0.0, c/0.1"]];
-    expect(group, &findings).await;
+    _ = expect(group, &findings).await;
 }
 
 #[tokio::test]
@@ -114,8 +114,8 @@ async fn consolidated_metadata_is_compared_by_meaning() {
         &["\"c\"", "not in the store"],
         &["\"d\"", "not listed"],
     ];
-    expect(&group, &findings).await;
-    expect(group.array("a").await.unwrap(), &findings[..1]).await;
+    _ = expect(&group, &findings).await;
+    _ = expect(group.array("a").await.unwrap(), &findings[..1]).await;
 }
 
 #[tokio::test]
@@ -152,7 +152,7 @@ async fn single_files_are_read_through() {
     let mut content = store.content("f.npz").await.unwrap();
     content[100_000] ^= 1;
     store.set("f.npz", content).await;
-    expect(open("f.npz").await, &[&["f.npz", "CRC"]]).await;
+    _ = expect(open("f.npz").await, &[&["f.npz", "CRC"]]).await;
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@
 mod cache;
 mod limits;
 mod observation;
+mod spawning;
 mod streams;
 mod support;
 

@@ -38,7 +38,7 @@ async fn every_kind_of_change_reaches_every_zmetadata_above_it() {
     check!(inner.grow_to("x", 8));
     check!(array.resize([2]));
     check!(array.update_attributes([("a", 1), ("b", 2)]));
-    check!(array.remove_attributes(&["a"]));
+    check!(array.remove_attributes(["a"]));
     check!(array.replace_attributes([("c", 3)]));
     check!(inner.update_attributes([("title", "inner")]));
     check!(outer.update_attributes([("title", "outer")]));

@@ -172,7 +172,7 @@ async fn attribute_changes_of_many_workers_merge() {
     let worker = async |number: i32| {
         let array = Array::open(store.at("a")).await?;
         array.update_attributes([(format!("w{number}"), number)]).await?;
-        array.remove_attributes(&["gone"]).await
+        array.remove_attributes(["gone"]).await
     };
     try_join_all((1..4).map(worker)).await.unwrap();
     let expected = Attributes::from([("kept", 0), ("w1", 1), ("w2", 2), ("w3", 3)]);

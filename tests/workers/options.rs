@@ -34,7 +34,7 @@ async fn read_only_refuses_every_change_before_any_request() {
         array.resize([1]).await,
         array.update_attributes([("a", 1)]).await,
         group.grow_to("x", 9).await,
-        group.remove_attributes(&["a"]).await,
+        group.remove_attributes(["a"]).await,
         group.create_group("b").await.map(drop),
         group.delete("a").await,
         group.consolidate().await,

@@ -7,9 +7,9 @@ mod escape;
 mod info;
 mod numbers;
 mod output;
-mod picks;
 mod progress;
 mod put;
+mod select;
 mod source;
 mod suggest;
 mod value;
@@ -102,6 +102,34 @@ fn completions(shell: Shell) -> Result<()> {
     clap_complete::generate(shell, &mut Cli::command(), "hyperslab", &mut script);
     out.write_all(&script)?;
     Ok(out.flush()?)
+}
+
+/// Scripts rely on these. Add to the list, and never change what is in it.
+#[test]
+fn commands_and_flags_keep_their_names() {
+    let spell = |argument: &clap::Arg| match (argument.get_short(), argument.get_long()) {
+        (Some(short), Some(long)) => format!(" -{short}|--{long}"),
+        (_, Some(long)) => format!(" --{long}"),
+        _ => format!(" {}", argument.get_id().as_str().to_uppercase()),
+    };
+    let usage = |command: &clap::Command| {
+        format!("{command}{}", command.get_arguments().map(spell).collect::<String>())
+    };
+    assert_eq!(
+        Cli::command().get_subcommands().map(usage).collect::<Vec<_>>(),
+        [
+            "info SOURCE NODE -o|--option --json --size",
+            "cat SOURCE NODE -o|--option -s|--select -f|--format",
+            "view SOURCE NODE -o|--option -s|--select --out",
+            "put DEST FILE --at --append -o|--option",
+            "resize DEST SHAPE -o|--option",
+            "copy SOURCE DEST --chunks --compressor --memory --part --resume --overwrite \
+             -o|--option --source-option --dest-option",
+            "consolidate SOURCE -o|--option",
+            "verify SOURCE NODE -o|--option",
+            "completions SHELL",
+        ]
+    );
 }
 
 #[test]

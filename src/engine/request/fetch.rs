@@ -11,7 +11,9 @@ use tracing::Instrument;
 use super::Client;
 use crate::engine::Permit;
 use crate::error::{Error, ErrorKind, Mark, Result};
-use crate::store::{BoxFuture, BoxStream, ByteRange, Direct, Get, Object, ReadAt, Store, Version};
+use crate::store::{
+    BoxFuture, BoxStream, ByteRange, Direct, Get, Object, Private, ReadAt, Store, Version,
+};
 
 /// The most that is reserved on the word of a reply's header, or buffered for a layout unasked.
 const TRUSTED: u64 = 32 << 20;
@@ -262,7 +264,7 @@ impl Store for Retrying {
         self.0.describe(key)
     }
 
-    fn direct(&self) -> Option<&dyn Direct> {
+    fn as_direct(&self, _: Private) -> Option<&dyn Direct> {
         self.0.store.direct()
     }
 }

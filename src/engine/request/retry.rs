@@ -26,7 +26,7 @@ impl Backoff {
         if error.kind() != ErrorKind::Unavailable || error.is(Mark::GivenUp) {
             return Err(error);
         }
-        let mistyped = error.is_unreachable() && !client.answered.load(Relaxed);
+        let mistyped = error.is(Mark::Unreachable) && !client.answered.load(Relaxed);
         let patience =
             if mistyped { UNREACHABLE.min(client.policy.retry) } else { client.policy.retry };
         let spent = self.since.get_or_insert_with(Instant::now).elapsed();

@@ -1,7 +1,6 @@
 //! The handle on an array: opening it, and what it tells without I/O.
 
 mod builder;
-mod chunking;
 mod shape;
 mod values;
 
@@ -11,7 +10,6 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 pub use builder::ArrayBuilder;
-pub(super) use shape::length;
 
 use super::Node;
 use super::common::{Common, common_methods};
@@ -56,7 +54,8 @@ impl Array {
     ///
     /// # Errors
     ///
-    /// [`NotFound`](crate::ErrorKind::NotFound) if there is none. An array whose type or codec
+    /// [`NotFound`](crate::ErrorKind::NotFound) if there is none, and
+    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) if it is a group. An array whose type or codec
     /// hyperslab lacks opens, and fails when it is read.
     pub async fn open(location: impl Into<Location>) -> Result<Array> {
         Node::open(location.into(), Some(NodeKind::Array)).await?.into_array()
@@ -64,7 +63,7 @@ impl Array {
 
     /// Starts to describe a new array.
     pub fn builder(shape: impl IntoShape, data_type: DataType) -> ArrayBuilder {
-        ArrayBuilder::new(shape.into_shape(), data_type)
+        ArrayBuilder::new(shape.to_shape(), data_type)
     }
 
     /// Starts to describe a new array with the shape, encoding and dimension names of another. The
@@ -100,17 +99,22 @@ impl Array {
         self.current().metadata.order
     }
 
-    /// The filters and the compressor, in the order in which they encode.
+    /// The filters and the compressor, in the order in which they encode. One that hyperslab lacks is
+    /// listed too.
     pub fn codecs(&self) -> Vec<Codec> {
         self.current().metadata.codecs.clone()
     }
 
-    /// The name of each axis, as xarray and netCDF store them.
+    /// The name of each axis, as xarray and netCDF store them. An empty one means none.
     pub fn dimension_names(&self) -> Option<Vec<String>> {
         v2::dimension_names(&self.current().metadata, &self.common().attributes.read())
     }
 
     /// Reloads the shape and the attributes, which other writers may have changed.
+    ///
+    /// # Errors
+    ///
+    /// [`NotFound`](crate::ErrorKind::NotFound) if the array is gone.
     pub async fn refresh(&self) -> Result<()> {
         let this = self.clone();
         on_own_task(async move {
@@ -212,7 +216,7 @@ impl fmt::Debug for Array {
 }
 
 /// A chunk that is in the store.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct StoredChunk {
     coords: Vec<u64>,
     size: u64,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tracing::{Instrument, debug_span};
 
 use super::Array;
-use crate::dtype::{Index, IntoShape};
+use crate::dtype::{Index, IntoShape, length};
 use crate::engine::{Chunks, on_own_task};
 use crate::error::{Error, Result};
 use crate::handles::Node;
@@ -22,6 +22,17 @@ impl Array {
     /// Many workers may append at once. Their rows land in the order of arrival, so an append is not
     /// idempotent: a job that may restart should [`grow_to`](Array::grow_to) and
     /// [`write`](Array::write) instead.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+    /// # use hyperslab::{Array, DataType, Location, Slab, store::MemoryStore};
+    /// # let place = Location::in_store(MemoryStore::new(), "");
+    /// let log = Array::builder([0, 2], DataType::Int32).open_or_create(place).await?;
+    /// log.append(0, Slab::from_vec([1, 2], vec![1, 2])?).await?;
+    /// let rows = log.append(0, Slab::from_vec([2, 2], vec![3, 4, 5, 6])?).await?;
+    /// assert_eq!((rows, log.shape()), (1..3, vec![3, 2]));
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     ///
@@ -65,6 +76,11 @@ impl Array {
     ///
     /// To give several arrays the same rows, reserve them in one, and [`grow_to`](Array::grow_to)
     /// their end in the others.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidSelection`](crate::ErrorKind::InvalidSelection) if there is no such axis, and
+    /// otherwise as for [`append`](Array::append).
     pub async fn reserve(&self, axis: usize, count: impl Index) -> Result<Range<u64>> {
         let count = length(count)?;
         let this = self.clone();
@@ -81,8 +97,12 @@ impl Array {
 
     /// Makes each axis at least as long as in `shape`. It never shrinks one, so any worker may call
     /// it at any time.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the shape has another rank.
     pub async fn grow_to(&self, shape: impl IntoShape) -> Result<()> {
-        let least = shape.into_shape()?;
+        let least = shape.to_shape()?;
         let this = self.clone();
         on_own_task(async move {
             let grown = |metadata: &ArrayMetadata| {
@@ -97,8 +117,14 @@ impl Array {
     /// Gives the array this shape. Values outside it are erased, and never come back.
     ///
     /// Nothing else may write to the array meanwhile.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the shape has another rank. After a
+    /// failure of the store, values outside the new shape may be erased already, and repeating the
+    /// call is safe.
     pub async fn resize(&self, shape: impl IntoShape) -> Result<()> {
-        let shape = shape.into_shape()?;
+        let shape = shape.to_shape()?;
         let this = self.clone();
         let resize = async move {
             this.common().client().check_updatable(&this.common().folder)?;
@@ -169,8 +195,4 @@ fn check_rank(shape: &[u64], metadata: &ArrayMetadata) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-pub(in crate::handles) fn length(len: impl Index) -> Result<u64> {
-    Ok([len].into_shape()?[0])
 }

@@ -18,11 +18,14 @@ impl Array {
     ///
     /// Dropping the future stops its requests.
     ///
-    /// ```no_run
-    /// # async fn example(array: hyperslab::Array) -> hyperslab::Result<()> {
-    /// let all = array.read(..).await?;
+    /// ```
+    /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+    /// # use hyperslab::{Array, DataType, Location, store::MemoryStore};
+    /// # let place = Location::in_store(MemoryStore::new(), "");
+    /// let array = Array::builder([24, 721, 1440], DataType::Float32).create(place).await?;
     /// let rows = array.read((0, 100..200, ..)).await?;
     /// let values: &[f32] = rows.as_slice()?;
+    /// assert_eq!(rows.shape(), [100, 1440]);
     /// # Ok(()) }
     /// ```
     ///
@@ -37,6 +40,10 @@ impl Array {
 
     /// Reads like [`read`](Array::read), into the memory of a slab that is no longer needed. If that
     /// slab is shared or too small, new memory is used.
+    ///
+    /// # Errors
+    ///
+    /// As for [`read`](Array::read).
     pub async fn read_into(&self, selection: impl Into<Selection>, spare: Slab) -> Result<Slab> {
         self.read_reusing(selection.into(), Some(spare)).await
     }
@@ -47,14 +54,18 @@ impl Array {
     /// order. They are cut along the first axis, unless one step along it is too large. The stream
     /// ends at its first error.
     ///
-    /// ```no_run
-    /// # async fn example(array: hyperslab::Array) -> hyperslab::Result<()> {
+    /// ```
+    /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+    /// # use hyperslab::{Array, DataType, Location, store::MemoryStore};
+    /// # let place = Location::in_store(MemoryStore::new(), "");
     /// use futures::TryStreamExt;
     ///
+    /// let array = Array::builder([100, 50], DataType::Float64).fill_value(0.5).create(place).await?;
     /// let (mut slabs, mut sum) = (array.read_stream(..), 0.0);
     /// while let Some(slab) = slabs.try_next().await? {
     ///     sum += slab.as_slice::<f64>()?.iter().sum::<f64>();
     /// }
+    /// assert_eq!(sum, 2500.0);
     /// # Ok(()) }
     /// ```
     pub fn read_stream<S: Into<Selection>>(
@@ -69,6 +80,10 @@ impl Array {
     }
 
     /// The shape of the slab that a selection reads or writes.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidSelection`](crate::ErrorKind::InvalidSelection) if it does not fit the array.
     pub fn shape_of(&self, selection: impl Into<Selection>) -> Result<Vec<u64>> {
         Ok(self.region(&self.current(), &selection.into())?.shape())
     }
@@ -79,9 +94,22 @@ impl Array {
     /// elements of the same chunks at the same time, and none is lost. Each chunk changes at once,
     /// but a write across chunks does not. Where a list repeats an index, the last value counts.
     ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+    /// # use hyperslab::{Array, DataType, Location, Slab, store::MemoryStore};
+    /// # let place = Location::in_store(MemoryStore::new(), "");
+    /// let array = Array::builder([2, 3], DataType::Int32).create(place).await?;
+    /// array.write((.., 1), Slab::from_vec([2], vec![7, 8])?).await?;
+    /// assert_eq!(array.read(..).await?.as_slice::<i32>()?, [0, 7, 0, 0, 8, 0]);
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     ///
-    /// After a failure of the store the write may be partly applied, and repeating it is safe.
+    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) for a slab of another type, which you can
+    /// [`cast`](Slab::cast), and [`InvalidSelection`](crate::ErrorKind::InvalidSelection) for one of
+    /// another shape or a selection that is out of bounds. After a failure of the store the write may
+    /// be partly applied, and repeating it is safe.
     pub async fn write(&self, selection: impl Into<Selection>, values: Slab) -> Result<()> {
         let (this, selection) = (self.clone(), selection.into());
         let write = async move {

@@ -144,7 +144,7 @@ impl DataType {
     /// # Ok::<(), hyperslab::Error>(())
     /// ```
     pub fn npy_header(&self, shape: impl IntoShape) -> Result<Vec<u8>> {
-        let shape = shape.into_shape()?;
+        let shape = shape.to_shape()?;
         let descr = Descr::new(self.clone(), ByteOrder::Little).to_literal()?;
         byte_len(self, &shape)?;
         let lengths = shape.iter().map(u64::to_string).collect::<Vec<_>>().join(", ");

@@ -178,7 +178,7 @@ impl fmt::Display for Compressor {
         match (&self.0, self.short()) {
             (None, _) => f.write_str("none"),
             (_, Some(short)) => f.write_str(&short),
-            (Some(codec), None) => write!(f, "{}", codec.configuration()),
+            (Some(codec), None) => write!(f, "{}", codec.to_json()),
         }
     }
 }

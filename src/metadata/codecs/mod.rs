@@ -35,7 +35,7 @@ use crate::dtype::{ByteOrder, DataType, Descr};
 /// // Kelvin, kept to a hundredth of a degree in 16 bits.
 /// let filters = [Codec::fixed_scale_offset(273.15, 100.0, DataType::Int16), Codec::shuffle()];
 /// assert_eq!(filters[0].name(), "fixedscaleoffset");
-/// assert_eq!(filters[0].configuration()["scale"], 100.0);
+/// assert_eq!(filters[0].to_json()["scale"], 100.0);
 /// ```
 #[derive(Clone, PartialEq)]
 pub struct Codec(pub(crate) CodecKind);
@@ -139,7 +139,7 @@ impl From<Compressor> for Codec {
 /// The name and the settings, such as `zstd(level=3)`.
 impl fmt::Display for Codec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let configuration = self.configuration();
+        let configuration = self.to_json();
         let settings: Vec<String> = (configuration.as_object().into_iter().flatten())
             .filter(|(name, value)| *name != "id" && !value.is_null())
             .map(|(name, value)| match value {

@@ -4,7 +4,7 @@ use super::*;
 use crate::error::ErrorKind;
 
 fn bound(codecs: &[Codec], dtype: &str) -> crate::Result<Value> {
-    Ok(bind(codecs, &Descr::parse(dtype)?)?.iter().map(Codec::configuration).collect())
+    Ok(bind(codecs, &Descr::parse(dtype)?)?.iter().map(Codec::to_json).collect())
 }
 
 fn codec(configuration: Value) -> Codec {
@@ -49,7 +49,7 @@ fn configurations_survive_a_round_trip() {
         json!({"id": "lzma", "format": 3, "check": -1, "preset": null, "filters": [{"id": 3, "dist": 4}, {"id": 33}]}),
         json!({"id": "hyperslab.member", "format": "gzip", "skip": 16, "crc32": null}),
     ] {
-        assert_eq!(codec(configuration.clone()).configuration(), configuration);
+        assert_eq!(codec(configuration.clone()).to_json(), configuration);
     }
 }
 

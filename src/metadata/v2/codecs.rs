@@ -34,8 +34,8 @@ impl Codec {
         }
     }
 
-    /// The codec's numcodecs configuration, with its `id`.
-    pub fn configuration(&self) -> Value {
+    /// The codec's `id` and its settings in one object, as numcodecs spells them.
+    pub fn to_json(&self) -> Value {
         let mut configuration = match &self.0 {
             CodecKind::Unknown { configuration, .. } => return configuration.clone(),
             CodecKind::Compress(compression) => spell_compression(compression),
@@ -77,9 +77,9 @@ impl Codec {
         match self.0 {
             // numcodecs takes a size of 0 for no shuffle at all.
             CodecKind::Shuffle { size: None } => {
-                Codec(CodecKind::Shuffle { size: Some(item_size.max(1)) }).configuration()
+                Codec(CodecKind::Shuffle { size: Some(item_size.max(1)) }).to_json()
             }
-            _ => self.configuration(),
+            _ => self.to_json(),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::{TryStreamExt, future};
 
 use crate::error::ErrorKind::*;
+use crate::error::Mark;
 use crate::store::tests::host::{Host, Reply, closed_port, gzip};
 use crate::store::tests::{content, open, options, part, read};
 use crate::store::*;
@@ -177,6 +178,6 @@ async fn a_refused_connection_is_unreachable_and_shows_no_secret() {
     let (url, _socket) = closed_port();
     let (store, key) = open(format!("{}/a?sig=hush", url.replace("//", "//me:hush@")), &[]);
     let error = read(&*store, &key).await.unwrap_err();
-    assert!(error.is_unreachable(), "{error}");
+    assert!(error.is(Mark::Unreachable), "{error}");
     assert!(!format!("{error:?} {store:?}").contains("hush"));
 }

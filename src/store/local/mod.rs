@@ -23,7 +23,7 @@ use self::file::OpenFile;
 use self::listing::Walk;
 use self::staged::StagedFile;
 use super::contract::*;
-use super::{Direct, ReadAt, Staged, StoreOptions, blocking};
+use super::{Direct, Private, ReadAt, Staged, StoreOptions, blocking};
 use crate::error::{Error, Result};
 
 /// How many bytes of a stream cross to a blocking thread at a time.
@@ -154,7 +154,7 @@ impl Store for LocalStore {
         self.root.join(key).display().to_string()
     }
 
-    fn direct(&self) -> Option<&dyn Direct> {
+    fn as_direct(&self, _: Private) -> Option<&dyn Direct> {
         Some(self)
     }
 }

@@ -90,7 +90,7 @@ impl HttpService for Connector {
         };
         outcome.map_err(|failure| {
             let may_pass = failure.error.kind() == ErrorKind::Unavailable
-                && (!failure.error.is_unreachable() || self.reached.load(Ordering::Relaxed));
+                && (!failure.error.is(Mark::Unreachable) || self.reached.load(Ordering::Relaxed));
             // Where `object_store` may retry, it always retries the first kind and never the second.
             let kind = if may_pass { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
             HttpError::new(kind, failure)

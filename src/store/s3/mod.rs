@@ -22,7 +22,7 @@ use self::connector::{Connector, Failure};
 use self::settings::{Environment, Settings, is_plain_name};
 use super::objects::{Attempts, Fault, Objects, Page, Service, page_of};
 use super::{Store, StoreOptions, check_key, net};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Mark, Result};
 
 /// The store for `bucket/key`, and that key. The key is literal: `%20` is three characters.
 pub(super) fn at(
@@ -152,7 +152,7 @@ impl S3 {
             (401 | 403, _) => error.advise("check the credentials"),
             (301 | 307, _) => error.advise("check the options `region` and `endpoint`"),
             _ => match &self.endpoint {
-                Some(url) if error.is_unreachable() => {
+                Some(url) if error.is(Mark::Unreachable) => {
                     error.advise(format_args!("the endpoint is {url}"))
                 }
                 _ => error,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::{StreamExt, future, stream};
 
 use crate::error::ErrorKind::*;
-use crate::error::{Error, Result};
+use crate::error::{Error, Mark, Result};
 use crate::store::tests::host::{Host, Reply, Request, closed_port};
 use crate::store::tests::{content, names, options, part, pattern, read};
 use crate::store::*;
@@ -127,13 +127,15 @@ async fn a_range_past_the_end_is_empty_and_tells_the_size() {
 async fn broken_connections_are_unavailable() {
     let (_host, store) = replying([ok("ab").with("Content-Length", 9).closing()]).await;
     let error = read(&*store, "a").await.unwrap_err();
-    assert!(error.kind() == Unavailable && !error.is_unreachable(), "{error}");
+    assert!(error.kind() == Unavailable && !error.is(Mark::Unreachable), "{error}");
 
     let (url, _socket) = closed_port();
     let store = open(&url, &[], KEYS).unwrap();
     let error = read(&*store, "a").await.unwrap_err();
-    assert!(error.is_unreachable() && error.to_string().contains(&url), "{error}");
-    assert!(store.upload("a", Upload::new(stream::empty())).await.unwrap_err().is_unreachable());
+    assert!(error.is(Mark::Unreachable) && error.to_string().contains(&url), "{error}");
+    assert!(
+        store.upload("a", Upload::new(stream::empty())).await.unwrap_err().is(Mark::Unreachable)
+    );
 }
 
 #[tokio::test]

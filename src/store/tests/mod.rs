@@ -12,6 +12,7 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 
 use self::suite::Subject;
+use super::contract::beneath;
 use super::*;
 use crate::error::{ErrorKind, Result};
 

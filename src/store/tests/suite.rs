@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, future, stream};
 
 use super::{content, names, pattern, read, recursive};
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Mark};
 use crate::store::*;
 
 const ODD_NAMES: [&str; 9] =
@@ -211,7 +211,7 @@ async fn append(store: Arc<dyn Store>, key: String, id: u8) {
         // MinIO hangs up after it refuses a put, which can fail the next request too.
         while let Err(error) = add(&*store, &key, byte).await {
             let may_pass = matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Unavailable);
-            assert!(may_pass && !error.is_unreachable(), "{error}");
+            assert!(may_pass && !error.is(Mark::Unreachable), "{error}");
         }
     }
 }

@@ -11,7 +11,7 @@ use futures::TryStreamExt;
 use hyperslab::{Array, Selection, Slab};
 use indicatif::ProgressBar;
 
-use crate::picks::Select;
+use crate::select::Select;
 use crate::source::Source;
 use crate::{numbers, output, progress};
 
@@ -62,7 +62,7 @@ impl Cat {
         let mut out = output::stdout();
         match (self.format, screen) {
             (Format::Text, Some(screen)) => {
-                summary::write(&array, &self.select, screen, &mut out).await?
+                summary::write(&array, selection, screen, &mut out).await?
             }
             (Format::Text, None) => streamed::text(&array, &selection, &mut out).await?,
             (Format::Csv, _) => streamed::csv(&array, &selection, &mut out).await?,

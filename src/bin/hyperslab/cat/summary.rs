@@ -4,10 +4,9 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use console::{Alignment, measure_text_width, pad_str};
-use hyperslab::Array;
+use hyperslab::{Array, Axis, Selection};
 
 use crate::output::Screen;
-use crate::picks::Select;
 use crate::{numbers, progress, value};
 
 /// More values than this are shortened.
@@ -26,8 +25,8 @@ struct Shown {
 }
 
 impl Shown {
-    fn positions(self) -> Vec<u64> {
-        (0..self.head).chain(self.len - self.tail..self.len).collect()
+    fn positions(self) -> Axis {
+        (0..self.head).chain(self.len - self.tail..self.len).collect::<Vec<_>>().into()
     }
 
     fn is_short(self) -> bool {
@@ -49,17 +48,18 @@ fn shorten(shape: &[u64]) -> Vec<Shown> {
 
 pub async fn write(
     array: &Array,
-    select: &Select,
+    selection: Selection,
     screen: Screen,
     out: &mut impl Write,
 ) -> Result<()> {
-    let shape = array.shape_of(select.selection()?)?;
+    let shape = array.shape_of(&selection)?;
     if shape.contains(&0) {
         return Ok(writeln!(out, "[]")?);
     }
     let axes = shorten(&shape);
     let spinner = progress::spinner("reading");
-    let slab = array.read(select.narrow(array, |axis| axes[axis].positions())?).await?;
+    let shown: Vec<Axis> = axes.iter().map(|axis| axis.positions()).collect();
+    let slab = array.read(selection.then(shown)).await?;
     drop(spinner);
     let cells: Vec<String> = value::all(&slab)?.iter().map(ToString::to_string).collect();
     let widest = cells.iter().map(|cell| measure_text_width(cell)).max().unwrap_or(0);

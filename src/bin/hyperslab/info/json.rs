@@ -1,7 +1,7 @@
 //! `info` for programs. Members may be added, but none is ever renamed or removed.
 
 use anyhow::Result;
-use hyperslab::{Attribute, Attributes, Node};
+use hyperslab::{Attribute, Attributes, Codec, Node};
 
 use super::{Entry, fill_value, order};
 use crate::value::Json;
@@ -27,10 +27,7 @@ fn facts(mut facts: Attributes, entry: &Entry) -> Result<Attributes> {
         facts.insert("dimension_names", array.dimension_names());
         facts.insert("chunks", array.chunks());
         facts.insert("order", order(array));
-        facts.insert(
-            "codecs",
-            array.codecs().iter().map(|codec| codec.configuration()).collect::<Attribute>(),
-        );
+        facts.insert("codecs", array.codecs().iter().map(Codec::to_json).collect::<Attribute>());
         facts.insert("fill_value", fill.transpose()?);
     } else {
         facts.insert("kind", "group");

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueHint};
 
 use self::picture::Plane;
-use crate::picks::Select;
+use crate::select::Select;
 use crate::source::Source;
 use crate::{escape, output};
 
@@ -45,7 +45,8 @@ fn png_path(text: &str) -> Result<PathBuf, &'static str> {
 impl View {
     pub async fn run(self) -> Result<()> {
         let array = self.source.open_array().await?;
-        let plane = Plane::new(&array, &self.select).with_context(|| self.source.name())?;
+        let selection = self.select.selection()?;
+        let plane = Plane::new(&array, selection).with_context(|| self.source.name())?;
         if let Some(path) = &self.out {
             let file = png::encode(&plane.read(png::size(plane.lens)).await?)?;
             return std::fs::write(path, file)

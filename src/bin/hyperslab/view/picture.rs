@@ -3,9 +3,8 @@
 use anyhow::{Result, bail, ensure};
 use colorous::Color;
 use futures::TryStreamExt;
-use hyperslab::{Array, Attribute, Complex, DataType, Slab};
+use hyperslab::{Array, Attribute, Axis, Complex, DataType, Selection, Slab};
 
-use crate::picks::Select;
 use crate::progress;
 
 /// The colour of missing values. The colour map has no grey.
@@ -24,18 +23,18 @@ pub fn scaled(lens: [u64; 2], scale: f64, least: usize) -> [usize; 2] {
 /// A selection that can be drawn.
 pub struct Plane<'a> {
     array: &'a Array,
-    select: &'a Select,
+    selection: Selection,
     /// The axes of the selected slab that run down and across.
     axes: [usize; 2],
     pub lens: [u64; 2],
 }
 
 impl<'a> Plane<'a> {
-    pub fn new(array: &'a Array, select: &'a Select) -> Result<Plane<'a>> {
+    pub fn new(array: &'a Array, selection: Selection) -> Result<Plane<'a>> {
         let data_type = array.data_type();
         let is_numeric = Slab::scalar(1_u8).cast(data_type.clone()).is_ok();
         ensure!(is_numeric, "values of type {data_type} cannot be drawn; try `hyperslab cat`");
-        let shape = array.shape_of(select.selection()?)?;
+        let shape = array.shape_of(&selection)?;
         ensure!(!shape.contains(&0), "there is nothing to draw in the shape {shape:?}");
         let mut axes: Vec<usize> = (0..shape.len()).collect();
         while let (3.., Some(flat)) = (axes.len(), axes.iter().position(|&axis| shape[axis] == 1)) {
@@ -48,20 +47,22 @@ impl<'a> Plane<'a> {
             };
             bail!("a picture needs 2 axes, not the shape {shape:?}; {advice}");
         };
-        Ok(Plane { array, select, axes: [down, across], lens: [shape[down], shape[across]] })
+        Ok(Plane { array, selection, axes: [down, across], lens: [shape[down], shape[across]] })
     }
 
     /// Reads at most one value for each pixel of a picture of this height and width.
     pub async fn read(&self, size: [usize; 2]) -> Result<Picture> {
         let counts = [0, 1].map(|side| self.lens[side].min(size[side] as u64) as usize);
-        let selection = self.select.narrow(self.array, |axis| {
+        let sampled = |axis| {
             let Some(side) = self.axes.iter().position(|&drawn| drawn == axis) else {
-                return vec![0];
+                return Axis::from(0);
             };
             // The middle of each of `count` equal stretches.
             let (len, count) = (u128::from(self.lens[side]), counts[side] as u128);
-            (0..count).map(|i| ((2 * i + 1) * len / (2 * count)) as u64).collect()
-        })?;
+            (0..count).map(|i| ((2 * i + 1) * len / (2 * count)) as u64).collect::<Vec<_>>().into()
+        };
+        let selection =
+            self.selection.clone().then((0..=self.axes[1]).map(sampled).collect::<Vec<Axis>>());
         let _spinner = progress::spinner("reading");
         let (marks, mut values) = (missing_marks(self.array), Vec::new());
         let mut slabs = self.array.read_stream(selection);

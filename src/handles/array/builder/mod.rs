@@ -1,0 +1,164 @@
+//! The description of a new array.
+
+mod chunking;
+mod create;
+mod metadata;
+
+use super::Array;
+use crate::dtype::{ByteOrder, DataType, Descr, IntoShape};
+use crate::error::Result;
+use crate::metadata::{Attributes, Codec, Compressor, Order};
+use crate::slab::Slab;
+
+/// The description of a new array, from [`Array::builder`] or [`Array::builder_like`].
+///
+/// A bad setting is reported when the array is created.
+///
+/// ```
+/// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let place = folder.path().join("t2m.zarr");
+/// use hyperslab::{Array, Compressor, DataType};
+///
+/// let array = Array::builder([0, 721, 1440], DataType::Float32)
+///     .chunks([1, 721, 1440])
+///     .compressor(Compressor::zstd(3))
+///     .dimension_names(["time", "lat", "lon"])
+///     .attributes([("units", "K")])
+///     .create(&place)
+///     .await?;
+/// assert!(array.fill_value().unwrap().as_slice::<f32>()?[0].is_nan());
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ArrayBuilder {
+    shape: Result<Vec<u64>>,
+    data_type: DataType,
+    // What the caller left unset takes a default, and `open_or_create` does not compare it.
+    descr: Option<Descr>,
+    chunks: Option<Result<Vec<u64>>>,
+    fill: Option<Option<Slab>>,
+    order: Option<Order>,
+    filters: Option<Vec<Codec>>,
+    compressor: Option<Option<Codec>>,
+    separator: Option<char>,
+    dimension_names: Option<Vec<String>>,
+    attributes: Attributes,
+    overwrite: bool,
+}
+
+impl ArrayBuilder {
+    pub(super) fn new(shape: Result<Vec<u64>>, data_type: DataType) -> ArrayBuilder {
+        ArrayBuilder {
+            shape,
+            data_type,
+            descr: None,
+            chunks: None,
+            fill: None,
+            order: None,
+            filters: None,
+            compressor: None,
+            separator: None,
+            dimension_names: None,
+            attributes: Attributes::new(),
+            overwrite: false,
+        }
+    }
+
+    pub(super) fn like(array: &Array) -> ArrayBuilder {
+        let (chunks, dimension_names) = (array.current(), array.dimension_names());
+        let like = &chunks.metadata;
+        let builder = ArrayBuilder {
+            dimension_names,
+            ..ArrayBuilder::new(Ok(like.shape.clone()), array.data_type())
+        };
+        if chunks.is_whole_file() {
+            return builder;
+        }
+        let (filters, compressor) = split(&like.codecs);
+        ArrayBuilder {
+            descr: Some(like.descr.clone()),
+            chunks: Some(Ok(like.chunks.clone())),
+            fill: Some(like.fill.clone()),
+            order: Some(like.order),
+            filters: Some(filters.to_vec()),
+            compressor: Some(compressor.cloned()),
+            separator: Some(like.separator),
+            ..builder
+        }
+    }
+
+    /// Changes the shape, such as to start an array like another with no rows.
+    pub fn shape(self, shape: impl IntoShape) -> Self {
+        Self { shape: shape.to_shape(), ..self }
+    }
+
+    /// The shape of a chunk. The default holds up to 4 MiB.
+    pub fn chunks(self, chunks: impl IntoShape) -> Self {
+        Self { chunks: Some(chunks.to_shape()), ..self }
+    }
+
+    /// How chunks are compressed. The default is Blosc with LZ4.
+    pub fn compressor(self, compressor: Compressor) -> Self {
+        Self { compressor: Some(compressor.into_codec()), ..self }
+    }
+
+    /// The codecs that run before the compressor, in order. The default is none.
+    pub fn filters(self, filters: impl IntoIterator<Item = Codec>) -> Self {
+        Self { filters: Some(filters.into_iter().collect()), ..self }
+    }
+
+    /// What an absent chunk reads as: a number, or a slab of one value. It must fit the array's type.
+    ///
+    /// xarray masks values that equal the fill value. So the default is NaN for floats, NaT for times,
+    /// and for other types none if the array has dimension names, else zero.
+    pub fn fill_value(self, value: impl Into<Slab>) -> Self {
+        Self { fill: Some(Some(value.into())), ..self }
+    }
+
+    /// Stores no fill value. Absent chunks then read as zeros, and xarray masks nothing.
+    pub fn no_fill_value(self) -> Self {
+        Self { fill: Some(None), ..self }
+    }
+
+    /// The order of the values in a stored chunk. The default is C.
+    pub fn order(self, order: Order) -> Self {
+        Self { order: Some(order), ..self }
+    }
+
+    /// The byte order of stored values. The default is little-endian.
+    pub fn byte_order(self, byte_order: ByteOrder) -> Self {
+        Self { descr: Some(Descr::new(self.data_type.clone(), byte_order)), ..self }
+    }
+
+    /// What joins the coordinates in a chunk's key: `'.'`, the default, or `'/'`.
+    pub fn separator(self, separator: char) -> Self {
+        Self { separator: Some(separator), ..self }
+    }
+
+    /// A name for each axis, which xarray needs.
+    pub fn dimension_names(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { dimension_names: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Adds attributes. Those that an existing array has already are left as they are.
+    pub fn attributes(mut self, attributes: impl Into<Attributes>) -> Self {
+        self.attributes.merge(&attributes.into());
+        self
+    }
+
+    /// Lets [`create`](Self::create) and [`create_in`](Self::create_in) first delete the array or the
+    /// group that is there. Nothing else may write to it meanwhile.
+    pub fn overwrite(self, overwrite: bool) -> Self {
+        Self { overwrite, ..self }
+    }
+}
+
+/// The filters and the compressor of a list of codecs.
+fn split(codecs: &[Codec]) -> (&[Codec], Option<&Codec>) {
+    match codecs.split_last() {
+        Some((last, filters)) if last.is_compressor() => (filters, Some(last)),
+        _ => (codecs, None),
+    }
+}

@@ -75,7 +75,7 @@ impl Chunks {
         let ArrayMetadata { shape, chunks, fill, codecs, .. } = &self.metadata;
         let is_one_chunk = shape.iter().zip(chunks).all(|(&len, &chunk)| len.max(1) == chunk);
         let is_plain =
-            fill.is_none() && codecs.iter().all(|codec| codec.name() == "hyperslab.member");
+            fill.is_none() && codecs.iter().all(|codec| codec.name().starts_with("hyperslab."));
         self.client.is_layout && is_one_chunk && is_plain
     }
 

@@ -23,13 +23,13 @@ pub(super) async fn read_file(file: Window) -> Result<Tensor> {
     tensor(file, header, &bytes)
 }
 
-/// Reads a member of an npz. One of a type that cannot be
-/// read still opens, so that it is listed.
+/// Reads a member of an npz. One of a type that cannot be read still opens, so that it is listed.
 pub(super) async fn read_member(member: Packed) -> Result<Tensor> {
     let (header, bytes) = read_header(&member).await?;
     if matches!(header.descr.data_type, DataType::Unsupported(_)) {
         let Header { descr, shape, fortran_order, pickled } = header;
-        let codec = pickled.then(|| json!({"id": "pickle"}));
+        // Under numcodecs' own id it would pass for a Zarr array, which is copied unread.
+        let codec = pickled.then(|| json!({"id": "hyperslab.pickle"}));
         return Ok(Tensor { descr, shape, fortran_order, chunk: member.stored, codec });
     }
     let (stored, packing) = (member.stored.clone(), member.packing);

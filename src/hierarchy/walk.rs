@@ -6,7 +6,7 @@ use super::Documents;
 use crate::engine::{Chunks, Client};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::NodeKind;
-use crate::store::{Entry, List};
+use crate::store::{Entry, List, beneath};
 
 /// Groups nested deeper than this are taken for a loop of links.
 const MAX_DEPTH: usize = 32;
@@ -80,10 +80,9 @@ pub(crate) async fn if_listable<T>(
     }
 }
 
-/// The path of `key` from `folder`, if it lies beneath it.
+/// The path of `key` from `folder`, if it lies beneath it. The root is not beneath itself.
 pub(crate) fn relative<'a>(folder: &str, key: &'a str) -> Option<&'a str> {
-    let path = if folder.is_empty() { key } else { key.strip_prefix(folder)?.strip_prefix('/')? };
-    Some(path).filter(|path| !path.is_empty())
+    beneath(folder, key).filter(|path| !path.is_empty())
 }
 
 /// The coordinates and sizes of an array's stored chunks, sorted. Some may lie outside its shape.

@@ -11,7 +11,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::safetensors::for_each_member;
+use super::json::for_each_member;
 use super::shards::Shard;
 use super::store::{GROUP_DOCUMENT, Item, ancestors, is_regular};
 use super::tensor::Tensor;

@@ -7,6 +7,7 @@ mod arrays;
 mod blob;
 mod format;
 mod idx;
+mod json;
 mod map;
 pub(crate) mod npy;
 mod packed;

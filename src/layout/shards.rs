@@ -7,7 +7,8 @@ use tokio::sync::OnceCell;
 
 use super::arrays::{Arrays, Source};
 use super::blob::Blob;
-use super::safetensors::{self, duplicate, for_each_member, utf8};
+use super::json::{duplicate, for_each_member, utf8};
+use super::safetensors;
 use super::tensor::Tensor;
 use crate::error::{Error, Result, refuse_lfs_pointer};
 use crate::store::{Store, check_key, join, split};

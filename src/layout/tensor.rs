@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use super::window::Window;
 use crate::dtype::{DataType, Descr, Dialect};
 use crate::error::{Error, Result};
-
-const MAX_RANK: usize = 64;
+use crate::metadata::MAX_RANK;
 
 #[derive(Clone)]
 pub(super) struct Tensor {

@@ -7,7 +7,7 @@ use crate::dtype::Descr;
 use crate::error::{Error, Result};
 use crate::slab::Slab;
 
-const MAX_RANK: usize = 64;
+pub(crate) const MAX_RANK: usize = 64;
 
 /// The most items on an axis, and the most bytes in a chunk. Two of them add up without overflow.
 const MAX_LEN: u64 = i64::MAX as u64;

@@ -7,8 +7,8 @@ mod fill;
 mod json;
 pub(crate) mod v2;
 
-pub(crate) use array::ArrayMetadata;
 pub use array::Order;
+pub(crate) use array::{ArrayMetadata, MAX_RANK};
 pub use codecs::*;
 pub(crate) use document::Document;
 pub(crate) use fill::default_fill;

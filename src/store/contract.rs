@@ -413,6 +413,6 @@ pub(crate) fn check_key(key: &str) -> Result<()> {
 }
 
 /// What is left of `key` beneath `folder`, if it lies there.
-pub(super) fn beneath<'a>(folder: &str, key: &'a str) -> Option<&'a str> {
+pub(crate) fn beneath<'a>(folder: &str, key: &'a str) -> Option<&'a str> {
     if folder.is_empty() { Some(key) } else { key.strip_prefix(folder)?.strip_prefix('/') }
 }

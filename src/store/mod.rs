@@ -20,8 +20,9 @@ pub use contract::{
     BoxFuture, BoxStream, ByteRange, Capabilities, Condition, Entry, Get, List, Object, Put, Store,
     Upload, Version,
 };
-pub(crate) use contract::{check_key, join, split};
+pub(crate) use contract::{beneath, check_key, join, split};
 pub(crate) use direct::{Direct, Private, ReadAt, Staged, blocking};
+pub(crate) use local::stamp;
 pub use memory::MemoryStore;
 pub(crate) use net::time_to_send;
 #[cfg(feature = "object_store-0_14")]

@@ -1,17 +1,16 @@
 //! A file on local disk that notices when it is changed or replaced.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::replaced;
 use crate::error::Result;
-use crate::store::{Direct, ReadAt};
+use crate::store::{Direct, ReadAt, stamp};
 
 pub(super) struct Local {
     file: Arc<dyn ReadAt>,
     path: PathBuf,
-    stamp: Option<Stamp>,
+    stamp: Option<String>,
 }
 
 impl Local {
@@ -33,21 +32,4 @@ impl ReadAt for Local {
         let read = self.file.read_at(offset, buffer);
         if stamp(&self.path) == self.stamp { read } else { Err(replaced()) }
     }
-}
-
-#[cfg(unix)]
-type Stamp = (u64, u64, i64, i64);
-
-#[cfg(unix)]
-fn stamp(path: &Path) -> Option<Stamp> {
-    use std::os::unix::fs::MetadataExt;
-    fs::metadata(path).ok().map(|file| (file.len(), file.ino(), file.ctime(), file.ctime_nsec()))
-}
-
-#[cfg(not(unix))]
-type Stamp = (u64, Option<std::time::SystemTime>);
-
-#[cfg(not(unix))]
-fn stamp(path: &Path) -> Option<Stamp> {
-    fs::metadata(path).ok().map(|file| (file.len(), file.modified().ok()))
 }

@@ -15,7 +15,7 @@ use bytes::Bytes;
 use self::local::Local;
 use self::remote::Remote;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{ReadAt, Store};
+use crate::store::{ReadAt, Store, blocking};
 
 /// What the first request asks for: most headers fit, and it costs little more than a byte does.
 const HEAD_LEN: u64 = 32 << 10;
@@ -127,7 +127,7 @@ impl Blob {
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if self.is_at_hand() { work() } else { unblock(work).await }
+        if self.is_at_hand() { work() } else { blocking(work).await }
     }
 
     fn check(&self, range: &Range<u64>) -> Result<()> {
@@ -141,19 +141,12 @@ impl Blob {
     }
 }
 
-/// Awaits `work`, on a thread of its own if it is `blocking`.
+/// Awaits `work`, on a thread of its own if it `blocks`.
 pub(super) async fn drive<T: Send + 'static>(
-    blocking: bool,
+    blocks: bool,
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
-    if blocking { unblock(move || pollster::block_on(work)).await } else { work.await }
-}
-
-pub(super) async fn unblock<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let outcome = tokio::task::spawn_blocking(work).await;
-    outcome.map_err(|cause| Error::new(ErrorKind::Io, format_args!("cannot read: {cause}")))?
+    if blocks { blocking(move || pollster::block_on(work)).await } else { work.await }
 }
 
 /// A range that is known to lie within `content`.

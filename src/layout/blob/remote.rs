@@ -10,9 +10,9 @@ use futures::TryStreamExt;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::{HEAD_LEN, cut, read_range, replaced, unblock};
+use super::{HEAD_LEN, cut, read_range, replaced};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{BoxStream, ByteRange, Get, Object, ReadAt, Store, Version};
+use crate::store::{BoxStream, ByteRange, Get, Object, ReadAt, Store, Version, blocking};
 
 /// A download longer than this goes to a temporary file, in steps of this size.
 const MAX_DOWNLOAD_IN_MEMORY: usize = 16 << 20;
@@ -144,7 +144,7 @@ impl Download {
             Download::Memory(content) => Ok(cut(content, range)),
             Download::Disk(file) => {
                 let file = file.clone();
-                unblock(move || read_range(&*file, range)).await
+                blocking(move || read_range(&*file, range)).await
             }
         }
     }
@@ -167,7 +167,7 @@ impl TemporaryFile {
             Ok(TemporaryFile { file: Mutex::new(file), size: size + bytes.len() as u64 })
         };
         let doing = "keep a temporary copy of the file, whose host ignores Range";
-        unblock(move || write().map_err(|cause| Error::io(doing, &cause))).await
+        blocking(move || write().map_err(|cause| Error::io(doing, &cause))).await
     }
 }
 

@@ -92,6 +92,11 @@ impl LocalStore {
     }
 }
 
+/// Text that changes when the file at `path` is replaced or written to.
+pub(crate) fn stamp(path: &Path) -> Option<String> {
+    path.metadata().ok().as_ref().map(system::stamp)
+}
+
 impl Store for LocalStore {
     fn get<'a>(&'a self, key: &'a str, request: Get) -> BoxFuture<'a, Option<Object>> {
         Box::pin(self.run(key, move |store, key| match store.open_file(key)? {

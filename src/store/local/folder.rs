@@ -7,16 +7,14 @@ use std::path::Path;
 use super::{failed, is_absent, system};
 use crate::error::Result;
 
-/// The lock that every rename and delete in a folder holds.
+/// The lock that every rename, link and delete in a folder holds.
 ///
 /// It is `flock` on a descriptor of its own, which excludes threads as well as processes and
 /// leaves no file behind.
-pub(super) struct Lock(File);
+pub(super) struct Lock(pub File);
 
 pub(super) enum Locking {
-    Held {
-        _lock: Lock,
-    },
+    Held(Lock),
     Busy,
     /// The file system has no such locks.
     Impossible(io::Error),
@@ -29,7 +27,7 @@ pub(super) fn lock(folder: &Path, wait: bool) -> io::Result<Locking> {
     let handle = system::open(folder, true)?;
     loop {
         match if wait { handle.lock().map_err(TryLockError::Error) } else { handle.try_lock() } {
-            Ok(()) => return Ok(Locking::Held { _lock: Lock(handle) }),
+            Ok(()) => return Ok(Locking::Held(Lock(handle))),
             Err(TryLockError::WouldBlock) => return Ok(Locking::Busy),
             Err(TryLockError::Error(cause)) if cause.kind() == io::ErrorKind::Interrupted => {}
             Err(TryLockError::Error(cause)) => return Ok(Locking::Impossible(cause)),

@@ -12,6 +12,7 @@ mod system;
 #[cfg(test)]
 #[cfg(unix)]
 mod tests;
+mod unnamed;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use futures::{TryStreamExt, stream};
 use self::file::OpenFile;
 use self::listing::Walk;
 use self::staged::StagedFile;
+use self::unnamed::UnnamedFile;
 use super::contract::*;
 use super::{Direct, Private, ReadAt, Staged, StoreOptions, blocking};
 use crate::error::{Error, Result};
@@ -170,6 +172,11 @@ impl Direct for LocalStore {
     }
 
     fn stage(&self, key: &str, content: &[u8]) -> Result<Box<dyn Staged>> {
+        if !self.fsync
+            && let Some(file) = UnnamedFile::create(&self.path(key)?, content)?
+        {
+            return Ok(Box::new(file));
+        }
         let mut file = self.create(key)?;
         file.write(content)?;
         Ok(Box::new(file))

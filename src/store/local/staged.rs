@@ -1,7 +1,7 @@
 //! Writing one file: aside first, then into place.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -36,24 +36,21 @@ pub(super) struct StagedFile {
 }
 
 impl StagedFile {
+    fn new(file: File, temporary: PathBuf, target: PathBuf, fsync: bool) -> StagedFile {
+        let (new_folder, synced, committed) = (None, !fsync, false);
+        StagedFile { file, temporary, target, new_folder, fsync, synced, committed }
+    }
+
     pub fn create(target: PathBuf, fsync: bool) -> Result<StagedFile> {
         let mut new_folder = None;
         let mut attempts = 1..ATTEMPTS;
         loop {
-            let name = format!("{PREFIX}{:016x}{SUFFIX}", fastrand::u64(..));
-            let temporary = target.with_file_name(name);
+            let temporary = temporary_beside(&target);
             let cause = match File::options().write(true).create_new(true).open(&temporary) {
                 Ok(file) => {
-                    let (synced, committed) = (!fsync, false);
-                    return Ok(Self {
-                        file,
-                        temporary,
-                        target,
-                        new_folder,
-                        fsync,
-                        synced,
-                        committed,
-                    });
+                    let mut staged = StagedFile::new(file, temporary, target, fsync);
+                    staged.new_folder = new_folder;
+                    return Ok(staged);
                 }
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                     make_folders(parent(&target), &mut new_folder).err().unwrap_or(cause)
@@ -66,6 +63,21 @@ impl StagedFile {
                 return Err(failed("create the file", &target)(cause));
             }
         }
+    }
+
+    /// Gives a temporary name to a file that has none.
+    pub fn adopt(mut unnamed: &File, target: PathBuf) -> Result<StagedFile> {
+        let temporary = temporary_beside(&target);
+        if let (Ok(file), Ok(folder)) = (unnamed.try_clone(), system::open(parent(&target), true))
+            && system::link(unnamed, &folder, &temporary).is_ok()
+        {
+            return Ok(StagedFile::new(file, temporary, target, false));
+        }
+        // With no name it did not keep its folder from being pruned, or there is no /proc.
+        let mut staged = StagedFile::create(target, false)?;
+        let copied = unnamed.rewind().and_then(|()| io::copy(&mut unnamed, &mut staged.file));
+        staged.wrote(copied.map(drop))?;
+        Ok(staged)
     }
 
     pub fn write(&mut self, content: &[u8]) -> Result<()> {
@@ -98,7 +110,8 @@ impl StagedFile {
         Ok(())
     }
 
-    fn rename(&mut self, condition: &Condition, wait: bool) -> Result<bool> {
+    /// Puts it in place, unless the folder is locked and `wait` is off.
+    pub fn rename(&mut self, condition: &Condition, wait: bool) -> Result<bool> {
         let folder = parent(&self.target);
         let lock = folder::lock(folder, wait).map_err(failed("open the folder", folder))?;
         match &lock {
@@ -156,7 +169,11 @@ impl Drop for StagedFile {
     }
 }
 
-fn parent(path: &Path) -> &Path {
+fn temporary_beside(target: &Path) -> PathBuf {
+    target.with_file_name(format!("{PREFIX}{:016x}{SUFFIX}", fastrand::u64(..)))
+}
+
+pub(super) fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 

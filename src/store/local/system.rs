@@ -2,8 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::fs::File;
-
+pub(super) use self::extras::*;
 pub(super) use self::os::*;
 
 #[cfg(unix)]
@@ -62,14 +61,63 @@ mod os {
     }
 }
 
-/// Sends a file on its way to the disk, so that a later sync has less to wait for.
 #[cfg(target_os = "linux")]
-pub(super) fn start_writeback(file: &File) {
+mod extras {
+    use std::ffi::CString;
+    use std::fs::File;
+    use std::io;
     use std::os::fd::AsRawFd;
-    // SAFETY: the call takes no pointer, and the borrow keeps the descriptor open.
-    // It is only a hint: the sync reports any failure.
-    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    use std::os::unix::ffi::OsStrExt;
+    use std::os::unix::fs::OpenOptionsExt;
+    use std::path::Path;
+
+    use libc::{AT_FDCWD, AT_SYMLINK_FOLLOW};
+
+    /// Sends a file on its way to the disk, so that a later sync has less to wait for.
+    pub fn start_writeback(file: &File) {
+        // SAFETY: the call takes no pointer, and the borrow keeps the descriptor open.
+        // It is only a hint: the sync reports any failure.
+        unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    }
+
+    pub fn create_unnamed(folder: &Path) -> io::Result<File> {
+        File::options().read(true).write(true).custom_flags(libc::O_TMPFILE).open(folder)
+    }
+
+    /// Gives an unnamed file the last name of `path`, in `folder`. It never replaces another file.
+    pub fn link(file: &File, folder: &File, path: &Path) -> io::Result<()> {
+        // `self` would be the main thread, which may have ended or have other descriptors.
+        let from = CString::new(format!("/proc/thread-self/fd/{}", file.as_raw_fd()))?;
+        let to = CString::new(path.file_name().unwrap_or_default().as_bytes())?;
+        // SAFETY: both strings end with a NUL and outlive the call, as does the descriptor.
+        match unsafe {
+            libc::linkat(
+                AT_FDCWD,
+                from.as_ptr(),
+                folder.as_raw_fd(),
+                to.as_ptr(),
+                AT_SYMLINK_FOLLOW,
+            )
+        } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn start_writeback(_: &File) {}
+mod extras {
+    use std::fs::File;
+    use std::io;
+    use std::path::Path;
+
+    pub fn start_writeback(_: &File) {}
+
+    pub fn create_unnamed(_: &Path) -> io::Result<File> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn link(_: &File, _: &File, _: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}

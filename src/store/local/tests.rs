@@ -82,6 +82,46 @@ fn a_commit_needs_the_folder_and_an_open_file_keeps_its_version() {
     assert_eq!(reader.read_at(299_997, &mut tail).unwrap_err().kind(), ErrorKind::Corrupt);
 }
 
+#[test]
+fn a_commit_without_fsync_keeps_every_condition_and_waits_for_the_lock() {
+    let scratch = Scratch::new("false");
+    let (key, direct) = (scratch.key("0"), scratch.direct());
+    let stored = || fs::read_to_string(scratch.home.join("0")).ok();
+    let commit = |text: &str, condition| {
+        let outcome = direct.stage(&key, text.as_bytes()).unwrap().commit(&condition);
+        (outcome.map_err(|error| error.kind()), stored())
+    };
+    let at = |text: &str| Condition::At(direct.version_of(text.as_bytes()));
+    assert_eq!(commit("a", at("none")), (Err(ErrorKind::Conflict), None));
+
+    let mut staged = direct.stage(&key, b"b").unwrap();
+    let other_writer = fs::File::open(&scratch.home).unwrap();
+    other_writer.lock().unwrap();
+    assert!(!staged.try_commit(&Condition::Always).unwrap() && stored().is_none());
+    other_writer.unlock().unwrap();
+    assert!(staged.try_commit(&Condition::Always).unwrap());
+
+    assert_eq!(commit("c", Condition::Absent), (Err(ErrorKind::Conflict), Some("b".into())));
+    assert_eq!(commit("d", Condition::Always), (Ok(()), Some("d".into())));
+    assert_eq!(commit("e", at("b")), (Err(ErrorKind::Conflict), Some("d".into())));
+    assert_eq!(commit("f", at("d")), (Ok(()), Some("f".into())));
+    assert_eq!(fs::read_dir(&scratch.home).unwrap().count(), 1);
+    fs::write(scratch.home.join("plain"), "").unwrap();
+    let mode = |name| fs::metadata(scratch.home.join(name)).unwrap().permissions().mode();
+    assert_eq!(mode("0"), mode("plain"));
+}
+
+#[tokio::test]
+async fn staged_content_outlasts_the_pruning_of_its_folder() {
+    let (scratch, new) = (Scratch::new("false"), pattern(300_000));
+    scratch.store.put(&scratch.key("a/0"), Put::new("old")).await.unwrap();
+    let mut staged = scratch.direct().stage(&scratch.key("a/1"), &new).unwrap();
+    scratch.store.delete(&scratch.key("a/0")).await.unwrap();
+    staged.commit(&Condition::Absent).unwrap();
+    assert!(fs::read(scratch.home.join("a/1")).unwrap() == new);
+    assert_eq!(scratch.list(List { leftovers: true, ..recursive() }).await, [""; 0]);
+}
+
 #[tokio::test]
 async fn a_large_file_is_streamed_from_one_version() {
     let (scratch, old) = (Scratch::new("false"), pattern(9 << 20));

@@ -170,10 +170,11 @@ impl Writer {
         out: &mut [u8],
         zstd: Option<&mut zstd::bulk::Compressor>,
     ) -> Option<usize> {
-        // Given room for the worst case, liblz4 runs a loop without bounds checks.
+        // With no more room than a copy takes, liblz4 gives up before it copies noise itself.
+        let room = out.len().min(stream.len());
         let compressed = match zstd {
             Some(zstd) => zstd.compress_to_buffer(stream, out).ok(),
-            None => ffi::lz4_encode(stream, out, 10 - i32::from(self.request.level)),
+            None => ffi::lz4_encode(stream, &mut out[..room], 10 - i32::from(self.request.level)),
         };
         compressed.filter(|&len| len < stream.len()).or_else(|| {
             out.get_mut(..stream.len())?.copy_from_slice(stream);

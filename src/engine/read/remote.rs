@@ -63,7 +63,7 @@ impl Read {
     }
 
     async fn fetch(&self, key: &str, request: Get) -> Result<Option<Fetched>> {
-        self.chunks.client.get_in_budget(key, request, self.chunks.limit()?).await
+        self.chunks.client.get_in_budget(&self.engine, key, request, self.chunks.limit()?).await
     }
 
     async fn read_ranges(

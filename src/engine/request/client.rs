@@ -172,13 +172,16 @@ impl Client {
 
     /// Waits until one more request may be in flight, and counts it.
     pub(in crate::engine) async fn turn(&self) -> Result<Option<SemaphorePermit<'_>>> {
+        Ok(self.turn_in(self.engine()?).await)
+    }
+
+    pub(super) async fn turn_in<'a>(&self, engine: &'a Engine) -> Option<SemaphorePermit<'a>> {
         if self.is_layout {
-            return Ok(None);
+            return None;
         }
-        let engine = &self.engine()?.0;
-        let turn = engine.requests.acquire().await.ok();
-        engine.counters.requests.add(1);
-        Ok(turn)
+        let turn = engine.0.requests.acquire().await.ok();
+        engine.0.counters.requests.add(1);
+        turn
     }
 
     /// Whether its requests cross a network. Local calls cannot be cancelled, so they never time out.
@@ -194,9 +197,7 @@ impl Client {
         if !self.is_remote() {
             return work.await;
         }
-        let silent =
-            |_| Error::new(ErrorKind::Unavailable, format_args!("no answer for {limit:.0?}"));
-        tokio::time::timeout(limit, work).await.map_err(silent)?
+        tokio::time::timeout(limit, work).await.map_err(|_| silent(limit))?
     }
 
     pub async fn retrying<T, F>(&self, key: &str, mut attempt: impl FnMut() -> F) -> Result<T>
@@ -224,6 +225,10 @@ impl Client {
         let engine = self.engine()?;
         Ok(Outdated(engine.0.cache.as_ref().map(|_| (engine.clone(), self.describe(key)))))
     }
+}
+
+pub(super) fn silent(limit: Duration) -> Error {
+    Error::new(ErrorKind::Unavailable, format_args!("no answer for {limit:.0?}"))
 }
 
 /// A request with no condition conflicts only with another in flight, as in S3's 409.

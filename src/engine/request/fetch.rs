@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, future, stream};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until, timeout};
 use tracing::Instrument;
 
 use super::Client;
-use crate::engine::Permit;
+use super::client::silent;
+use super::hedge::MARGIN;
+use crate::engine::{Engine, Permit};
 use crate::error::{Error, ErrorKind, Mark, Result};
 use crate::store::{
     BoxFuture, BoxStream, ByteRange, Direct, Get, Object, Private, ReadAt, Store, Version,
@@ -62,23 +64,24 @@ impl ReadAt for Fetched {
 impl Client {
     /// Fetches at most `limit` bytes. `None` is an absent object.
     pub async fn get(&self, key: &str, request: Get, limit: u64) -> Result<Option<Fetched>> {
-        self.retrying(key, || self.get_once(key, &request, limit, false)).await
+        self.retrying(key, || self.get_once(key, &request, limit, None)).await
     }
 
     /// Fetches within the engine's budget for bytes in flight. The caller must make no other request
     /// while it holds the reply.
     pub(in crate::engine) async fn get_in_budget(
         &self,
+        engine: &Engine,
         key: &str,
         request: Get,
         limit: u64,
     ) -> Result<Option<Fetched>> {
         if !self.is_layout {
-            return self.retrying(key, || self.get_once(key, &request, limit, true)).await;
+            return self.retrying(key, || self.get_once(key, &request, limit, Some(engine))).await;
         }
         // A layout has fetched the body by the time it answers, so the room must come first.
         let range = request.range.within(limit);
-        let room = self.engine()?.0.buffers.take(range.end - range.start).await;
+        let room = engine.0.buffers.take(range.end - range.start).await;
         Ok(self
             .get(key, request, limit)
             .await?
@@ -105,30 +108,38 @@ impl Client {
         key: &str,
         request: &Get,
         limit: u64,
-        in_budget: bool,
+        budget: Option<&Engine>,
     ) -> Result<Option<Fetched>> {
-        let _turn = self.turn().await?;
+        let _turn = self.turn_in(self.engine_or(budget)?).await;
         let fetch = async {
             match self.open(key, request).await? {
-                Some(object) => self.collect(object, request, limit, in_budget).await.map(Some),
+                Some(object) => self.collect(object, request, limit, budget).await.map(Some),
                 None => Ok(None),
             }
         };
         fetch.instrument(self.span("get", key)).await
     }
 
+    /// Looking the engine up takes a system call, which small chunks would feel.
+    fn engine_or<'a>(&'a self, known: Option<&'a Engine>) -> Result<&'a Engine> {
+        known.map_or_else(|| self.engine(), Ok)
+    }
+
     /// Waits for the head of a reply. The caller has a turn.
     async fn open(&self, key: &str, request: &Get) -> Result<Option<Object>> {
         let started = Instant::now();
-        let hedges = self.policy.hedge && self.is_remote();
-        let race = async {
-            tokio::select! {
-                biased;
-                reply = self.store.get(key, request.clone()) => reply,
-                reply = self.hedge(key, request), if hedges => reply,
-            }
+        // Most replies come within the first pause, and so cost a single timer.
+        let watch = async {
+            sleep_until(started + MARGIN.min(self.policy.timeout)).await;
+            let hedge = Box::pin(self.hedge(key, request, started));
+            let left = self.policy.timeout.saturating_sub(started.elapsed());
+            timeout(left, hedge).await.map_err(|_| silent(self.policy.timeout))?
         };
-        let reply = self.within(self.policy.timeout, race).await;
+        let reply = tokio::select! {
+            biased;
+            reply = self.store.get(key, request.clone()) => reply,
+            reply = watch, if self.is_remote() => reply,
+        };
         match reply {
             Ok(_) => self.hedger.record(started.elapsed()),
             Err(error) if error.is(Mark::Forbidden) && self.policy.forbidden_as_absent => {
@@ -140,7 +151,7 @@ impl Client {
     }
 
     /// Asks again each time the request is overdue, twice at most. Only a success ends it.
-    async fn hedge(&self, key: &str, request: &Get) -> Result<Option<Object>> {
+    async fn hedge(&self, key: &str, request: &Get, started: Instant) -> Result<Option<Object>> {
         let again = || async {
             let _turn = self.turn().await?;
             self.engine()?.0.counters.hedges.add(1);
@@ -149,16 +160,15 @@ impl Client {
                 reply => reply,
             }
         };
-        self.hedger.overdue().await;
-        let race = async {
-            tokio::select! {
-                biased;
-                reply = again() => reply,
-                reply = async { self.hedger.overdue().await; again().await } => reply,
-            }
-        };
-        // Boxed, so that the rare case does not make every request's future large.
-        Box::pin(race).await
+        if !self.policy.hedge {
+            return future::pending().await;
+        }
+        self.hedger.overdue(started).await;
+        tokio::select! {
+            biased;
+            reply = again() => reply,
+            reply = async { self.hedger.overdue(Instant::now()).await; again().await } => reply,
+        }
     }
 
     async fn collect(
@@ -166,7 +176,7 @@ impl Client {
         object: Object,
         request: &Get,
         limit: u64,
-        in_budget: bool,
+        budget: Option<&Engine>,
     ) -> Result<Fetched> {
         let Object { mut body, range, size, version, note } = object;
         if range.is_some() && range != size.map(|size| request.range.within(size)) {
@@ -184,8 +194,8 @@ impl Client {
         if announced.is_some_and(|len| len > limit) {
             return Err(too_long());
         }
-        let engine = &self.engine()?.0;
-        let room = if in_budget {
+        let engine = &self.engine_or(budget)?.0;
+        let room = if budget.is_some() {
             Some(engine.bodies.take(announced.unwrap_or(limit)).await)
         } else {
             None
@@ -234,7 +244,7 @@ impl Retrying {
             return Ok(Some(Object { body: self.watch(object.body), ..object }));
         }
         let Fetched { content, size, version, note, .. } =
-            self.0.collect(object, request, u64::MAX, false).await?;
+            self.0.collect(object, request, u64::MAX, None).await?;
         Ok(Some(Object { range, size: Some(size), version, note, ..Object::from_bytes(content) }))
     }
 

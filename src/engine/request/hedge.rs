@@ -11,7 +11,7 @@ const BURST: u32 = 16;
 /// Replies needed before anything counts as slow.
 const SAMPLES: u32 = 8;
 /// Below this, a delay is more likely this machine's scheduler than the store.
-const MARGIN: Duration = Duration::from_millis(20);
+pub(super) const MARGIN: Duration = Duration::from_millis(20);
 
 /// How fast a store usually answers.
 #[derive(Debug, Default)]
@@ -38,19 +38,21 @@ impl Hedger {
         state.debt = state.debt.saturating_sub(1);
     }
 
-    /// Ends when a request that starts now has become slow, and a hedge can be afforded.
-    pub async fn overdue(&self) {
-        let started = Instant::now();
-        let mut pause = MARGIN;
-        loop {
+    /// Ends when a request has become slow, and a hedge can be afforded.
+    pub async fn overdue(&self, started: Instant) {
+        while let Some(pause) = self.pause(started.elapsed()) {
             sleep(pause).await;
-            let mut state = self.0.lock();
-            let (slow, waited) = (state.median * 3 / 2 + MARGIN, started.elapsed());
-            if waited >= slow && state.samples >= SAMPLES && state.debt < BURST * PRICE {
-                state.debt += PRICE;
-                return;
-            }
-            pause = slow.saturating_sub(waited).max(waited / 4);
         }
+    }
+
+    /// How long to wait before asking again, or `None` once a hedge is paid for.
+    fn pause(&self, waited: Duration) -> Option<Duration> {
+        let mut state = self.0.lock();
+        let slow = state.median * 3 / 2 + MARGIN;
+        if waited >= slow && state.samples >= SAMPLES && state.debt < BURST * PRICE {
+            state.debt += PRICE;
+            return None;
+        }
+        Some(slow.saturating_sub(waited).max(waited / 4))
     }
 }

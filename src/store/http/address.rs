@@ -9,8 +9,10 @@ const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 
 pub(super) struct Address {
-    /// The caller's URL, without its user and fragment. Its query is a secret.
-    url: Url,
+    /// The caller's URL up to its path, without its user.
+    origin: String,
+    /// With its `?`, or empty. It is a secret.
+    query: String,
     /// The path of the empty key.
     root: String,
     /// The key that the caller named.
@@ -35,23 +37,29 @@ impl Address {
             root = above;
         }
         names.reverse();
-        Address { root: root.to_owned(), home: names.join("/"), home_path, url }
+        let (origin, query) = (&url[..Position::BeforePath], &url[Position::AfterPath..]);
+        let (origin, query, root) = (origin.to_owned(), query.to_owned(), root.to_owned());
+        Address { origin, query, root, home: names.join("/"), home_path }
     }
 
-    pub fn url(&self, key: &str) -> Url {
+    pub fn url(&self, key: &str) -> String {
+        self.describe(key) + &self.query
+    }
+
+    pub fn describe(&self, key: &str) -> String {
         let (base, rest) = match beneath(&self.home, key) {
             Some(rest) => (&self.home_path, rest),
             None if key == self.home => (&self.home_path, ""),
             None => (&self.root, key),
         };
-        let slash = if rest.is_empty() { "" } else { "/" };
-        let mut url = self.url.clone();
-        url.set_path(&format!("{base}{slash}{}", utf8_percent_encode(rest, ESCAPED)));
+        let len = self.origin.len() + base.len() + 1 + rest.len() + self.query.len();
+        let mut url = String::with_capacity(len);
+        url.extend([self.origin.as_str(), base]);
+        if base.is_empty() || !rest.is_empty() {
+            url.push('/');
+        }
+        url.extend(utf8_percent_encode(rest, ESCAPED));
         url
-    }
-
-    pub fn describe(&self, key: &str) -> String {
-        self.url(key)[..Position::AfterPath].to_owned()
     }
 }
 

@@ -12,7 +12,7 @@ use std::ops::Range;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, IF_MATCH, LOCATION, RANGE};
-use http::{HeaderMap, HeaderValue, Request, StatusCode};
+use http::{HeaderMap, HeaderValue, Request, StatusCode, Uri};
 use object_store::client::HttpRequestBody;
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -59,11 +59,11 @@ impl HttpStore {
         // whole object, which is never put off.
         let mut asked = request.range.clone();
         loop {
-            let url = self.address.url(key);
+            let url = parse(self.address.url(key))?;
             if url.path() == "/" {
                 return request.absent();
             }
-            let Some(response) = self.send(url, &conditions(&asked, request)?).await? else {
+            let Some(response) = self.send(url, || conditions(&asked, request)).await? else {
                 return request.absent();
             };
             match reply::interpret(response, &asked, request).await? {
@@ -75,23 +75,31 @@ impl HttpStore {
     }
 
     /// Follows redirects to a final reply. `None` means that the URL names a folder.
-    async fn send(&self, mut url: Url, conditions: &HeaderMap) -> Result<Option<Response>> {
+    async fn send(
+        &self,
+        mut url: Uri,
+        conditions: impl Fn() -> Result<HeaderMap>,
+    ) -> Result<Option<Response>> {
         let mut at_first_origin = true;
         for _ in 0..=MAX_REDIRECTS {
-            let response = if at_first_origin {
-                self.send_with_secrets(&url, conditions).await?
-            } else {
-                self.execute(&url, conditions.clone()).await?
+            let mut headers = conditions()?;
+            if at_first_origin && !self.headers.is_empty() {
+                headers.extend(self.headers.clone());
+            }
+            let response = match self.tokens.as_ref().filter(|_| at_first_origin) {
+                Some(tokens) => Box::pin(self.send_with_token(&url, headers, tokens)).await?,
+                None => self.execute(&url, headers).await?,
             };
             if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
                 return Ok(Some(response));
             }
             let target = redirect_target(&url, &response)?;
-            at_first_origin &= target.origin() == url.origin();
+            at_first_origin &=
+                (target.scheme(), target.authority()) == (url.scheme(), url.authority());
             // Behind a proxy, such a redirect may well name another scheme or port.
             let is_folder = target.path().strip_suffix('/') == Some(url.path());
             url = target;
-            reply::discard(response).await;
+            Box::pin(reply::discard(response)).await;
             if is_folder {
                 return Ok(None);
             }
@@ -99,11 +107,12 @@ impl HttpStore {
         Err(Error::new(ErrorKind::Io, format_args!("more than {MAX_REDIRECTS} redirects")))
     }
 
-    async fn send_with_secrets(&self, url: &Url, conditions: &HeaderMap) -> Result<Response> {
-        let mut headers = conditions.clone();
-        headers.extend(self.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
-        let Some(tokens) = &self.tokens else { return self.execute(url, headers).await };
-
+    async fn send_with_token(
+        &self,
+        url: &Uri,
+        mut headers: HeaderMap,
+        tokens: &TokenCache,
+    ) -> Result<Response> {
         let bearer = tokens.get(None).await?;
         headers.insert(AUTHORIZATION, bearer.header.clone());
         let response = self.execute(url, headers.clone()).await?;
@@ -115,13 +124,15 @@ impl HttpStore {
         self.execute(url, headers).await
     }
 
-    async fn execute(&self, url: &Url, headers: HeaderMap) -> Result<Response> {
+    fn execute(&self, url: &Uri, headers: HeaderMap) -> impl Future<Output = Result<Response>> {
         let mut request = Request::new(HttpRequestBody::empty());
-        *request.uri_mut() =
-            url.as_str().parse().map_err(|cause| Error::invalid(cause).context("invalid URL"))?;
-        *request.headers_mut() = headers;
-        self.client.send(request).await
+        (*request.uri_mut(), *request.headers_mut()) = (url.clone(), headers);
+        self.client.send(request)
     }
+}
+
+fn parse(url: String) -> Result<Uri> {
+    Uri::try_from(url).map_err(|cause| Error::invalid(cause).context("invalid URL"))
 }
 
 /// The headers that say which bytes are wanted, of which version.
@@ -145,14 +156,15 @@ fn conditions(range: &ByteRange, request: &Get) -> Result<HeaderMap> {
     Ok(headers)
 }
 
-fn redirect_target(url: &Url, response: &Response) -> Result<Url> {
-    let location = response.headers().get(LOCATION);
+fn redirect_target(url: &Uri, response: &Response) -> Result<Uri> {
+    let (base, location) = (Url::parse(&url.to_string()).ok(), response.headers().get(LOCATION));
     let target = location
-        .and_then(|location| url.join(str::from_utf8(location.as_bytes()).ok()?).ok())
+        .and_then(|location| base?.join(str::from_utf8(location.as_bytes()).ok()?).ok())
         .filter(|target| matches!(target.scheme(), "http" | "https"));
-    target.map(address::bare).ok_or_else(|| {
+    let target = target.ok_or_else(|| {
         net::status_error(response.status()).advise("the redirect names no http or https URL")
-    })
+    });
+    parse(address::bare(target?).into())
 }
 
 impl Store for HttpStore {

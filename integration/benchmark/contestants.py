@@ -45,10 +45,11 @@ def without_filters(row: Row, data: Data) -> bool:
 
 
 def has_floor(row: Row, data: Data) -> bool:
-    """Remotely, the floor only reads whole arrays."""
+    """Remotely, the floor only reads and writes whole arrays."""
     if WORKLOADS[row.workload].is_copy:
         return False
-    return isinstance(data, ArrayData) and (row.store == "disk" or row.workload == "read")
+    is_whole = row.workload in ("read", "write")
+    return isinstance(data, ArrayData) and (row.store == "disk" or is_whole)
 
 
 HYPERSLAB = Contestant("hyperslab", "hyperslab", lambda builds: [builds.hyperslab], lambda *_: True)

@@ -98,7 +98,15 @@ class Result:
     @property
     def ratio(self) -> float | None:
         """The fastest rival's time over hyperslab's, for the same number of bytes."""
-        ours, rival = self.entry(HYPERSLAB), self.fastest_rival
+        return self._ratio(self.entry(HYPERSLAB), self.fastest_rival)
+
+    @property
+    def floor_ratio(self) -> float | None:
+        """On a row of growth, the same ratio for the floor against itself."""
+        floors = [entry for entry in self.entries if entry.contestant is FLOOR]
+        return self._ratio(*floors) if floors else None
+
+    def _ratio(self, ours: Entry | None, rival: Entry | None) -> float | None:
         if not ours or not rival:
             return None
         scale = ours.payload / rival.payload if self.row.grown_from else 1
@@ -110,8 +118,9 @@ def enter(row: Row, settings: Settings) -> list[Entry]:
     data = settings.data_sets[row.data]
     pairs = [(each, data) for each in settings.contestants if each.can_run(row, data)]
     if row.grown_from:
-        both = [(HYPERSLAB, data), (HYPERSLAB, settings.data_sets[row.grown_from])]
-        pairs = both if HYPERSLAB in settings.contestants else []
+        sizes = [data, settings.data_sets[row.grown_from]]
+        chosen = [each for each in (HYPERSLAB, FLOOR) if each in settings.contestants]
+        pairs = [(each, size) for each in chosen for size in sizes if HYPERSLAB in chosen]
     return [Entry(each, data, WORKLOADS[row.workload].payload(data)) for each, data in pairs]
 
 
@@ -174,8 +183,9 @@ class Heat:
         samples = self._spawn(contestant, places)
         reader = TensorStore(self.job)
         self._check(contestant, {checksum([reader.read(reader.open(places[0]), ())])})
-        for folder in folders:
-            shutil.rmtree(folder)
+        # Deleting waits for the row's end: ext4 is slow to create files just after many have gone.
+        for file in (file for folder in folders for file in folder.iterdir()):
+            os.truncate(file, 0)
         return samples
 
     def _copy(self, contestant: Contestant) -> list[Sample]:

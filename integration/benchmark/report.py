@@ -54,12 +54,16 @@ def title(result: Result) -> list[str]:
     return [STORES[row.store].label, WORKLOADS[row.workload].label, f"`{row.data}`"]
 
 
+def growth_of(ratio: float | None) -> str:
+    return f"{1 / ratio - 1:+.0%}" if ratio else ""
+
+
 def verdict(result: Result) -> list[str]:
     """The ratio and its target; for growth, the change in time per byte and its limit."""
     ratio, row = result.ratio, result.row
     missed = MISSED if ratio and ratio < row.target else ""
     if row.grown_from:
-        return [f"{1 / ratio - 1:+.0%}" if ratio else "", f"{GROWTH_LIMIT - 1:+.0%}{missed}"]
+        return [growth_of(ratio), f"{GROWTH_LIMIT - 1:+.0%}{missed}"]
     return [f"{ratio:.2f}×", f"{row.target:.1f}×{missed}"] if ratio else ["", ""]
 
 
@@ -78,7 +82,7 @@ def details(result: Result) -> str:
     entries = sorted(result.entries, key=lambda entry: entry.best.seconds)
     rows = [
         [
-            entry.data.name if result.row.grown_from else entry.contestant.label,
+            entry.contestant.label + (f", {entry.data.name}" if result.row.grown_from else ""),
             *cells(entry, result),
         ]
         for entry in entries
@@ -96,16 +100,19 @@ def summary(results: Sequence[Result]) -> str:
         rival = result.fastest_rival
         ours = [*title(result), *cells(result.entry(HYPERSLAB), result)]
         if result.row.grown_from:
-            growth.append([*ours, f"`{result.row.grown_from}`", seconds(rival), *verdict(result)])
+            base = [f"`{result.row.grown_from}`", seconds(rival), *verdict(result)]
+            floor = [seconds(result.entry(FLOOR)), growth_of(result.floor_ratio)]
+            growth.append([*ours, *base, *floor])
         else:
             peer = [rival.contestant.label if rival else "", *cells(rival, result)[:3]]
             races.append([*ours, seconds(result.entry(FLOOR)), *peer, *verdict(result)])
     bound = [[*title(result), *times] for result in results if (times := from_python(result))]
     columns = ["store", "workload", "data", *ENTRY_COLUMNS]
     peer = ["fastest peer", *(f"its {column}" for column in ENTRY_COLUMNS[:3])]
+    base = ["grown from", "its seconds", "time per byte", "limit"]
     tables = [
         ([*columns, "floor", *peer, "ratio", "target"], races),
-        ([*columns, "grown from", "its seconds", "time per byte", "limit"], growth),
+        ([*columns, *base, "floor", "its time per byte"], growth),
         ([*columns[:3], "seconds from Rust", "from Python", "difference", "limit"], bound),
     ]
     return "\n\n".join(table(header, rows) for header, rows in tables if rows)

@@ -57,6 +57,8 @@ def disk(scratch: Path, _: Builds) -> Iterator[Site]:
 @contextmanager
 def minio(scratch: Path, _: Builds) -> Iterator[Site]:
     with servers.minio(scratch) as endpoint:
+        # The floor signs nothing.
+        s3.open_to_anyone(endpoint, "s3:GetObject", "s3:ListBucket", "s3:PutObject")
         yield S3Site(scratch, endpoint)
 
 

@@ -30,14 +30,19 @@ def create_buckets(endpoint: str) -> None:
     server = client(endpoint)
     for bucket in (BUCKET, PUBLIC_BUCKET):
         server.create_bucket(Bucket=bucket)
+    open_to_anyone(endpoint, "s3:GetObject", "s3:ListBucket")
+
+
+def open_to_anyone(endpoint: str, *actions: str) -> None:
+    """Sets what a request with no signature may do in the public bucket."""
     statement = {
         "Effect": "Allow",
         "Principal": "*",
-        "Action": ["s3:GetObject", "s3:ListBucket"],
+        "Action": actions,
         "Resource": [f"arn:aws:s3:::{PUBLIC_BUCKET}", f"arn:aws:s3:::{PUBLIC_BUCKET}/*"],
     }
     policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
-    server.put_bucket_policy(Bucket=PUBLIC_BUCKET, Policy=policy)
+    client(endpoint).put_bucket_policy(Bucket=PUBLIC_BUCKET, Policy=policy)
 
 
 def upload(endpoint: str, source: Path, key: str, bucket: str = BUCKET) -> str:

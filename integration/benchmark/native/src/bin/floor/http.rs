@@ -1,4 +1,4 @@
-//! Just enough HTTP to fetch an object from one of the benchmark's servers.
+//! Just enough HTTP to get an object from, or put it on, one of the benchmark's servers.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -11,13 +11,30 @@ pub struct Client(Option<BufReader<TcpStream>>);
 
 impl Client {
     pub fn get(&mut self, url: &str, body: &mut Vec<u8>) -> Result<()> {
+        self.exchange(url, None, body)
+    }
+
+    pub fn put(&mut self, url: &str, content: &[u8]) -> Result<()> {
+        self.exchange(url, Some(content), &mut Vec::new())
+    }
+
+    fn exchange(&mut self, url: &str, content: Option<&[u8]>, body: &mut Vec<u8>) -> Result<()> {
         let (host, path) = url.trim_start_matches("http://").split_once('/').ok_or("no path")?;
         let stream = match &mut self.0 {
             Some(stream) => stream,
-            none => none.insert(BufReader::new(TcpStream::connect(host)?)),
+            none => {
+                let stream = TcpStream::connect(host)?;
+                stream.set_nodelay(true)?;
+                none.insert(BufReader::new(stream))
+            }
         };
-        let request = format!("GET /{path} HTTP/1.1\r\nHost: {host}\r\n\r\n");
+        let (method, length) = match content {
+            Some(content) => ("PUT", format!("Content-Length: {}\r\n", content.len())),
+            None => ("GET", String::new()),
+        };
+        let request = format!("{method} /{path} HTTP/1.1\r\nHost: {host}\r\n{length}\r\n");
         stream.get_mut().write_all(request.as_bytes())?;
+        stream.get_mut().write_all(content.unwrap_or_default())?;
 
         let mut head = String::new();
         while stream.read_line(&mut head)? > "\r\n".len() {}

@@ -89,17 +89,17 @@ impl Floor {
         Ok(())
     }
 
-    /// Encodes chunks that are already cut out, each to a temporary file that is then renamed.
+    /// Encodes chunks that are already cut out. On disk, each goes to a file that is then renamed.
     fn write(&self, place: &str, chunks: &[u8], fsync: bool) -> Result<()> {
         let chunks = self.pieces.iter().zip(chunks.chunks(self.codec.chunk_bytes));
         in_threads(chunks, self.threads, |scratch: &mut Scratch, ((key, ..), chunk)| {
+            let content = self.codec.encode(chunk, &mut scratch.stored, &mut scratch.contexts)?;
+            if place.starts_with("http://") {
+                return scratch.client.put(&format!("{place}{key}"), content);
+            }
             let temporary = format!("{place}{key}.partial");
             let mut file = File::create(&temporary)?;
-            file.write_all(self.codec.encode(
-                chunk,
-                &mut scratch.stored,
-                &mut scratch.contexts,
-            )?)?;
+            file.write_all(content)?;
             if fsync {
                 file.sync_data()?;
             }

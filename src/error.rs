@@ -77,7 +77,7 @@ struct Inner {
     mark: Option<Mark>,
 }
 
-/// A cause that the engine treats apart from others of its kind.
+/// A cause that is treated apart from others of its kind.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mark {
     /// No connection could be made. That is often a typo, so it is retried only briefly.
@@ -88,6 +88,8 @@ pub(crate) enum Mark {
     Forbidden,
     /// An object is longer than its reader allows.
     Oversized,
+    /// A selection would fit a longer array.
+    PastTheEnd,
 }
 
 impl Error {

@@ -27,9 +27,15 @@
 //! | Rechunk, convert and check | [`copy`], [`Bundle`], [`verify`] |
 //! | Bring a store of your own | [`store`] |
 //!
+//! Calls need a tokio runtime with its I/O and time drivers on. Leave out the command's dependencies:
+//!
+//! ```toml
+//! hyperslab = { version = "0.1", default-features = false }
+//! ```
+//!
 //! | Feature | Adds |
 //! | --- | --- |
-//! | `cli` (default) | The `hyperslab` command. A library's dependents can turn it off. |
+//! | `cli` (default) | The `hyperslab` command. |
 //! | `ndarray-0_17` | Slabs as `ndarray` arrays, and back. |
 //! | `object_store-0_14` | Any `ObjectStore` as a store, such as GCS or Azure. |
 
@@ -66,11 +72,12 @@ pub use dtype::{
 pub use engine::{Engine, EngineBuilder, Stats};
 pub use error::{Error, ErrorKind, Result};
 pub use export::Bundle;
+pub use half::{bf16, f16};
 pub use handles::{Array, ArrayBuilder, Group, Node, StoredChunk, open};
 pub use location::Location;
 pub use metadata::{Attribute, Attributes, BloscCodec, BloscShuffle, Codec, Compressor, Order};
 pub use progress::Progress;
-pub use selection::{Axis, Selection};
+pub use selection::{Axis, AxisKey, Selection};
 pub use slab::{Slab, SlabBytes};
 pub use verify::{Finding, Report, VerifyBuilder, verify};
 

@@ -136,7 +136,8 @@ impl Descr {
                 Err(Error::unsupported(format_args!("the data type {data_type} is not supported")))
             }
             (Dialect::Npy, _) => Err(Error::unsupported(format_args!(
-                "NumPy has no data type for {data_type}; cast the values to one that it has"
+                "NumPy has no data type for {data_type}; use another format, or convert the \
+                 values with `Slab::cast`"
             ))),
             (Dialect::Zarr, DataType::String | DataType::Bytes) => Ok(type_string::OBJECT.into()),
             (Dialect::Zarr, DataType::Unsupported(spelling)) => from_text(spelling),

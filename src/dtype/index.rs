@@ -5,6 +5,11 @@ use crate::error::{Error, Result};
 /// An integer that can be an index or a length: `u64`, `usize`, `u32`, `i64` or `i32`.
 ///
 /// A negative one is an error where it is used. The trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an index",
+    note = "select several axes or a list with a tuple, as in `(0, 2..4)` or `(vec![7, 3],)`",
+    note = "parse text into a `Selection` first, and take steps with `Axis::from(0..9).step(2)`"
+)]
 pub trait Index: Copy + sealed::Integer {}
 
 /// A shape: an array, a slice or a `Vec` of any [`Index`], or a reference to one.

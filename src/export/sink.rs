@@ -94,7 +94,8 @@ impl Destination {
 
     async fn check_vacant(&self) -> Result<()> {
         if !self.overwrite && self.client.exists(&self.key).await? {
-            let problem = "a file exists there already; ask to overwrite it (`--overwrite`)";
+            let problem = "a file exists there already; to replace it, set `overwrite` on a \
+                           `Bundle` or a copy (`--overwrite`)";
             return Err(
                 Error::new(ErrorKind::AlreadyExists, problem).at(self.client.describe(&self.key))
             );

@@ -104,6 +104,9 @@ macro_rules! common_methods {
         }
 
         /// The attributes, as they were last read or written through this handle or a clone.
+        ///
+        /// They are all that are stored. In Zarr v2 that includes `_ARRAY_DIMENSIONS`; for those
+        /// names, rely on [`Array::dimension_names`](crate::Array::dimension_names) instead.
         pub fn attributes(&self) -> Attributes {
             self.common().attributes.read().clone()
         }

@@ -58,7 +58,9 @@ impl Group {
     ///
     /// # Errors
     ///
-    /// [`AlreadyExists`](ErrorKind::AlreadyExists) if an array or a group is there.
+    /// [`AlreadyExists`](ErrorKind::AlreadyExists) if an array or a group is there, and
+    /// [`InvalidInput`](ErrorKind::InvalidInput) for a location that is named like a single file, such
+    /// as `a.npz`.
     pub async fn create(location: impl Into<Location>) -> Result<Group> {
         Group::make_root(&location.into(), Existing::Refuse).await
     }
@@ -83,7 +85,8 @@ impl Group {
         self.find(path, None).await
     }
 
-    /// Opens the array at a path beneath this group.
+    /// Opens the array at a path beneath this group. In a consolidated group that takes no request,
+    /// and gives the array as it was when the group was opened or [refreshed](Group::refresh).
     ///
     /// # Errors
     ///
@@ -330,8 +333,8 @@ impl Group {
         Ok(path)
     }
 
-    pub(crate) async fn make_root(location: &Location, existing: Existing) -> Result<Group> {
-        let Place { client, key } = location.resolve().await?;
+    async fn make_root(location: &Location, existing: Existing) -> Result<Group> {
+        let Place { client, key } = location.resolve_folder().await?;
         let tree = Tree::new(client, key, None);
         on_own_task(async move {
             let group = Group::make(&tree, "", existing).await?;

@@ -8,7 +8,7 @@ use super::array::ArrayState;
 use super::common::Common;
 use super::{Array, Group, Node};
 use crate::engine::Client;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::hierarchy::{self, Documents, relative};
 use crate::metadata::{Consolidated, NodeKind, v2};
 use crate::store::{check_key, join};
@@ -99,7 +99,12 @@ impl Tree {
         if !path.is_empty() {
             check_key(path).map_err(|error| error.at(self.client.describe(&self.folder)))?;
         }
-        self.node(path, &Documents::fetch(&self.client, &folder, likely).await?, Source::Store)
+        let documents = Documents::fetch(&self.client, &folder, likely).await?;
+        if self.client.is_layout && documents.kind().is_none() {
+            let problem = "no array or group was found: the file has none of that name";
+            return Err(Error::new(ErrorKind::NotFound, problem).at(self.client.describe(&folder)));
+        }
+        self.node(path, &documents, Source::Store)
     }
 
     pub fn listed(&self, path: &str) -> Option<Documents> {

@@ -13,7 +13,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use bytes::Bytes;
 
 use crate::engine::{Client, Engine};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::layout::Format;
 use crate::metadata::v2;
 use crate::store::{self, MemoryStore, Put, Store, Token, TokenSource};
 
@@ -132,6 +133,19 @@ impl Location {
     /// Finds the store and the key. It makes no request.
     pub(crate) async fn resolve(&self) -> Result<Place> {
         self.find().await.map_err(|error| error.at(self))
+    }
+
+    /// Resolves the place of a new Zarr node. Elsewhere a file's extension picks its format, so one
+    /// here shows that a file is expected.
+    pub(crate) async fn resolve_folder(&self) -> Result<Place> {
+        let place = self.resolve().await?;
+        place.client.check_writable(&place.key)?;
+        if Format::from_name(&place.key).is_some() {
+            let advice = "write a single file with `Slab::save`, `Bundle` or `copy`";
+            let problem = "this would make a Zarr folder with the name of a single file";
+            return Err(Error::invalid(problem).advise(advice).at(self));
+        }
+        Ok(place)
     }
 
     async fn find(&self) -> Result<Place> {

@@ -1,12 +1,13 @@
 //! What is selected along one axis.
 
+use std::fmt::Display;
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 use std::sync::Arc;
 
 use super::invalid;
 use super::region::Line;
 use crate::dtype::Index;
-use crate::error::Result;
+use crate::error::{Error, Mark, Result};
 
 /// What is selected along one axis: an index, a range or a list of indices.
 ///
@@ -79,7 +80,7 @@ impl Axis {
             return Ok(clamp(start)..clamp(end));
         }
         if [start, end].iter().any(|at| !(0..=len).contains(at)) {
-            return Err(invalid(format_args!("{start}..{end} is out of bounds for length {len}")));
+            return Err(out_of_bounds(format_args!("{start}..{end}"), len, start.min(end) >= 0));
         }
         if start > end {
             return Err(invalid(format_args!("the range {start}..{end} runs backwards")));
@@ -92,7 +93,13 @@ impl Axis {
 pub(super) fn position(index: i128, len: u64, from_end: bool) -> Result<u64> {
     let at = if from_end && index < 0 { index + i128::from(len) } else { index };
     let at = u64::try_from(at).ok().filter(|&at| at < len);
-    at.ok_or_else(|| invalid(format_args!("index {index} is out of bounds for length {len}")))
+    at.ok_or_else(|| out_of_bounds(format_args!("index {index}"), len, !from_end && index >= 0))
+}
+
+/// Text often comes from a person who holds no handle, so only Rust's indices get advice on growth.
+fn out_of_bounds(what: impl Display, len: impl Display, growth_would_help: bool) -> Error {
+    let error = invalid(format_args!("{what} is out of bounds for length {len}"));
+    if growth_would_help { error.marked(Mark::PastTheEnd) } else { error }
 }
 
 impl<I: Index> From<I> for Axis {
@@ -134,6 +141,12 @@ from_ranges! {
 impl<I: Index> From<Vec<I>> for Axis {
     fn from(indices: Vec<I>) -> Axis {
         Axis::list(indices)
+    }
+}
+
+impl<I: Index> From<&Vec<I>> for Axis {
+    fn from(indices: &Vec<I>) -> Axis {
+        indices.as_slice().into()
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod axis;
 mod bands;
+mod key;
 mod nested;
 mod part;
 mod plan;
@@ -16,6 +17,7 @@ mod text;
 
 pub use axis::Axis;
 pub(crate) use bands::Bands;
+pub use key::AxisKey;
 pub(crate) use part::{Part, Picks, Span};
 pub(crate) use plan::{Piece, Plan};
 pub(crate) use region::Region;

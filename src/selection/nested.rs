@@ -28,7 +28,7 @@ impl Line {
 
 impl Region {
     /// The names of its slab's axes, given those of the array's.
-    pub(super) fn kept(&self, names: &[String]) -> Option<Vec<String>> {
+    pub fn kept(&self, names: &[String]) -> Option<Vec<String>> {
         let Region::Grid(lines) = self else { return None };
         let kept = lines.iter().zip(names).filter(|(line, _)| line.is_kept());
         Some(kept.map(|(_, name)| name.clone()).collect())

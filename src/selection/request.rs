@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::axis::{Axis, position};
 use super::invalid;
+use super::key::axis_named;
 use super::region::{Line, Region};
 use crate::dtype::Index;
 use crate::error::{Error, Result};
@@ -13,7 +14,8 @@ use crate::error::{Error, Result};
 ///
 /// Methods take anything that converts to one: an index, a range, a tuple of [`Axis`] values, or a
 /// `Vec` of axes or of ranges. Omitted axes are whole. Lists select along each axis by itself, as
-/// zarr-python's `oindex` does.
+/// zarr-python's `oindex` does. A list always stands in a tuple, since `[7, 3]` alone could mean two
+/// rows or one element.
 ///
 /// Text follows NumPy: negative indices count from the end, slices are clamped, and `...` stands for
 /// the axes between. In Rust, a negative index or one past the end is an error, so that an integer
@@ -23,6 +25,8 @@ use crate::error::{Error, Result};
 /// use hyperslab::Selection;
 ///
 /// let by_position = Selection::from((0, 100..200, ..));
+/// let row_ids: Vec<u64> = vec![7, 3, 3];
+/// let these_rows = Selection::from((&row_ids, ..));
 /// let by_name = Selection::all().along("time", 0).along("lat", 100..200);
 /// let stations = Selection::points([[0, 512, 80], [0, 97, 1203]]);
 /// let last_day: Selection = "-1, ::2, [3, 9]".parse()?;
@@ -136,7 +140,12 @@ impl Selection {
             }
         }
         let lines = axes.iter().zip(shape).enumerate().map(|(number, (axis, &len))| match axis {
-            Some(axis) => axis.resolve(len).map_err(on_axis(number)),
+            Some(axis) => {
+                axis.resolve(len).map_err(|error| match names.and_then(|all| all.get(number)) {
+                    Some(name) => error.context(format_args!("axis {number} ({name})")),
+                    None => on_axis(number)(error),
+                })
+            }
             None => Ok(Line::from(0..len)),
         });
         Ok(Region::Grid(lines.collect::<Result<_>>()?))
@@ -160,22 +169,6 @@ impl Points {
 
 fn on_axis(number: usize) -> impl Fn(Error) -> Error {
     move |error| error.context(format_args!("axis {number}"))
-}
-
-fn axis_named(name: &str, names: Option<&[String]>) -> Result<usize> {
-    let Some(names) = names else {
-        return Err(invalid(format_args!(
-            "cannot select {name:?}: the array has no dimension names"
-        )));
-    };
-    let mut found = (0..names.len()).filter(|&axis| names[axis] == name);
-    match (found.next(), found.next()) {
-        (Some(axis), None) => Ok(axis),
-        (Some(_), Some(_)) => Err(invalid(format_args!("several axes are named {name:?}"))),
-        (None, _) => {
-            Err(invalid(format_args!("no dimension is named {name:?}; there are {names:?}")))
-        }
-    }
 }
 
 impl From<Vec<Axis>> for Selection {

@@ -231,6 +231,6 @@ fn a_selection_within_another_has_the_names_and_bounds_of_its_slab() {
     assert!(resolve(Selection::all().along("time", 0)).is_err());
     assert_eq!(
         resolve(3.into()).unwrap_err().to_string(),
-        "within a selection of shape [3]: axis 0: index 3 is out of bounds for length 3"
+        "within a selection of shape [3]: axis 0 (lat): index 3 is out of bounds for length 3"
     );
 }

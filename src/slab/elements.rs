@@ -49,6 +49,9 @@ impl Slab {
     }
 
     fn check_element<T: Element>(&self) -> Result<()> {
-        if *self.data_type() == T::DATA_TYPE { Ok(()) } else { Err(self.not(T::DATA_TYPE)) }
+        if *self.data_type() != T::DATA_TYPE {
+            return Err(self.not(T::DATA_TYPE).advise("numbers convert with `Slab::cast`"));
+        }
+        Ok(())
     }
 }

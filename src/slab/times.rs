@@ -47,7 +47,7 @@ impl Slab {
     ///
     /// # Errors
     ///
-    /// For any other type.
+    /// For any other type. xarray stores its times as plain numbers, with an attribute `units`.
     pub fn times(&self) -> Result<Vec<Option<i64>>> {
         if !is_time(self.data_type()) {
             return Err(self.not("datetimes or timedeltas"));

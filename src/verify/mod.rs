@@ -1,6 +1,7 @@
 //! Checks that all which is stored can be read, and that the metadata tells the truth.
 
 mod chunks;
+mod dimensions;
 mod keys;
 mod report;
 mod survey;
@@ -22,7 +23,8 @@ const ARRAYS_AT_ONCE: usize = 4;
 /// It decodes every stored chunk, never from the cache, and goes by the store's own documents
 /// whatever the handle knows. It finds damaged chunks and documents, arrays that hyperslab cannot
 /// decode, stale consolidated metadata, and chunks that the metadata cannot reach. Chunks outside
-/// the shape and temporary files of killed writers are warnings.
+/// the shape, temporary files of killed writers, and a dimension with two lengths in one group are
+/// warnings.
 ///
 /// Damage that leaves a chunk decodable shows only if a codec has a checksum. On a store without
 /// listings, every chunk of the grid is asked for, and stray keys go unseen.
@@ -72,6 +74,7 @@ impl VerifyBuilder {
     async fn check(self) -> Result<Report> {
         let log = Log::default();
         let survey = Survey::take(&self.node, &log).await?;
+        dimensions::compare(&survey, &log);
         let stored = keys::sort(&survey, &log).await?;
         let meter = Meter::start(self.observer, survey.arrays.iter().map(|array| weight(array)));
         let arrays = survey.arrays.iter().zip(stored);

@@ -6,4 +6,5 @@ mod dialects;
 mod groups;
 mod model;
 mod ranges;
+mod slips;
 mod watched;

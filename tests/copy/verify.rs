@@ -162,3 +162,17 @@ async fn a_leftover_temporary_file_is_a_warning() {
     std::fs::write(folder.path().join(".hyperslab-x.partial"), "half a chunk").unwrap();
     assert!(expect(array, &[&["x.partial", "temporary"]]).await.is_sound());
 }
+
+#[tokio::test]
+async fn a_dimension_with_two_lengths_in_one_group_is_a_warning() {
+    let place = hyperslab::Location::in_store(hyperslab::store::MemoryStore::new(), "g");
+    let group = Group::create(place).await.unwrap();
+    for (path, len) in [("ids", 2), ("values", 4), ("other/values", 9)] {
+        let builder = Array::builder([len], DataType::Int32).dimension_names(["sample"]);
+        builder.create_in(&group, path).await.unwrap();
+    }
+    let words = ["g: ", r#""sample" has the lengths 2 in "ids" and 4 in "values","#];
+    assert!(expect(&group, &[&words]).await.is_sound());
+    group.grow_to("sample", 9).await.unwrap();
+    _ = expect(&group, &[]).await;
+}

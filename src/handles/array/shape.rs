@@ -13,24 +13,32 @@ use crate::handles::Node;
 use crate::handles::tree::Source;
 use crate::hierarchy;
 use crate::metadata::{ArrayMetadata, Document};
-use crate::selection::{self, Region};
+use crate::selection::{self, AxisKey, Region};
 use crate::slab::Slab;
 
 impl Array {
-    /// Adds a slab at the end of an axis, and gives the rows that it got.
+    /// Adds a slab at the end of an axis, given by number or name, and gives the rows that it got.
     ///
     /// Many workers may append at once. Their rows land in the order of arrival, so an append is not
     /// idempotent: a job that may restart should [`grow_to`](Array::grow_to) and
     /// [`write`](Array::write) instead.
     ///
+    /// **Arrays that must stay aligned take one append between them.** With an append each, two
+    /// workers may arrive in one order at the first array and in the other at the second.
+    ///
     /// ```
     /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
-    /// # use hyperslab::{Array, DataType, Location, Slab, store::MemoryStore};
-    /// # let place = Location::in_store(MemoryStore::new(), "");
-    /// let log = Array::builder([0, 2], DataType::Int32).open_or_create(place).await?;
-    /// log.append(0, Slab::from_vec([1, 2], vec![1, 2])?).await?;
-    /// let rows = log.append(0, Slab::from_vec([2, 2], vec![3, 4, 5, 6])?).await?;
-    /// assert_eq!((rows, log.shape()), (1..3, vec![3, 2]));
+    /// # use hyperslab::{Array, DataType, Group, Location, Slab, store::MemoryStore};
+    /// # let group = Group::create(Location::in_store(MemoryStore::new(), "")).await?;
+    /// let values = Array::builder([0, 2], DataType::Float32).dimension_names(["sample", "xy"]);
+    /// let values = values.open_or_create_in(&group, "values").await?;
+    /// let ids = Array::builder([0], DataType::Int32).dimension_names(["sample"]);
+    /// let ids = ids.open_or_create_in(&group, "ids").await?;
+    ///
+    /// let rows = values.append("sample", Slab::from_vec([1, 2], vec![0.5_f32, 1.5])?).await?;
+    /// group.grow_to("sample", rows.end).await?;
+    /// ids.write(rows, Slab::from_vec([1], vec![77])?).await?;
+    /// assert_eq!((values.shape(), ids.shape()), (vec![1, 2], vec![1]));
     /// # Ok(()) }
     /// ```
     ///
@@ -38,7 +46,8 @@ impl Array {
     ///
     /// If the rows were reserved before the failure, [`Error::reserved_rows`] gives them. They read
     /// as the fill value until they are written. A `grow_to` then brings `.zmetadata` up to date.
-    pub async fn append(&self, axis: usize, values: Slab) -> Result<Range<u64>> {
+    pub async fn append(&self, axis: impl AxisKey, values: Slab) -> Result<Range<u64>> {
+        let axis = self.number_of(axis)?;
         let (this, span) = (self.clone(), debug_span!("write", place = %self.common().place()));
         let append = async move {
             this.for_writing().await?.check_values(&values)?;
@@ -53,7 +62,10 @@ impl Array {
                 let problem = format!(
                     "a slab of shape {given:?} does not fit an array of {shape:?} along axis {axis}"
                 );
-                Err(selection::invalid(problem))
+                let len = |i: usize| if i == axis { "N".into() } else { shape[i].to_string() };
+                let wanted: Vec<String> = (0..shape.len()).map(len).collect();
+                Err(selection::invalid(problem)
+                    .advise(format_args!("give [{}]", wanted.join(", "))))
             };
             let count = given.get(axis).copied().unwrap_or(0);
             let (rows, chunks) = this.claim(axis, count, fits).await?;
@@ -81,8 +93,8 @@ impl Array {
     ///
     /// [`InvalidSelection`](crate::ErrorKind::InvalidSelection) if there is no such axis, and
     /// otherwise as for [`append`](Array::append).
-    pub async fn reserve(&self, axis: usize, count: impl Index) -> Result<Range<u64>> {
-        let count = length(count)?;
+    pub async fn reserve(&self, axis: impl AxisKey, count: impl Index) -> Result<Range<u64>> {
+        let (axis, count) = (self.number_of(axis)?, length(count)?);
         let this = self.clone();
         on_own_task(async move {
             let (rows, _) = this.claim(axis, count, |_| Ok(())).await?;
@@ -140,6 +152,11 @@ impl Array {
             this.reshape(|_| Ok(shape.clone())).await
         };
         on_own_task(resize).await
+    }
+
+    fn number_of(&self, axis: impl AxisKey) -> Result<usize> {
+        let number = axis.number(self.dimension_names().as_deref());
+        number.map_err(|error| error.at(self.common().place()))
     }
 
     /// Reserves rows, and gives them with the array as it then was.

@@ -8,7 +8,7 @@ use tracing::{Instrument, debug_span};
 
 use super::Array;
 use crate::engine::{Chunks, on_own_task};
-use crate::error::{Error, Result};
+use crate::error::{Error, Mark, Result};
 use crate::handles::Node;
 use crate::selection::{self, Bands, Region, Selection};
 use crate::slab::Slab;
@@ -16,7 +16,10 @@ use crate::slab::Slab;
 impl Array {
     /// Reads the selected values, in C order. An absent chunk reads as the fill value.
     ///
-    /// Dropping the future stops its requests.
+    /// Values are as stored: attributes such as xarray's `scale_factor`, `add_offset` and
+    /// `units = "hours since …"` are not applied. It goes by the shape that the handle knows, so call
+    /// [`refresh`](Array::refresh) to read rows that others have added. Dropping the future stops its
+    /// requests.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
@@ -88,11 +91,26 @@ impl Array {
         Ok(self.region(&self.current(), &selection.into())?.shape())
     }
 
+    /// The dimension names of the slab that a selection reads or writes. It is `None` if the array
+    /// has none, and for points.
+    ///
+    /// # Errors
+    ///
+    /// As for [`shape_of`](Array::shape_of).
+    pub fn dimension_names_of(
+        &self,
+        selection: impl Into<Selection>,
+    ) -> Result<Option<Vec<String>>> {
+        let region = self.region(&self.current(), &selection.into())?;
+        Ok(self.dimension_names().and_then(|names| region.kept(&names)))
+    }
+
     /// Writes a slab, which must have the array's type and the selection's shape.
     ///
     /// The selection need not line up with chunks. Other writers, in any process, may write other
     /// elements of the same chunks at the same time, and none is lost. Each chunk changes at once,
     /// but a write across chunks does not. Where a list repeats an index, the last value counts.
+    /// A selection that does not fit is tried again with the shape that the store has now.
     ///
     /// ```
     /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
@@ -160,7 +178,9 @@ impl Array {
 
     async fn read_reusing(&self, selection: Selection, spare: Option<Slab>) -> Result<Slab> {
         let chunks = self.current();
-        chunks.read(&self.region(&chunks, &selection)?, spare).boxed().await
+        let stale = advising(&chunks, "if the array has grown since it was opened, call `refresh`");
+        let region = self.region(&chunks, &selection).map_err(stale)?;
+        chunks.read(&region, spare).boxed().await
     }
 
     fn region(&self, chunks: &Chunks, selection: &Selection) -> Result<Region> {
@@ -193,6 +213,14 @@ impl Array {
             return Ok(target);
         }
         Node::from(self.clone()).reload().await?;
-        fit(self.current())
+        let chunks = self.current();
+        let short = advising(&chunks, "to make room, call `grow_to`");
+        fit(chunks.clone()).map_err(short)
     }
+}
+
+/// Adds advice to the error for a selection past the end, if the array is one that can grow.
+fn advising(chunks: &Chunks, advice: &'static str) -> impl Fn(Error) -> Error + use<> {
+    let can_grow = !chunks.client.is_layout;
+    move |error| if can_grow && error.is(Mark::PastTheEnd) { error.advise(advice) } else { error }
 }

@@ -23,6 +23,7 @@ use crate::error::{Error, Result};
 /// attributes.insert("valid_range", [180, 340]);
 /// attributes.insert("missing", f64::NAN);
 /// assert_eq!(attributes["units"].as_str(), Some("K"));
+/// assert!(attributes["absent"].is_null());
 ///
 /// let text = attributes.to_string();
 /// assert_eq!(text, r#"{"units": "K", "valid_range": [180, 340], "missing": NaN}"#);

@@ -18,7 +18,8 @@ impl ArrayBuilder {
     /// # Errors
     ///
     /// [`AlreadyExists`](ErrorKind::AlreadyExists) if an array, a group or other files are there,
-    /// and [`InvalidInput`](ErrorKind::InvalidInput) for settings that do not fit each other.
+    /// and [`InvalidInput`](ErrorKind::InvalidInput) for settings that do not fit each other, or a
+    /// location that is named like a single file, such as `a.npy`.
     pub async fn create(self, location: impl Into<Location>) -> Result<Array> {
         on_own_task(self.make_at(location.into(), false)).await
     }
@@ -34,8 +35,8 @@ impl ArrayBuilder {
 
     /// Opens the array, or creates it. Many workers may call this at once.
     ///
-    /// An existing array may have another shape, since it may have grown. If its creator was killed
-    /// halfway, its attributes are completed.
+    /// An existing array keeps its shape, whether that is larger or smaller; to be sure of a size,
+    /// call [`Array::grow_to`] next. If its creator was killed halfway, its attributes are completed.
     ///
     /// # Errors
     ///
@@ -55,16 +56,30 @@ impl ArrayBuilder {
     }
 
     async fn make_at(self, location: Location, opens: bool) -> Result<Array> {
-        let Place { client, key } = location.resolve().await?;
-        let wanted = self.metadata().map_err(|error| error.at(client.describe(&key)))?;
+        let Place { client, key } = location.resolve_folder().await?;
+        let wanted = self.checked().map_err(|error| error.at(client.describe(&key)))?;
         self.make(&Tree::new(client, key, None), "", wanted, opens).await
     }
 
     async fn make_in(self, group: Group, path: String, opens: bool) -> Result<Array> {
         let wanted = self
-            .metadata()
+            .checked()
             .map_err(|error| error.at(group.client().describe(&join(group.folder(), &path))))?;
         self.make(&group.0.tree, &group.prepare(&path).await?, wanted, opens).await
+    }
+
+    /// The new array's metadata. Attributes taken from another array may bring its dimension names.
+    fn checked(&self) -> Result<ArrayMetadata> {
+        let new = self.metadata()?;
+        match self.attributes.get(v2::DIMENSIONS).filter(|_| self.dimension_names.is_none()) {
+            Some(names) if v2::dimension_names(&new, &self.attributes).is_none() => {
+                let (name, shape) = (v2::DIMENSIONS, &new.shape);
+                let problem =
+                    format!("the attribute {name} is {names}, but the shape is {shape:?}");
+                Err(Error::invalid(problem).advise("remove it, or set `dimension_names`"))
+            }
+            _ => Ok(new),
+        }
     }
 
     async fn make(
@@ -153,7 +168,8 @@ impl ArrayBuilder {
 
 fn differing(what: &str, wanted: &dyn std::fmt::Debug, found: &dyn std::fmt::Debug) -> Error {
     let problem = format!(
-        "an array already exists here, and differs in its {what}: {found:?}, not {wanted:?}"
+        "an array already exists here, and differs in its {what}: it has {found:?}, \
+         and {wanted:?} was asked for"
     );
     Error::new(ErrorKind::AlreadyExists, problem)
 }

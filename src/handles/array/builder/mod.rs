@@ -143,6 +143,14 @@ impl ArrayBuilder {
     }
 
     /// Adds attributes. Those that an existing array has already are left as they are.
+    ///
+    /// ```
+    /// use hyperslab::{Array, Attributes, DataType};
+    ///
+    /// let mixed = Attributes::try_from(serde_json::json!({"units": "K", "scale_factor": 0.01}))?;
+    /// let builder = Array::builder([4], DataType::Int16).attributes(mixed);
+    /// # Ok::<(), hyperslab::Error>(())
+    /// ```
     pub fn attributes(mut self, attributes: impl Into<Attributes>) -> Self {
         self.attributes.merge(&attributes.into());
         self

@@ -154,7 +154,8 @@ class Heat:
         self.job: dict[str, Any] = {
             **self.workload.describe(data),
             "requests": FSYNC_REQUESTS if self.workload.fsync else STORES[row.store].requests,
-            "patience": PATIENCE_SECONDS,
+            # A virtual machine is slow to hand out gigabytes the first time.
+            "patience": PATIENCE_SECONDS * (4 if row.grown_from else 1),
         }
         if self.workload.action != "write":
             load_into_page_cache(data.path())

@@ -5,6 +5,7 @@ mod cache;
 mod chunks;
 mod handle;
 mod lanes;
+mod pace;
 mod pool;
 mod read;
 mod request;

@@ -221,6 +221,8 @@ async fn each_fault_is_refused_by_its_cause() {
         ("npy", array("'<i4'", "(2,)"), "needs 8 bytes, but only 4"),
         ("npy", array("'<i4'", "(4294967296, 4294967296)"), "overflows"),
         ("npy", b"version https://git-lfs.github.com/spec/v1".to_vec(), "Git LFS"),
+        ("safetensors", b"\n<!DOCTYPE html><title>Sign in</title>".to_vec(), "HTML page"),
+        ("npy", b"<html lang=en></html>".to_vec(), "HTML page"),
         ("safetensors", vec![0xff; 16], "100 MB"),
         ("safetensors", safetensors("{]", 0), "malformed JSON"),
         ("safetensors", safetensors(r#"{"__metadata__":{"a":1}}"#, 0), "not a string"),

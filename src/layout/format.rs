@@ -36,7 +36,12 @@ impl Format {
     /// The format of a file of `size` bytes that starts with `head`.
     pub(super) fn of(head: &[u8], size: u64, key: &str) -> Result<Format> {
         refuse_lfs_pointer(head)?;
-        Format::from_magic(head, size).or_else(|| Format::from_name(key)).ok_or_else(|| {
+        let found = Format::from_magic(head, size);
+        if found.is_none() && is_web_page(head) {
+            let advice = "sign in, or use the link that downloads the file itself";
+            return Err(Error::unsupported("this is an HTML page").advise(advice));
+        }
+        found.or_else(|| Format::from_name(key)).ok_or_else(|| {
             Error::unsupported("unknown format: not an npy, npz, safetensors, IDX or zip file")
         })
     }
@@ -58,4 +63,10 @@ impl Format {
             is_index.then_some(Format::ShardIndex)
         }
     }
+}
+
+/// Hosts send a page for signing in, or one that shows the file, under the file's own name.
+fn is_web_page(head: &[u8]) -> bool {
+    let text = head.trim_ascii_start().to_ascii_lowercase();
+    text.starts_with(b"<!doctype html") || text.starts_with(b"<html")
 }

@@ -65,6 +65,18 @@ async fn a_large_chunk_comes_in_ranges_of_one_version_whatever_the_store_does() 
 }
 
 #[tokio::test]
+async fn a_range_that_is_cut_short_is_an_error() {
+    for (compressor, words) in
+        [(Compressor::default(), "ends too soon"), (Compressor::zstd(1), "cut short")]
+    {
+        let (store, array, _) = large_chunk(compressor).await;
+        store.habits.lock().unwrap().cuts_ranges = true;
+        let error = array.read(..).await.unwrap_err().to_string();
+        assert!(error.starts_with("0.0: ") && error.contains(words), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn a_chunk_of_the_wrong_size_is_refused_even_when_read_in_part() {
     for compressor in [Compressor::none(), Compressor::default()] {
         let (store, array, other) = large_chunk(compressor).await;

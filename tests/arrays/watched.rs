@@ -22,6 +22,8 @@ pub struct Habits {
     pub ignores_ranges: bool,
     pub hides_versions: bool,
     pub cannot_list: bool,
+    /// Every range after the first is answered as if the object ended one byte after its start.
+    pub cuts_ranges: bool,
     /// Replaces the object just before the logged request with this number.
     pub replace: Option<(usize, Vec<u8>)>,
     /// The logged request with this number takes an hour, and the others 30 ms.
@@ -74,6 +76,11 @@ impl Store for Watched {
             let Some(mut object) = self.inner.get(key, request).await? else { return Ok(None) };
             let sent = range.within(object.size.unwrap());
             self.log.lock().unwrap()[number].1 = sent.end - sent.start;
+            if self.habits.lock().unwrap().cuts_ranges && sent.start > 0 {
+                (object.range, object.size) =
+                    (Some(sent.start..sent.start + 1), Some(sent.start + 1));
+                object.body = Object::from_bytes(vec![0]).body;
+            }
             object.version.take_if(|_| self.habits.lock().unwrap().hides_versions);
             Ok(Some(object))
         })

@@ -5,7 +5,6 @@ mod cache;
 mod chunks;
 mod handle;
 mod lanes;
-mod pace;
 mod pool;
 mod read;
 mod request;

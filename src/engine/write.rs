@@ -7,11 +7,9 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use futures::future::join_all;
 use parking_lot::Mutex;
-use tokio::time::Instant;
 use tracing::Span;
 
 use super::lanes::{Lanes, on_tasks};
-use super::pace::Pace;
 use super::pool::stopped;
 use super::request::Outdated;
 use super::{Chunks, Engine, Fetched, Update};
@@ -29,7 +27,6 @@ struct Write {
     chunks: Arc<Chunks>,
     engine: Engine,
     plan: Plan,
-    pace: Pace,
     values: Slab,
     /// What the values leave out of a chunk is not kept.
     replaces: bool,
@@ -80,11 +77,9 @@ impl Chunks {
         values: Slab,
         replaces: bool,
     ) -> Result<()> {
-        let engine = self.client.engine()?;
         let write = Arc::new(Write {
             chunks: self.clone(),
-            engine: engine.clone(),
-            pace: Pace::new(engine.max_requests()),
+            engine: self.client.engine()?.clone(),
             plan: Plan::new(region, &self.metadata.chunks),
             values,
             replaces,
@@ -146,17 +141,13 @@ impl Write {
 
     async fn put(self: &Arc<Self>, piece: &Piece, blind: Option<Condition>) -> Result<()> {
         let (client, key) = (&self.chunks.client, self.chunks.key(&piece.coords));
-        let slot = self.pace.slot().await;
         let mut room = self.engine.0.buffers.take(self.chunks.pipeline()?.chunk_bytes()).await;
         if blind == Some(Condition::Always) {
             let Some(content) = self.encode(piece, None).await? else {
                 return client.delete(&key).await;
             };
-            let (len, started) = (content.len(), Instant::now());
-            room.shrink_to(len as u64);
-            client.put(&key, content).await?;
-            self.pace.record(slot, len, started.elapsed());
-            return Ok(());
+            room.shrink_to(content.len() as u64);
+            return client.put(&key, content).await;
         }
         let mut update = Update::new(client, &key, self.chunks.limit()?)?;
         let mut old = if blind.is_some() { None } else { update.read().await? };

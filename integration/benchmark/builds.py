@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from harness import cargo, wheel
-from harness.work import WORK
+from harness.work import ROOT, WORK
 
 NATIVE = Path(__file__).with_name("native") / "Cargo.toml"
 
@@ -32,8 +32,9 @@ class Builds:
     @cached_property
     def native(self) -> dict[str, Path]:
         """zarrs, the floor and the slow server, built for this CPU."""
-        arguments = ["--locked", f"--manifest-path={NATIVE}", f"--target-dir={WORK / 'cargo'}"]
+        arguments = ["--locked", f"--manifest-path={NATIVE}"]
         if not self.release:
-            return cargo.build(*arguments)
+            # Beside the tests' build, whose dependencies are largely the same.
+            return cargo.build(*arguments, f"--target-dir={ROOT / 'target'}")
         flags = {"RUSTFLAGS": "-C target-cpu=native", "CFLAGS": "-march=native"}
-        return cargo.build(*arguments, "--release", **flags)
+        return cargo.build(*arguments, "--release", f"--target-dir={WORK / 'cargo'}", **flags)

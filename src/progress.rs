@@ -36,7 +36,7 @@ impl Observer {
         Observer(Some(Arc::new(observe)))
     }
 
-    pub fn tell(&self, done: u64, total: u64) {
+    fn tell(&self, done: u64, total: u64) {
         if let Some(observe) = &self.0 {
             observe(Progress { done, total });
         }
@@ -53,7 +53,7 @@ impl fmt::Debug for Observer {
 pub(crate) struct Meter {
     observer: Observer,
     done: Mutex<u64>,
-    total: u64,
+    pub total: u64,
 }
 
 impl Meter {

@@ -7,10 +7,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::outline::{NewNode, Outline};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hierarchy::{self, Documents, Existing};
-use crate::layout::ancestors;
 use crate::location::Place;
 use crate::metadata::{Attributes, Document, NodeKind, v2};
-use crate::store::{join, split};
+use crate::store::{ancestors, join, split};
 
 const NODES_AT_ONCE: usize = 16;
 

@@ -165,8 +165,7 @@ impl CopyBuilder {
         }
         let (nodes, place) = (inventory::nodes(&self.source).await?, self.dest.resolve().await?);
         overlap::check(&self.source, &nodes, &place, false).await?;
-        let progress = |done, total| self.observer.tell(done, total);
-        export::export(&self.source, &self.dest, self.overwrite, &progress).await
+        export::export(&self.source, &self.dest, self.overwrite, self.observer.clone()).await
     }
 
     async fn write_store(&self) -> Result<()> {

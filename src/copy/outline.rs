@@ -7,15 +7,14 @@ use crate::dtype::Descr;
 use crate::engine::Chunks;
 use crate::error::{Error, Result};
 use crate::handles::{Array, Group, Node};
-use crate::hierarchy::{self, relative};
+use crate::hierarchy;
 use crate::inventory;
-use crate::layout::ancestors;
 use crate::location::Place;
 use crate::metadata::{
     ArrayMetadata, Attributes, Codec, CodecKind, Compressor, Document, NodeKind, Operation,
     components, mantissa_bits, v2,
 };
-use crate::store::join;
+use crate::store::{ancestors, join, relative};
 
 /// The longest name, in bytes, that common file systems take.
 const MAX_FILE_NAME: usize = 255;
@@ -156,8 +155,7 @@ impl Encoding {
     /// The array's new metadata, or `None` if its chunks can move as they are.
     fn apply(&self, array: &Array, source: &Chunks) -> Result<Option<ArrayMetadata>> {
         let old = &source.metadata;
-        let is_private = old.codecs.iter().any(|codec| codec.name().starts_with("hyperslab."));
-        let is_file = source.is_whole_file() || is_private;
+        let is_file = source.is_whole_file() || old.codecs.iter().any(Codec::is_private);
         let chunks = self.chunks.as_ref().filter(|chunks| chunks.len() == old.shape.len());
         let compressor = old.codecs.last().filter(|codec| codec.is_compressor());
         if !is_file

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use crate::engine::Client;
 use crate::error::{Error, Result};
 use crate::handles::Node;
-use crate::hierarchy::relative;
 use crate::inventory;
 use crate::location::Place;
 use crate::metadata::v2;
-use crate::store::{Get, check_key, join};
+use crate::store::{Get, check_key, join, relative};
 
 /// Refuses a destination that is the source, holds it or lies in it. `deletes` says that what is at
 /// the destination will be deleted, which is worth a closer look.

@@ -7,7 +7,7 @@ use super::Client;
 use crate::codec::Pipeline;
 use crate::dtype::DataType;
 use crate::error::{Error, ErrorKind, Mark, Result};
-use crate::metadata::ArrayMetadata;
+use crate::metadata::{ArrayMetadata, Codec};
 use crate::store::join;
 
 /// Up to this size, handing a chunk to a thread costs more than decoding it on the spot.
@@ -74,8 +74,7 @@ impl Chunks {
     pub fn is_whole_file(&self) -> bool {
         let ArrayMetadata { shape, chunks, fill, codecs, .. } = &self.metadata;
         let is_one_chunk = shape.iter().zip(chunks).all(|(&len, &chunk)| len.max(1) == chunk);
-        let is_plain =
-            fill.is_none() && codecs.iter().all(|codec| codec.name().starts_with("hyperslab."));
+        let is_plain = fill.is_none() && codecs.iter().all(Codec::is_private);
         self.client.is_layout && is_one_chunk && is_plain
     }
 

@@ -8,6 +8,7 @@ use super::{Contents, write};
 use crate::error::{Error, Result};
 use crate::location::Location;
 use crate::metadata::Attributes;
+use crate::progress::Observer;
 use crate::slab::Slab;
 
 /// Named slabs and attributes, to be saved as one file.
@@ -117,5 +118,5 @@ impl Slab {
 }
 
 async fn save(contents: Contents, location: Location, overwrite: bool) -> Result<()> {
-    write(contents, Destination::check(&location, overwrite).await?, &|_, _| {}).await
+    write(contents, Destination::check(&location, overwrite).await?, Observer::default()).await
 }

@@ -4,13 +4,14 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::sink::{Meter, Sink};
+use super::sink::Sink;
 use crate::dtype::DataType;
 use crate::engine::item_bytes;
 use crate::error::{Error, ErrorKind, Result};
 use crate::handles::Array;
 use crate::layout::byte_len;
 use crate::metadata::Attributes;
+use crate::progress::Meter;
 use crate::selection::Selection;
 use crate::slab::Slab;
 use crate::store::BoxStream;
@@ -88,7 +89,7 @@ impl Entry {
     }
 
     /// Sends the values as they are.
-    pub(super) async fn send(&self, sink: &mut Sink, meter: &mut Meter<'_>) -> Result<()> {
+    pub(super) async fn send(&self, sink: &mut Sink, meter: &Meter) -> Result<()> {
         let mut reader = self.reader()?;
         while let Some(piece) = reader.next(u64::MAX, meter).await? {
             // A slice would keep its whole slab alive for as long as the upload holds it.
@@ -127,7 +128,7 @@ pub(super) struct Reader {
 
 impl Reader {
     /// The next bytes, `most` at most.
-    pub(super) async fn next(&mut self, most: u64, meter: &mut Meter<'_>) -> Result<Option<Bytes>> {
+    pub(super) async fn next(&mut self, most: u64, meter: &Meter) -> Result<Option<Bytes>> {
         if self.remaining == 0 || most == 0 {
             return Ok(None);
         }

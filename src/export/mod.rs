@@ -16,14 +16,15 @@ mod tests;
 use self::archive::Archive;
 pub use self::bundle::Bundle;
 use self::entry::{Entry, Values, preloaded};
-use self::sink::{Destination, Meter, Sink};
+use self::sink::{Destination, Sink};
 use crate::error::{Error, Result};
 use crate::handles::{Array, Node};
-use crate::hierarchy::relative;
+use crate::inventory;
 use crate::layout::Format;
 use crate::location::Location;
 use crate::metadata::Attributes;
-use crate::store::split;
+use crate::progress::{Meter, Observer};
+use crate::store::{relative, split};
 
 /// The name of a lone array that has none, as NumPy gives it.
 const NAMELESS: &str = "arr_0";
@@ -47,38 +48,28 @@ pub(crate) fn is_export(dest: &Location) -> bool {
 }
 
 /// Writes an array, or a group with all beneath it, to the file at `dest`.
-///
-/// `progress` is told how many bytes of values are done, and of how many.
 pub(crate) async fn export(
     node: &Node,
     dest: &Location,
     overwrite: bool,
-    progress: &(dyn Fn(u64, u64) + Send + Sync),
+    observer: Observer,
 ) -> Result<()> {
     let destination = Destination::check(dest, overwrite).await?;
-    let mut nodes = vec![node.clone()];
-    if let Node::Group(group) = node {
-        nodes.extend(group.descendants().await?);
-    }
     let mut contents = Contents { entries: Vec::new(), groups: Vec::new() };
-    for member in nodes {
+    for member in inventory::nodes(node).await? {
         let path = relative(node.path(), member.path()).unwrap_or_default().to_owned();
         match member {
             Node::Array(array) => contents.entries.push(Entry::of_array(path, array)),
             Node::Group(group) => contents.groups.push((path, group.attributes())),
         }
     }
-    write(contents, destination, progress).await
+    write(contents, destination, observer).await
 }
 
-async fn write(
-    mut contents: Contents,
-    destination: Destination,
-    progress: &(dyn Fn(u64, u64) + Send + Sync),
-) -> Result<()> {
-    let total = contents.entries.iter().map(Entry::weight).fold(0, u64::saturating_add);
+async fn write(mut contents: Contents, destination: Destination, observer: Observer) -> Result<()> {
+    let meter = &Meter::start(observer, contents.entries.iter().map(Entry::weight));
     let (sink, pieces) = Sink::new();
-    let (meter, format) = (Meter::new(total, progress), destination.format);
+    let format = destination.format;
     if let [lone] = &mut contents.entries[..]
         && lone.path.is_empty()
         && format != Format::Zip
@@ -97,7 +88,7 @@ async fn write(
             _ => zarr::write(contents, sink, meter).await,
         }
     };
-    destination.upload(produce, pieces, total).await
+    destination.upload(produce, pieces, meter.total).await
 }
 
 /// What a lone array is called in a file of named ones: `t2m`, or `volume` for `volume.zarr`.
@@ -108,7 +99,7 @@ fn name_of(array: &Array) -> String {
     if name.is_empty() { NAMELESS } else { name }.to_owned()
 }
 
-async fn write_npy(entries: &[Entry], mut sink: Sink, mut meter: Meter<'_>) -> Result<()> {
+async fn write_npy(entries: &[Entry], mut sink: Sink, meter: &Meter) -> Result<()> {
     let [entry] = entries else {
         return Err(Error::invalid(format_args!(
             "an npy file holds one array, not {}; name one of them, or write npz or safetensors",
@@ -116,12 +107,12 @@ async fn write_npy(entries: &[Entry], mut sink: Sink, mut meter: Meter<'_>) -> R
         )));
     };
     sink.send(entry.npy_header()?.into()).await;
-    entry.send(&mut sink, &mut meter).await?;
+    entry.send(&mut sink, meter).await?;
     sink.close().await;
     Ok(())
 }
 
-async fn write_npz(entries: &[Entry], sink: Sink, mut meter: Meter<'_>) -> Result<()> {
+async fn write_npz(entries: &[Entry], sink: Sink, meter: &Meter) -> Result<()> {
     let name = |entry: &Entry| format!("{}.npy", entry.path);
     for entry in entries {
         entry.npy_header()?;
@@ -133,7 +124,7 @@ async fn write_npz(entries: &[Entry], sink: Sink, mut meter: Meter<'_>) -> Resul
             let mut member = archive.start(&name(&entry))?;
             member.write(&entry.npy_header()?).await?;
             let mut reader = entry.reader()?;
-            while let Some(piece) = reader.next(u64::MAX, &mut meter).await? {
+            while let Some(piece) = reader.next(u64::MAX, meter).await? {
                 member.write(&piece).await?;
             }
             member.finish()?;

@@ -3,13 +3,14 @@
 use serde_json::Value;
 
 use super::entry::{Entry, preloaded};
-use super::sink::{Meter, Sink};
+use super::sink::Sink;
 use super::{BATCH, Contents};
 use crate::error::{Error, Result};
 use crate::layout::safetensors::{METADATA, TYPES, check_header_len};
 use crate::metadata::Attributes;
+use crate::progress::Meter;
 
-pub(super) async fn write(contents: Contents, mut sink: Sink, mut meter: Meter<'_>) -> Result<()> {
+pub(super) async fn write(contents: Contents, mut sink: Sink, meter: &Meter) -> Result<()> {
     let Contents { mut entries, groups } = contents;
     // The widest types go first, which keeps every tensor aligned.
     entries.sort_by_cached_key(|entry| (rank(entry).ok(), entry.path.clone()));
@@ -17,7 +18,7 @@ pub(super) async fn write(contents: Contents, mut sink: Sink, mut meter: Meter<'
     sink.send(header(&entries, &root.1)?.into()).await;
     for batch in entries.chunks(BATCH) {
         for entry in preloaded(batch).await? {
-            entry.send(&mut sink, &mut meter).await?;
+            entry.send(&mut sink, meter).await?;
         }
     }
     sink.close().await;

@@ -10,8 +10,7 @@ use crate::engine::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::Format;
 use crate::location::{Location, Place};
-use crate::metadata::v2;
-use crate::store::{Upload, join};
+use crate::store::Upload;
 
 /// `None` ends the file. Without it, a closed channel means that the file was abandoned.
 type Pieces = mpsc::Receiver<Option<Bytes>>;
@@ -44,24 +43,6 @@ fn abandoned() -> Error {
     Error::new(ErrorKind::Io, "the file was not written to its end")
 }
 
-/// Counts the bytes of values that are done.
-pub(super) struct Meter<'a> {
-    done: u64,
-    total: u64,
-    report: &'a (dyn Fn(u64, u64) + Send + Sync),
-}
-
-impl<'a> Meter<'a> {
-    pub(super) fn new(total: u64, report: &'a (dyn Fn(u64, u64) + Send + Sync)) -> Meter<'a> {
-        Meter { done: 0, total, report }
-    }
-
-    pub(super) fn add(&mut self, bytes: u64) {
-        self.done = self.done.saturating_add(bytes);
-        (self.report)(self.done, self.total);
-    }
-}
-
 /// A place where a file may be written.
 pub(super) struct Destination {
     pub format: Format,
@@ -75,18 +56,14 @@ impl Destination {
         let Place { client, key } = location.resolve().await?;
         client.check_writable(&key)?;
         let refuse = |kind, problem| Err(Error::new(kind, problem).at(client.describe(&key)));
-        let Some(format @ (Format::Npy | Format::Npz | Format::Safetensors | Format::Zip)) =
-            Format::from_name(&key)
-        else {
+        let Some(format) = Format::from_name(&key).filter(|format| format.is_writable()) else {
             let problem =
                 "the name of a file to write must end in .npy, .npz, .safetensors or .zip";
             return refuse(ErrorKind::InvalidInput, problem);
         };
         // A store of objects would keep both, and the one would hide the other.
-        for document in [v2::ARRAY, v2::GROUP] {
-            if client.exists(&join(&key, document)).await? {
-                return refuse(ErrorKind::AlreadyExists, "a Zarr store is there; delete it first");
-            }
+        if client.holds_node(&key).await? {
+            return refuse(ErrorKind::AlreadyExists, "a Zarr store is there; delete it first");
         }
         let destination = Destination { format, client, key, overwrite };
         destination.check_vacant().await.map(|()| destination)

@@ -13,7 +13,7 @@ fn at(store: &MemoryStore, path: &str) -> Location {
 }
 
 async fn quietly(node: impl Into<Node>, dest: &Location) -> Result<()> {
-    export(&node.into(), dest, false, &|_, _| {}).await
+    export(&node.into(), dest, false, Observer::default()).await
 }
 
 fn counting(shape: &[u64]) -> Slab {
@@ -44,10 +44,11 @@ async fn a_group_keeps_its_values_in_every_format() {
     let store = MemoryStore::new();
     let group = Node::from(survey(&store).await);
     for name in ["out.npz", "OUT.SafeTensors", "out.zarr.zip"] {
-        let (dest, last) = (at(&store, name), Mutex::new(None));
+        let (dest, last) = (at(&store, name), Arc::new(Mutex::new(None)));
         assert!(is_export(&dest));
-        let progress = |done, total| *last.lock() = Some((done, total));
-        export(&group, &dest, false, &progress).await.unwrap();
+        let told = last.clone();
+        let observer = Observer::new(move |now| *told.lock() = Some((now.done(), now.total())));
+        export(&group, &dest, false, observer).await.unwrap();
         assert_eq!(*last.lock(), Some((41 * 4, 41 * 4)), "{name}");
 
         let arrays = Group::open(dest).await.unwrap().arrays().await.unwrap();
@@ -116,7 +117,7 @@ async fn a_failed_export_leaves_the_old_file_and_nothing_else() {
     let path = folder.path().join("top.npy");
     std::fs::write(&path, "old").unwrap();
 
-    let error = export(&top, &Location::new(&path), true, &|_, _| {}).await.unwrap_err();
+    let error = export(&top, &Location::new(&path), true, Observer::default()).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Corrupt);
     assert!(error.to_string().contains("top/2.2"), "{error}");
     assert_eq!(std::fs::read(&path).unwrap(), b"old");

@@ -8,16 +8,16 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::Contents;
 use super::archive::{self, Archive};
 use super::entry::{Entry, Values};
-use super::sink::{Meter, Sink};
+use super::sink::Sink;
 use crate::dtype::{ByteOrder, Descr};
 use crate::engine::{Chunks, Fetched};
 use crate::error::{Error, Result};
 use crate::hierarchy;
 use crate::inventory;
 use crate::inventory::grid::{Cells, Coords};
-use crate::layout::ancestors;
 use crate::metadata::{ArrayMetadata, Attributes, Consolidated, Document, v2};
-use crate::store::join;
+use crate::progress::Meter;
+use crate::store::{ancestors, join};
 
 /// The size of the chunks that an array without any is cut into.
 const CHUNK_LEN: u64 = 2 << 20;
@@ -26,13 +26,13 @@ const CHUNK_LEN: u64 = 2 << 20;
 const BYTES_AHEAD: u64 = 32 << 20;
 const CHUNKS_AHEAD: u64 = 32;
 
-pub(super) async fn write(contents: Contents, sink: Sink, mut meter: Meter<'_>) -> Result<()> {
+pub(super) async fn write(contents: Contents, sink: Sink, meter: &Meter) -> Result<()> {
     let documents = documents(&contents)?;
     let mut archive = Archive::new(sink);
     for entry in &contents.entries {
         match stored(entry) {
-            Some(chunks) => move_chunks(entry, &chunks, &mut archive, &mut meter).await?,
-            None => cut_chunks(entry, &mut archive, &mut meter).await?,
+            Some(chunks) => move_chunks(entry, &chunks, &mut archive, meter).await?,
+            None => cut_chunks(entry, &mut archive, meter).await?,
         }
     }
     for (key, document) in documents.iter().collect::<Vec<_>>() {
@@ -94,7 +94,7 @@ async fn move_chunks(
     entry: &Entry,
     chunks: &Chunks,
     archive: &mut Archive,
-    meter: &mut Meter<'_>,
+    meter: &Meter,
 ) -> Result<()> {
     let metadata = &chunks.metadata;
     let grid = Cells::of(metadata);
@@ -146,7 +146,7 @@ fn contiguous_chunks(entry: &Entry) -> Result<(ArrayMetadata, usize)> {
 }
 
 /// Writes values as uncompressed chunks.
-async fn cut_chunks(entry: &Entry, archive: &mut Archive, meter: &mut Meter<'_>) -> Result<()> {
+async fn cut_chunks(entry: &Entry, archive: &mut Archive, meter: &Meter) -> Result<()> {
     let (metadata, axis) = contiguous_chunks(entry)?;
     let mut reader = entry.reader()?;
     let item_size = entry.data_type.item_size().unwrap_or(0) as u64;

@@ -8,10 +8,10 @@ use super::array::ArrayState;
 use super::common::Common;
 use super::{Array, Group, Node};
 use crate::engine::Client;
-use crate::error::{Error, ErrorKind, Result};
-use crate::hierarchy::{self, Documents, relative};
+use crate::error::Result;
+use crate::hierarchy::{self, Documents};
 use crate::metadata::{Consolidated, NodeKind, v2};
-use crate::store::{check_key, join};
+use crate::store::{check_key, join, relative};
 
 pub(super) struct Tree {
     pub client: Arc<Client>,
@@ -100,10 +100,6 @@ impl Tree {
             check_key(path).map_err(|error| error.at(self.client.describe(&self.folder)))?;
         }
         let documents = Documents::fetch(&self.client, &folder, likely).await?;
-        if self.client.is_layout && documents.kind().is_none() {
-            let problem = "no array or group was found: the file has none of that name";
-            return Err(Error::new(ErrorKind::NotFound, problem).at(self.client.describe(&folder)));
-        }
         self.node(path, &documents, Source::Store)
     }
 

@@ -7,12 +7,12 @@ use futures::future::try_join_all;
 
 use super::documents::get;
 use super::remove::contents;
-use super::{Documents, absent, relative, shows, walk};
+use super::{Documents, absent, shows, walk};
 use crate::engine::{Client, Update};
 use crate::error::{Error, Result};
 use crate::layout;
 use crate::metadata::{Consolidated, Document, NodeKind, v2};
-use crate::store::{join, split};
+use crate::store::{join, relative, split};
 
 const REMEDY: &str =
     "set the option `consolidated=false` to ignore it, and run `hyperslab consolidate` to mend it";

@@ -113,6 +113,11 @@ pub(crate) async fn shows(client: &Client, key: &str) -> Result<bool> {
 
 /// The error for a folder that holds no node.
 pub(crate) fn absent(client: &Client, folder: &str) -> Error {
-    let problem = "no array or group was found: there is neither .zarray nor .zgroup";
-    Error::new(ErrorKind::NotFound, problem).at(client.describe(folder))
+    let cause = match client.is_layout {
+        true => "the file has none of that name",
+        false => "there is neither .zarray nor .zgroup",
+    };
+    Error::new(ErrorKind::NotFound, cause)
+        .context("no array or group was found")
+        .at(client.describe(folder))
 }

@@ -16,4 +16,4 @@ pub(crate) use documents::{Documents, absent, shows};
 pub(crate) use growth::{check_shape, reserve, reshape};
 pub(crate) use probe::{Root, probe};
 pub(crate) use remove::{remove, shrink};
-pub(crate) use walk::{if_listable, relative, stored_chunks, walk};
+pub(crate) use walk::{if_listable, stored_chunks, walk};

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{if_listable, relative, republish, stored_chunks};
+use super::{if_listable, republish, stored_chunks};
 use crate::engine::{Chunks, Client};
 use crate::error::Result;
 use crate::metadata::v2;
 use crate::selection::Region;
-use crate::store::{Entry, List, join, split};
+use crate::store::{Entry, List, join, relative, split};
 
 /// Deletes the node in `folder` with all beneath it, and says whether there was one.
 pub(crate) async fn remove(client: &Client, folder: &str) -> Result<bool> {

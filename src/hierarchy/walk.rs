@@ -6,12 +6,14 @@ use super::Documents;
 use crate::engine::{Chunks, Client};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::NodeKind;
-use crate::store::{Entry, List, beneath};
+use crate::store::{Entry, List, relative};
 
 /// Groups nested deeper than this are taken for a loop of links.
 const MAX_DEPTH: usize = 32;
 /// Links between groups can multiply them at each level, long before that depth.
 const MAX_DEEP_GROUPS: usize = 10_000;
+/// Many such links multiply them sooner still.
+const MAX_FOLDERS: usize = 1_000_000;
 
 /// The children of the group in `folder`, or all its descendants, sorted by their paths from it.
 pub(crate) async fn walk(
@@ -33,13 +35,18 @@ pub(crate) async fn walk(
             break;
         }
         let list = |group: String| async move { client.list(&group, List::default()).await };
-        let entries: Vec<Entry> =
-            stream::iter(groups).map(list).buffer_unordered(width).try_concat().await?;
+        let (mut listings, mut folders) =
+            (stream::iter(groups).map(list).buffer_unordered(width), Vec::new());
+        while let Some(entries) = listings.try_next().await? {
+            folders.extend(entries.into_iter().filter(|entry| entry.size.is_none()));
+            if deep && nodes.len() + folders.len() > MAX_FOLDERS {
+                let problem = format!("the group holds more than {MAX_FOLDERS} folders");
+                return Err(endless(problem).at(client.describe(folder)));
+            }
+        }
         let fetch = |entry: Entry| async move {
             Documents::fetch(client, &entry.key, None).await.map(|documents| (entry.key, documents))
         };
-        let folders: Vec<Entry> =
-            entries.into_iter().filter(|entry| entry.size.is_none()).collect();
         let level: Vec<_> =
             stream::iter(folders).map(fetch).buffer_unordered(width).try_collect().await?;
         groups = Vec::new();
@@ -54,12 +61,16 @@ pub(crate) async fn walk(
     }
     if let Some(group) = groups.first().filter(|_| deep) {
         let problem = format!(
-            "groups are nested past the limits of {MAX_DEPTH} levels, and of {MAX_DEEP_GROUPS} groups on a level past the 8th; is there a loop of links?"
+            "groups are nested past the limits of {MAX_DEPTH} levels, and of {MAX_DEEP_GROUPS} groups on a level past the 8th"
         );
-        return Err(Error::too_large(problem).at(client.describe(group)));
+        return Err(endless(problem).at(client.describe(group)));
     }
     nodes.sort_unstable_by(|a, b| a.0.split('/').cmp(b.0.split('/')));
     Ok(nodes)
+}
+
+fn endless(problem: String) -> Error {
+    Error::too_large(problem).advise("is there a loop of links?")
 }
 
 /// `None` if the store has no listings, or gives none to this reader.
@@ -78,11 +89,6 @@ pub(crate) async fn if_listable<T>(
         }
         listing => listing.map(Some),
     }
-}
-
-/// The path of `key` from `folder`, if it lies beneath it. The root is not beneath itself.
-pub(crate) fn relative<'a>(folder: &str, key: &'a str) -> Option<&'a str> {
-    beneath(folder, key).filter(|path| !path.is_empty())
 }
 
 /// The coordinates and sizes of an array's stored chunks, sorted. Some may lie outside its shape.

@@ -13,13 +13,13 @@ use tokio::sync::OnceCell;
 
 use super::json::for_each_member;
 use super::shards::Shard;
-use super::store::{GROUP_DOCUMENT, Item, ancestors, is_regular};
+use super::store::{GROUP_DOCUMENT, Item, is_regular};
 use super::tensor::Tensor;
 use super::zip::Member;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::v2::{ARRAY, ATTRIBUTES, CONSOLIDATED, GROUP};
 use crate::metadata::{Consolidated, Document};
-use crate::store::{join, split};
+use crate::store::{ancestors, join, split};
 
 /// The member of `.zmetadata` for the entries that its usual parser must refuse, such as `../w`.
 const IRREGULAR: &str = "hyperslab.irregular";

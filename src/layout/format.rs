@@ -33,6 +33,10 @@ impl Format {
         ENDINGS.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, format)| format)
     }
 
+    pub(crate) fn is_writable(self) -> bool {
+        matches!(self, Format::Npy | Format::Npz | Format::Safetensors | Format::Zip)
+    }
+
     /// The format of a file of `size` bytes that starts with `head`.
     pub(super) fn of(head: &[u8], size: u64, key: &str) -> Result<Format> {
         refuse_lfs_pointer(head)?;

@@ -28,7 +28,6 @@ pub(crate) use self::arrays::parse_consolidated;
 use self::blob::Blob;
 pub(crate) use self::format::Format;
 pub(crate) use self::map::map;
-pub(crate) use self::store::ancestors;
 use self::store::{Contents, Layout};
 pub(crate) use self::tensor::byte_len;
 use self::window::Window;

@@ -1,8 +1,8 @@
 //! The `Store` that every format is presented through.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
-use std::{fmt, iter};
 
 use bytes::Bytes;
 use futures::{StreamExt, future, stream};
@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::v2::ARRAY;
 use crate::store::{
     BoxFuture, BoxStream, ByteRange, Capabilities, Direct, Entry, Get, List, Object, Private, Put,
-    ReadAt, Staged, Store, Upload, Version, check_key, join, split,
+    ReadAt, Staged, Store, Upload, Version, check_key, join,
 };
 
 pub(super) const GROUP_DOCUMENT: &str = r#"{"zarr_format":2}"#;
@@ -199,9 +199,4 @@ pub(super) fn is_regular(name: &str) -> bool {
     let modest = (1..=1024).contains(&name.len()) && name.split('/').count() <= 64;
     // A backslash separates too, on Windows.
     modest && check_key(&name.replace('\\', "/")).is_ok()
-}
-
-/// The folders above `path`, from the nearest to the root.
-pub(crate) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
-    iter::successors(Some(path), |path| (!path.is_empty()).then(|| split(path).0)).skip(1)
 }

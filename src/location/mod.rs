@@ -136,11 +136,13 @@ impl Location {
     }
 
     /// Resolves the place of a new Zarr node. Elsewhere a file's extension picks its format, so one
-    /// here shows that a file is expected.
+    /// here shows that a file is expected, unless a node has that name already.
     pub(crate) async fn resolve_folder(&self) -> Result<Place> {
         let place = self.resolve().await?;
         place.client.check_writable(&place.key)?;
-        if Format::from_name(&place.key).is_some() {
+        if Format::from_name(&place.key).is_some_and(Format::is_writable)
+            && !place.client.holds_node(&place.key).await?
+        {
             let advice = "write a single file with `Slab::save`, `Bundle` or `copy`";
             let problem = "this would make a Zarr folder with the name of a single file";
             return Err(Error::invalid(problem).advise(advice).at(self));

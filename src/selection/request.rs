@@ -73,7 +73,7 @@ impl Selection {
         Selection { points: Some(Arc::new(all)), ..Selection::all() }
     }
 
-    /// Selects within what this one selects, as `array[self][inner]` does in NumPy. Only the
+    /// Selects within what this one selects, as a second read of its result would. Only the
     /// elements that are left are read or written.
     ///
     /// The axes that this one keeps also keep their dimension names. A later
@@ -109,7 +109,9 @@ impl Selection {
             let names = names.and_then(|names| region.kept(names));
             let inner = stage.resolve_alone(&region.shape(), names.as_deref());
             let within = |error: Error| {
-                error.context(format_args!("within a selection of shape {:?}", region.shape()))
+                // Made anew, so that it no longer says that growth would help.
+                invalid(error)
+                    .context(format_args!("within a selection of shape {:?}", region.shape()))
             };
             Ok(region.then(&inner.map_err(within)?))
         })

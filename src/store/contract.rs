@@ -383,36 +383,3 @@ impl Entry {
         Entry { key: key.into(), size: None }
     }
 }
-
-/// The key of `name` inside `folder`. Either may be empty.
-pub(crate) fn join(folder: &str, name: &str) -> String {
-    match (folder, name) {
-        ("", only) | (only, "") => only.to_owned(),
-        _ => format!("{folder}/{name}"),
-    }
-}
-
-/// Splits a key into its folder and its last name.
-pub(crate) fn split(key: &str) -> (&str, &str) {
-    key.rsplit_once('/').unwrap_or(("", key))
-}
-
-/// Refuses a key that could reach outside its store, or that stores would read differently.
-/// The empty key, which is the root, passes.
-pub(crate) fn check_key(key: &str) -> Result<()> {
-    let fault = if key.contains('\0') {
-        "a NUL character"
-    } else if key.split('/').any(|name| matches!(name, "." | "..")) {
-        "`.` or `..` as a segment"
-    } else if !key.is_empty() && key.split('/').any(str::is_empty) {
-        "an empty segment"
-    } else {
-        return Ok(());
-    };
-    Err(Error::invalid(format_args!("the path `{key}` is invalid: it has {fault}")))
-}
-
-/// What is left of `key` beneath `folder`, if it lies there.
-pub(crate) fn beneath<'a>(folder: &str, key: &'a str) -> Option<&'a str> {
-    if folder.is_empty() { Some(key) } else { key.strip_prefix(folder)?.strip_prefix('/') }
-}

@@ -9,6 +9,7 @@ use futures::{TryStreamExt, stream};
 use parking_lot::RwLock;
 
 use super::contract::*;
+use super::key::{beneath, check_key, join};
 use crate::error::Result;
 
 /// A [`Store`] in memory, for tests and scratch data. Clones share the content.

@@ -5,6 +5,7 @@
 mod contract;
 mod direct;
 mod http;
+mod key;
 mod local;
 mod memory;
 mod net;
@@ -20,8 +21,8 @@ pub use contract::{
     BoxFuture, BoxStream, ByteRange, Capabilities, Condition, Entry, Get, List, Object, Put, Store,
     Upload, Version,
 };
-pub(crate) use contract::{beneath, check_key, join, split};
 pub(crate) use direct::{Direct, Private, ReadAt, Staged, blocking};
+pub(crate) use key::{ancestors, beneath, check_key, join, relative, split};
 pub(crate) use local::stamp;
 pub use memory::MemoryStore;
 pub(crate) use net::time_to_send;

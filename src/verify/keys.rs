@@ -6,10 +6,8 @@ use super::report::Log;
 use super::survey::Survey;
 use crate::engine::Chunks;
 use crate::error::{Error, Result};
-use crate::hierarchy::relative;
 use crate::inventory::grid::{Cells, Coords};
-use crate::layout::ancestors;
-use crate::store::{List, split};
+use crate::store::{List, ancestors, relative, split};
 
 /// How many keys a finding names.
 const EXAMPLES: usize = 5;

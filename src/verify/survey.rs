@@ -10,11 +10,11 @@ use crate::copy::difference;
 use crate::engine::{Chunks, Client};
 use crate::error::{Error, Result};
 use crate::handles::Node;
-use crate::hierarchy::{self, Documents, relative};
+use crate::hierarchy::{self, Documents};
 use crate::inventory;
-use crate::layout::{self, ancestors};
+use crate::layout;
 use crate::metadata::{Attributes, Consolidated, Document, NodeKind, v2};
-use crate::store::{Get, join, split};
+use crate::store::{Get, ancestors, join, relative, split};
 
 const NODES_AT_ONCE: usize = 32;
 

@@ -1,7 +1,6 @@
 //! Groups with a member that cannot be read, or with links that never end.
 
 use std::fs;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::{StreamExt, stream};
@@ -101,13 +100,14 @@ async fn two_groups_that_link_to_each_other_are_refused() {
     assert_says(group.descendants().await.unwrap_err(), ErrorKind::TooLarge, &["loop of links"]);
 }
 
-/// Every folder is a group with two more in it, as when three groups link to one another.
-#[derive(Debug, Default)]
-struct Doubling {
+/// Every folder is a group with `width` more in it, as when groups link to one another.
+#[derive(Debug)]
+struct Multiplying {
+    width: usize,
     listings: AtomicUsize,
 }
 
-impl Store for Doubling {
+impl Store for Multiplying {
     fn get<'a>(&'a self, key: &'a str, _: Get) -> BoxFuture<'a, Option<Object>> {
         let group = || Object::from_bytes(r#"{"zarr_format": 2}"#);
         Box::pin(async move { Ok(key.ends_with(".zgroup").then(group)) })
@@ -115,7 +115,7 @@ impl Store for Doubling {
 
     fn list<'a>(&'a self, folder: &'a str, _: List) -> BoxStream<'a, Entry> {
         assert!(self.listings.fetch_add(1, Ordering::Relaxed) < 20_000, "the walk goes on");
-        stream::iter(["a", "b"])
+        stream::iter(0..self.width)
             .map(move |name| Ok(Entry::folder(format!("{folder}/{name}"))))
             .boxed()
     }
@@ -129,7 +129,13 @@ impl Store for Doubling {
 
 #[tokio::test]
 async fn groups_that_multiply_are_refused_long_before_the_depth_limit() {
-    let store = Arc::new(Doubling::default());
-    let group = Group::open(Location::in_store(store, "root")).await.unwrap();
-    assert_says(group.descendants().await.unwrap_err(), ErrorKind::TooLarge, &["loop of links"]);
+    for width in [2, 1500] {
+        let store = Multiplying { width, listings: AtomicUsize::new(0) };
+        let group = Group::open(Location::in_store(store, "root")).await.unwrap();
+        assert_says(
+            group.descendants().await.unwrap_err(),
+            ErrorKind::TooLarge,
+            &["loop of links"],
+        );
+    }
 }

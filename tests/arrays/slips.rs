@@ -47,6 +47,7 @@ async fn a_selection_past_the_end_is_told_how_arrays_grow() {
     let (stale, writer) = (samples(&place).await, samples(&place).await);
     writer.append(1, column()).await.unwrap();
     assert_ends(stale.read((.., 0..1)).await, kind, "call `refresh`");
+    assert_ends(stale.read(Selection::from(0..1).then(1)).await, kind, "for length 1");
     assert_ends(stale.read(-1).await, kind, "for length 2");
     assert_ends(stale.write((.., 1..2), column()).await, kind, "call `grow_to`");
     let file = Array::open(Location::from_bytes(column().to_npy().unwrap())).await.unwrap();
@@ -58,8 +59,15 @@ async fn a_zarr_folder_does_not_take_the_name_of_a_file() {
     let (builder, kind) = (Array::builder([2], DataType::Int32), ErrorKind::InvalidInput);
     assert_ends(builder.clone().create(in_memory("a.NPY")).await, kind, "`Bundle` or `copy`");
     assert_ends(Group::open_or_create(in_memory("a.safetensors")).await, kind, "or `copy`");
-    let group = Group::create(in_memory("g")).await.unwrap();
-    assert_eq!(builder.create_in(&group, "a.npy").await.unwrap().path(), "a.npy");
+    let store = MemoryStore::new();
+    let at = |path| Location::in_store(store.clone(), path);
+    let group = Group::create(at("g")).await.unwrap();
+    builder.clone().create_in(&group, "a.npy").await.unwrap();
+    group.create_group("run.zip").await.unwrap();
+    // What has such a name already still opens, and no file is ever written as IDX.
+    assert_eq!(builder.clone().open_or_create(at("g/a.npy")).await.unwrap().shape(), [2]);
+    Group::open_or_create(at("g/run.zip")).await.unwrap();
+    assert_eq!(builder.create(at("cells.idx")).await.unwrap().shape(), [2]);
 }
 
 #[tokio::test]

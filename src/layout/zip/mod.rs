@@ -14,10 +14,10 @@ pub(super) use self::member::Member;
 pub(super) use self::tally::Tally;
 use super::arrays::{Arrays, Source};
 use super::blob::Blob;
-use super::store::{Contents, GROUP_DOCUMENT, Item, ancestors, is_regular};
+use super::store::{Contents, GROUP_DOCUMENT, Item, is_regular};
 use crate::error::{Error, Result};
 use crate::metadata::v2::{ARRAY, CONSOLIDATED, GROUP};
-use crate::store::{join, split};
+use crate::store::{ancestors, join, split};
 
 type Members = BTreeMap<Arc<str>, Arc<Member>>;
 

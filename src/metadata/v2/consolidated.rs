@@ -8,6 +8,7 @@ use super::{ARRAY, ATTRIBUTES, CONSOLIDATED, GROUP, check_version};
 use crate::error::{Error, Result};
 use crate::metadata::json::MAX_NESTING;
 use crate::metadata::{Attribute, Attributes, Document};
+use crate::store::{beneath, split};
 
 const VERSION: &str = "zarr_consolidated_format";
 const ENTRIES: &str = "metadata";
@@ -91,9 +92,7 @@ impl Consolidated {
 
     /// Removes a node and all beneath it. The root's path is empty.
     pub fn remove_node(&mut self, path: &str) {
-        let outside = |key: &str| {
-            !path.is_empty() && !key.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'))
-        };
+        let outside = |key: &str| beneath(path, key).is_none();
         self.documents.retain(|key, _| outside(key));
         self.other_entries.retain(|key, _| outside(key));
     }
@@ -114,11 +113,6 @@ impl Consolidated {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Document)> {
         self.documents.iter().map(|(key, document)| (key.as_str(), document))
     }
-}
-
-/// A key's node and the name of its document.
-fn split(key: &str) -> (&str, &str) {
-    key.rsplit_once('/').unwrap_or(("", key))
 }
 
 /// The document of an entry, or `None` if its key names no document of a node.

@@ -20,6 +20,7 @@ use url::Url;
 use self::address::Address;
 use self::reply::Answer;
 use super::contract::*;
+use super::key::check_key;
 use super::token::{TokenCache, secret_header};
 use super::{StoreOptions, net};
 use crate::error::{Error, ErrorKind, Mark, Result};

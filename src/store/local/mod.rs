@@ -25,6 +25,7 @@ use self::listing::Walk;
 use self::staged::StagedFile;
 use self::unnamed::UnnamedFile;
 use super::contract::*;
+use super::key::{check_key, split};
 use super::{Direct, Private, ReadAt, Staged, StoreOptions, blocking};
 use crate::error::{Error, Result};
 

@@ -17,6 +17,7 @@ use object_store::{
 #[cfg(feature = "object_store-0_14")]
 pub use self::foreign::from_object_store_0_14;
 use super::contract::*;
+use super::key::check_key;
 use crate::error::{Error, ErrorKind, Result};
 
 /// The user metadata that holds a put's note. Azure allows no `-` in the name, and proxies no `_`.

@@ -12,7 +12,6 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 
 use self::suite::Subject;
-use super::contract::beneath;
 use super::*;
 use crate::error::{ErrorKind, Result};
 

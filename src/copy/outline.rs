@@ -12,7 +12,7 @@ use crate::inventory;
 use crate::location::Place;
 use crate::metadata::{
     ArrayMetadata, Attributes, Codec, CodecKind, Compressor, Document, NodeKind, Operation,
-    components, mantissa_bits, v2,
+    components, mantissa_bits, split_codecs, v2,
 };
 use crate::store::{ancestors, join, relative};
 
@@ -157,7 +157,7 @@ impl Encoding {
         let old = &source.metadata;
         let is_file = source.is_whole_file() || old.codecs.iter().any(Codec::is_private);
         let chunks = self.chunks.as_ref().filter(|chunks| chunks.len() == old.shape.len());
-        let compressor = old.codecs.last().filter(|codec| codec.is_compressor());
+        let (filters, compressor) = split_codecs(&old.codecs);
         if !is_file
             && chunks.is_none_or(|chunks| *chunks == old.chunks)
             && self.compressor.clone().is_none_or(|new| new.into_codec().as_ref() == compressor)
@@ -169,7 +169,6 @@ impl Encoding {
             // Every value of a file is data, and xarray would mask those that equal a fill value.
             builder = builder.no_fill_value();
         } else {
-            let filters = &old.codecs[..old.codecs.len() - usize::from(compressor.is_some())];
             builder = builder.filters(filters.iter().filter(|codec| !drifts(codec)).cloned());
         }
         if let Some(chunks) = chunks {

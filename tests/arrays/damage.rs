@@ -7,6 +7,8 @@ use futures::{StreamExt, stream};
 use hyperslab::store::{BoxFuture, BoxStream, Capabilities, Entry, Get, List, Object, Store};
 use hyperslab::{Array, DataType, Error, ErrorKind, Group, Location, Slab};
 
+use crate::zipped::zip;
+
 #[track_caller]
 fn assert_says(error: Error, kind: ErrorKind, words: &[&str]) {
     let message = error.to_string().replace('\\', "/");
@@ -41,27 +43,13 @@ async fn a_listing_names_the_document_that_is_damaged_and_its_siblings_open() {
     }
 }
 
-/// A zip of stored members.
-fn npz(members: &[(&str, &[u8])]) -> Vec<u8> {
-    let mut zip = rawzip::ZipArchiveWriter::new(Vec::new());
-    for (name, content) in members {
-        let name = rawzip::path::EntryPath::verbatim(name.as_bytes());
-        let (mut entry, config) = zip.new_file(name).start().unwrap();
-        let mut writer = config.wrap(&mut entry);
-        std::io::Write::write_all(&mut writer, content).unwrap();
-        let (_, descriptor) = writer.finish().unwrap();
-        entry.finish(descriptor).unwrap();
-    }
-    zip.finish().unwrap()
-}
-
 #[tokio::test]
 async fn a_listing_names_the_npz_member_that_is_damaged_and_its_siblings_open() {
     let (folder, good) = (tempfile::tempdir().unwrap(), Slab::scalar(7_u8).to_npy().unwrap());
     let path = folder.path().join("a.npz");
     // With a name that is no path, all headers are read when the file is opened.
     for third in ["usual.npy", "../up.npy"] {
-        let file = npz(&[("bad.npy", b"no npy"), ("good.npy", &good), (third, &good)]);
+        let file = zip(&[("bad.npy", b"no npy"), ("good.npy", &good), (third, &good)]);
         fs::write(&path, file).unwrap();
         let group = Group::open(&path).await.unwrap();
         assert_only_bad_fails(&group, &["a.npz (bad): ", "not an npy file"]).await;
@@ -74,7 +62,7 @@ async fn an_npz_member_that_cannot_be_read_is_listed_but_never_copied() {
     for (descr, cause) in [("|O", "pickle"), ("<f16", "f16")] {
         let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': (1,)}}\n");
         let odd = [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..], header.as_bytes(), &[0; 16]];
-        let file = npz(&[("good.npy", &good), ("odd.npy", &odd.concat())]);
+        let file = zip(&[("good.npy", &good), ("odd.npy", &odd.concat())]);
         let group = Group::open(Location::from_bytes(file)).await.unwrap();
         let arrays = group.arrays().await.unwrap();
         assert_says(arrays[1].read(..).await.unwrap_err(), ErrorKind::Unsupported, &[cause]);

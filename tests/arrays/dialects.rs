@@ -5,6 +5,7 @@ use std::sync::Arc;
 use hyperslab::{Array, Compressor, DataType, ErrorKind, Location, Slab};
 
 use crate::watched::Watched;
+use crate::zipped::zip;
 
 async fn store_with(compressor: &str, shape: &str, chunks: &str) -> Arc<Watched> {
     let store = Arc::new(Watched::default());
@@ -124,17 +125,8 @@ async fn a_twin_has_the_same_metadata() {
 async fn a_zipped_store_may_spell_its_names_as_windows_or_tar_does() {
     let document = store_with("null", "[2]", "[2]").await.content("a/.zarray").await.unwrap();
     for folder in ["a\\", "./a/"] {
-        let mut zip = rawzip::ZipArchiveWriter::new(Vec::new());
-        for (name, content) in [(".zarray", &document[..]), ("0", &[4, 2])] {
-            let name = format!("{folder}{name}");
-            let path = rawzip::path::EntryPath::verbatim(name.as_bytes());
-            let (mut entry, config) = zip.new_file(path).start().unwrap();
-            let mut writer = config.wrap(&mut entry);
-            std::io::Write::write_all(&mut writer, content).unwrap();
-            let (_, descriptor) = writer.finish().unwrap();
-            entry.finish(descriptor).unwrap();
-        }
-        let bytes = zip.finish().unwrap();
+        let bytes =
+            zip(&[(&format!("{folder}.zarray"), &document), (&format!("{folder}0"), &[4, 2])]);
         let group = hyperslab::Group::open(Location::from_bytes(bytes)).await.unwrap();
         assert_eq!(group.array("a").await.unwrap().read(..).await.unwrap().as_bytes(), [4, 2]);
     }

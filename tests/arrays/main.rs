@@ -8,3 +8,4 @@ mod model;
 mod ranges;
 mod slips;
 mod watched;
+mod zipped;

@@ -165,5 +165,13 @@ impl fmt::Debug for Codec {
     }
 }
 
+/// The filters and the compressor of a list of codecs.
+pub(crate) fn split_codecs(codecs: &[Codec]) -> (&[Codec], Option<&Codec>) {
+    match codecs.split_last() {
+        Some((last, filters)) if last.is_compressor() => (filters, Some(last)),
+        _ => (codecs, None),
+    }
+}
+
 #[cfg(test)]
 mod tests;

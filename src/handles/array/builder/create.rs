@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{ArrayBuilder, split};
+use super::ArrayBuilder;
 use crate::engine::on_own_task;
 use crate::error::{Error, ErrorKind, Result};
 use crate::handles::tree::{Source, Tree};
 use crate::handles::{Array, Group};
 use crate::hierarchy::{self, Documents, Existing};
 use crate::location::{Location, Place};
-use crate::metadata::{self, ArrayMetadata, Attributes, NodeKind, v2};
+use crate::metadata::{self, ArrayMetadata, Attributes, NodeKind, split_codecs, v2};
 use crate::store::join;
 
 impl ArrayBuilder {
@@ -153,7 +153,7 @@ impl ArrayBuilder {
         }
         let bound =
             metadata::bind(&found.codecs, &found.descr).unwrap_or_else(|_| found.codecs.clone());
-        let (wanted_codecs, found_codecs) = (split(&wanted.codecs), split(&bound));
+        let (wanted_codecs, found_codecs) = (split_codecs(&wanted.codecs), split_codecs(&bound));
         same(true, "data type", &wanted.descr.data_type, &found.descr.data_type)?;
         same(true, "rank", wanted.shape.len(), found.shape.len())?;
         same(self.descr.is_some(), "byte order", &wanted.descr, &found.descr)?;

@@ -7,7 +7,7 @@ mod metadata;
 use super::Array;
 use crate::dtype::{ByteOrder, DataType, Descr, IntoShape};
 use crate::error::Result;
-use crate::metadata::{Attributes, Codec, Compressor, Order};
+use crate::metadata::{Attributes, Codec, Compressor, Order, split_codecs};
 use crate::slab::Slab;
 
 /// The description of a new array, from [`Array::builder`] or [`Array::builder_like`].
@@ -76,7 +76,7 @@ impl ArrayBuilder {
         if chunks.is_whole_file() {
             return builder;
         }
-        let (filters, compressor) = split(&like.codecs);
+        let (filters, compressor) = split_codecs(&like.codecs);
         ArrayBuilder {
             descr: Some(like.descr.clone()),
             chunks: Some(Ok(like.chunks.clone())),
@@ -160,13 +160,5 @@ impl ArrayBuilder {
     /// group that is there. Nothing else may write to it meanwhile.
     pub fn overwrite(self, overwrite: bool) -> Self {
         Self { overwrite, ..self }
-    }
-}
-
-/// The filters and the compressor of a list of codecs.
-fn split(codecs: &[Codec]) -> (&[Codec], Option<&Codec>) {
-    match codecs.split_last() {
-        Some((last, filters)) if last.is_compressor() => (filters, Some(last)),
-        _ => (codecs, None),
     }
 }

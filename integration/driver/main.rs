@@ -4,6 +4,8 @@
 //! input ends, so that a test can start many at once or kill one in the middle. At the end it prints
 //! how many races it lost.
 
+mod peers;
+
 use std::error::Error;
 use std::io;
 
@@ -26,6 +28,7 @@ async fn main() -> Result {
         }
         ["populate", place, worker] => populate(at(place), worker).await?,
         ["write", place, file, start] => write(at(place), file, start.parse()?).await?,
+        ["steps"] => return peers::run_steps().await,
         _ => return Err("unknown job".into()),
     }
     println!("{}", engine.stats().conflicts());

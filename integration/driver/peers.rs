@@ -1,7 +1,5 @@
-//! Lets the Python tests use the Rust API. It reads a JSON list of steps from standard input, and
-//! runs them in order. `tests/peer_cases.py` makes the steps.
-
-use std::error::Error;
+//! Lets the Python tests use the Rust API. `driver steps` reads a JSON list of steps from standard
+//! input, and runs them in order. `tests/peer_cases.py` makes the steps.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyperslab::{
@@ -11,10 +9,9 @@ use hyperslab::{
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+use crate::Result;
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
+pub async fn run_steps() -> Result<()> {
     let steps: Vec<Value> = serde_json::from_reader(std::io::stdin().lock())?;
     for step in &steps {
         run(step).await.map_err(|error| format!("{} {}: {error}", step["do"], step["at"]))?;

@@ -50,11 +50,11 @@ def driver(programs):
 
 
 @pytest.fixture(scope="session")
-def run_steps(programs):
+def run_steps(driver):
     """Runs steps through the Rust API, all in one process. `driver/peers.rs` lists them."""
 
     def run(*steps):
-        subprocess.run([programs["peer-driver"]], input=json.dumps(steps).encode(), check=True)
+        subprocess.run([driver, "steps"], input=json.dumps(steps).encode(), check=True)
 
     return run
 

@@ -1,0 +1,10 @@
+//! Arrays and groups through the public API, on disk and in memory.
+
+mod damage;
+mod dialects;
+mod groups;
+mod model;
+mod ranges;
+mod slips;
+pub mod watched;
+mod zipped;

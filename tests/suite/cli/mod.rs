@@ -1,0 +1,12 @@
+//! Runs the real binary in scratch folders.
+
+mod cat;
+mod change;
+mod copy;
+#[cfg(unix)]
+mod docs;
+mod info;
+mod scratch;
+#[cfg(unix)]
+mod terminal;
+mod view;

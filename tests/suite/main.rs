@@ -1,0 +1,17 @@
+//! The tests of the public API. They share one binary, since each binary compiles the engine's
+//! generic code and links the crate again.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod arrays;
+mod attributes;
+mod bad_input;
+#[cfg(feature = "cli")]
+mod cli;
+mod copy;
+mod export;
+mod kept;
+mod layouts;
+mod process;
+mod service;
+mod slab;
+mod workers;

@@ -1,0 +1,181 @@
+//! `.zmetadata` stays true, whatever changes and by whatever way it is reached.
+
+use futures::FutureExt;
+use futures::future::try_join_all;
+use hyperslab::ErrorKind::{Corrupt, InvalidSelection, Io, PermissionDenied};
+use hyperslab::store::Store;
+use hyperslab::{Array, Group};
+
+use super::scripted::{Act, Scripted, jitter};
+use super::{line, marks, refused, slab};
+
+/// The consolidated group `g`, with the array `a`.
+async fn dataset() -> (Scripted, Group, Array) {
+    let store = Scripted::default();
+    let group = Group::create(store.at("g")).await.unwrap();
+    let array = line(4).create_in(&group, "a").await.unwrap();
+    group.consolidate().await.unwrap();
+    (store, group, array)
+}
+
+#[tokio::test]
+async fn every_kind_of_change_reaches_every_zmetadata_above_it() {
+    let (store, outer, _) = dataset().await;
+    outer.create_group("plain/inner").await.unwrap().consolidate().await.unwrap();
+    macro_rules! check {
+        ($change:expr) => {{
+            let changed = $change.await.unwrap();
+            assert!(store.is_true("g").await && store.is_true("g/plain/inner").await);
+            changed
+        }};
+    }
+    // These handles know nothing of the groups above them.
+    let inner = Group::open(store.at("g/plain/inner")).await.unwrap();
+    let array = check!(line(0).dimension_names(["x"]).create(store.at("g/plain/inner/b")));
+    check!(array.append(0, marks(0..3)));
+    check!(array.reserve(0, 2));
+    check!(array.grow_to([7]));
+    check!(inner.grow_to("x", 8));
+    check!(array.resize([2]));
+    check!(array.update_attributes([("a", 1), ("b", 2)]));
+    check!(array.remove_attributes(["a"]));
+    check!(array.replace_attributes([("c", 3)]));
+    check!(inner.update_attributes([("title", "inner")]));
+    check!(outer.update_attributes([("title", "outer")]));
+    check!(line(1).create_in(&inner, "c/d/e"));
+    check!(Group::create(store.at("g/plain/inner/f")));
+    check!(line(9).overwrite(true).create(store.at("g/plain/inner/c")));
+    check!(outer.delete("plain/inner/b"));
+    outer.delete("plain").await.unwrap();
+    assert!(store.is_true("g").await);
+}
+
+#[tokio::test]
+async fn a_change_of_nothing_mends_a_stale_entry() {
+    let (store, _, array) = dataset().await;
+    store.break_on("put g/.zmetadata", Io);
+    refused(array.grow_to([8]).await, Io, "the change was made, but .zmetadata was not updated");
+    assert_eq!(refused(array.reserve(0, 1).await, Io, "reserved").reserved_rows(), Some(8..9));
+    assert!(!store.is_true("g").await);
+    store.mend();
+    array.grow_to([8]).await.unwrap();
+    assert!(store.is_true("g").await);
+}
+
+#[tokio::test]
+async fn parents_that_another_tool_made_are_added() {
+    let (store, ..) = dataset().await;
+    store.set("g/b/.zgroup", r#"{"zarr_format": 2}"#).await;
+    store.set("g/b/.zattrs", r#"{"by": "another tool"}"#).await;
+    line(4).create(store.at("g/b/c")).await.unwrap();
+    assert!(store.is_true("g").await);
+}
+
+#[tokio::test]
+async fn the_walk_upward_stops_at_a_folder_that_is_no_readable_group() {
+    let (store, ..) = dataset().await;
+    store.mend();
+    line(4).create(store.at("g/loose/b")).await.unwrap();
+    assert_eq!(store.count("get g/.z"), 0);
+    store.break_on("get g/.zgroup", PermissionDenied);
+    line(4).create(store.at("g/c")).await.unwrap();
+    assert_eq!(store.count("get g/.zmetadata"), 0);
+}
+
+#[tokio::test]
+async fn a_first_consolidation_includes_what_changed_before_it_landed() {
+    let (store, group, _) = dataset().await;
+    store.content.delete("g/.zmetadata").await.unwrap();
+    let array = Array::open(store.aside("g/a")).await.unwrap();
+    let grow = async move { array.grow_to([9]).await.unwrap() };
+    store.on("put g/.zmetadata", [Act::After(grow.boxed())]);
+    group.consolidate().await.unwrap();
+    assert!(store.is_true("g").await);
+}
+
+#[tokio::test]
+async fn a_change_that_was_undone_meanwhile_is_not_published() {
+    let (store, _, array) = dataset().await;
+    array.update_attributes([("state", "old")]).await.unwrap();
+    let rival = Array::open(store.aside("g/a")).await.unwrap();
+    let undo = async move { rival.update_attributes([("state", "old")]).await.unwrap() };
+    store.on("put g/.zmetadata", [Act::After(undo.boxed())]);
+    array.update_attributes([("state", "new")]).await.unwrap();
+    assert!(store.is_true("g").await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_append_does_not_wait_for_others_to_stop_growing_the_array() {
+    let (store, _, array) = dataset().await;
+    let rival = Array::open(store.aside("g/a")).await.unwrap();
+    let grow = move || {
+        let rival = rival.clone();
+        Act::After(async move { _ = rival.reserve(0, 1).await.unwrap() }.boxed())
+    };
+    let mut puts = 0;
+    store.play(move |call| {
+        puts += usize::from(call.starts_with("put"));
+        assert!(puts < 10, "the append starves");
+        if call == "get g/a/.zarray" { grow() } else { Act::Pass }
+    });
+    let rows = array.append(0, slab([1])).await.unwrap();
+    let listed = Group::open(store.aside("g")).await.unwrap().array("a").await.unwrap();
+    assert_eq!(listed.read(rows).await.unwrap(), slab([1]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn workers_that_create_and_consolidate_at_once_leave_it_true() {
+    for seed in 0..20 {
+        let store = Scripted::default();
+        store.play(jitter(seed));
+        let worker = async |number: i32| {
+            let group = Group::open_or_create(store.at("g")).await?;
+            let array = line(0).create_in(&group, &format!("b/{number}")).await?;
+            if number % 2 == 0 {
+                group.consolidate().await?;
+            }
+            array.append(0, slab([number])).await?;
+            group.update_attributes([(number.to_string(), number)]).await
+        };
+        try_join_all((0..4).map(worker)).await.unwrap();
+        assert!(store.is_true("g").await, "seed {seed}");
+    }
+}
+
+#[tokio::test]
+async fn a_handle_from_stale_metadata_reads_zarray_before_it_writes() {
+    let (store, ..) = dataset().await;
+    let stale = Group::open(store.at("g")).await.unwrap().array("a").await.unwrap();
+    let new = line(2).chunks([1]).overwrite(true).create(store.aside("g/a")).await.unwrap();
+    refused(stale.write(0..4, marks(0..4)).await, InvalidSelection, "4");
+    stale.write(0..2, marks(0..2)).await.unwrap();
+    assert_eq!(new.read(..).await.unwrap(), marks(0..2));
+}
+
+#[tokio::test]
+async fn documents_that_read_back_otherwise_do_not_make_a_writer_loop() {
+    let (store, group, _) = dataset().await;
+    let nested = r#"{"zarr_format": 2, "consolidated_metadata": {"metadata": {}}}"#;
+    store.set("g/b/.zgroup", nested).await;
+    store.set("g/b/.zattrs", r#"{"missing": NaN}"#).await;
+    store
+        .on("put g/.zmetadata", (0..).map(|puts| if puts < 5 { Act::Pass } else { Act::Fail(Io) }));
+    group.consolidate().await.unwrap();
+    group.group("b").await.unwrap().update_attributes([("a", 1)]).await.unwrap();
+    let listed = Group::open(store.aside("g")).await.unwrap().group("b").await.unwrap();
+    assert!(listed.attributes()["missing"].as_f64().unwrap().is_nan());
+    assert_eq!(listed.attributes().len(), 2);
+
+    store.set("g/\\odd/.zgroup", r#"{"zarr_format": 2}"#).await;
+    refused(group.consolidate().await, Corrupt, "odd");
+    assert_eq!(Group::open(store.aside("g")).await.unwrap().children().await.unwrap().len(), 2);
+}
+
+#[tokio::test]
+async fn a_damaged_zmetadata_is_named_and_consolidating_mends_it() {
+    let (store, group, array) = dataset().await;
+    store.set("g/.zmetadata", "{").await;
+    refused(array.grow_to([8]).await, Corrupt, "hyperslab consolidate");
+    group.consolidate().await.unwrap();
+    assert!(store.is_true("g").await);
+}

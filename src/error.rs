@@ -139,6 +139,11 @@ impl Error {
         Error::new(kind, format_args!("cannot {doing}: {cause}"))
     }
 
+    /// The error for a task or a job that ended without an answer.
+    pub(crate) fn task_lost() -> Error {
+        Error::new(ErrorKind::Io, "a task panicked, or its runtime shut down")
+    }
+
     pub(crate) fn unreachable(message: impl Display) -> Error {
         Error::new(ErrorKind::Unavailable, message).marked(Mark::Unreachable)
     }

@@ -47,39 +47,33 @@
     clippy::return_self_not_must_use
 )]
 
+mod catalog;
+mod chunks;
 mod codec;
-mod copy;
 mod dtype;
 mod engine;
 mod error;
-mod export;
+mod files;
 mod handles;
-mod hierarchy;
-mod inventory;
-mod layout;
 mod location;
 mod metadata;
-mod progress;
+mod ops;
 mod selection;
 mod slab;
 pub mod store;
-mod verify;
 
-pub use copy::{CopyBuilder, copy};
 pub use dtype::{
     ByteOrder, Complex, DataType, Element, Field, Fields, Index, IntoShape, TimeStep, TimeUnit,
 };
 pub use engine::{Engine, EngineBuilder, Stats};
 pub use error::{Error, ErrorKind, Result};
-pub use export::Bundle;
 pub use half::{bf16, f16};
 pub use handles::{Array, ArrayBuilder, Group, Node, StoredChunk, open};
 pub use location::Location;
 pub use metadata::{Attribute, Attributes, BloscCodec, BloscShuffle, Codec, Compressor, Order};
-pub use progress::Progress;
+pub use ops::{Bundle, CopyBuilder, Finding, Progress, Report, VerifyBuilder, copy, verify};
 pub use selection::{Axis, AxisKey, Selection};
 pub use slab::{Slab, SlabBytes};
-pub use verify::{Finding, Report, VerifyBuilder, verify};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

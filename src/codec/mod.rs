@@ -11,7 +11,7 @@ mod filters;
 mod output;
 mod pipeline;
 mod reader;
-mod room;
+mod scratch;
 mod simd;
 mod sink;
 mod streams;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
-use super::room::reserve;
+use super::scratch::reserve;
 use super::simd::Target;
 use super::sink::Sink;
 use super::vlen::Picked;

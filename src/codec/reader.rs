@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::room::Room;
+use super::scratch::ScratchBuf;
 use crate::error::{Error, Result};
 use crate::store::ReadAt;
 
@@ -20,11 +20,11 @@ pub(super) struct Reader<'a> {
 
 enum Backing<'a> {
     Memory(&'a [u8]),
-    Object(&'a dyn ReadAt, &'a mut Room),
+    Object(&'a dyn ReadAt, &'a mut ScratchBuf),
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(stored: &'a dyn ReadAt, bounds: Range<u64>, room: &'a mut Room) -> Reader<'a> {
+    pub fn new(stored: &'a dyn ReadAt, bounds: Range<u64>, room: &'a mut ScratchBuf) -> Reader<'a> {
         match stored.lend(bounds.clone()) {
             Some(bytes) => Reader { backing: Backing::Memory(bytes), held: bounds.clone(), bounds },
             None => Reader { backing: Backing::Object(stored, room), held: 0..0, bounds },

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::room::reserve;
+use super::scratch::reserve;
 use super::streams::Size;
 use super::walk::{ALL, Walk};
 use crate::error::{Error, Result};

@@ -8,13 +8,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 const UNIT: u64 = 1024;
 
 /// Bytes that tasks borrow, in the order in which they ask.
-pub(super) struct Budget {
-    main: Lane,
+pub(crate) struct Budget {
+    main: ByteSemaphore,
     /// Kept for small items, so that they pass a large one which fills or waits for `main`.
-    express: Lane,
+    express: ByteSemaphore,
 }
 
-struct Lane {
+struct ByteSemaphore {
     free: Arc<Semaphore>,
     units: u32,
 }
@@ -25,7 +25,10 @@ pub(crate) struct Permit(Option<OwnedSemaphorePermit>);
 
 impl Budget {
     pub fn new(bytes: u64) -> Budget {
-        Budget { main: Lane::new(bytes - bytes / 8), express: Lane::new(bytes / 8) }
+        Budget {
+            main: ByteSemaphore::new(bytes - bytes / 8),
+            express: ByteSemaphore::new(bytes / 8),
+        }
     }
 
     /// Waits for room. An item larger than the budget waits until no other large one runs.
@@ -51,10 +54,10 @@ impl Budget {
     }
 }
 
-impl Lane {
-    fn new(bytes: u64) -> Lane {
+impl ByteSemaphore {
+    fn new(bytes: u64) -> ByteSemaphore {
         let units = units(bytes).min(u32::MAX >> 3);
-        Lane { free: Arc::new(Semaphore::new(units as usize)), units }
+        ByteSemaphore { free: Arc::new(Semaphore::new(units as usize)), units }
     }
 
     async fn take(&self, units: u32) -> Permit {
@@ -65,7 +68,7 @@ impl Lane {
 
 impl Permit {
     /// Gives back all but `bytes`.
-    pub(super) fn shrink_to(&mut self, bytes: u64) {
+    pub(crate) fn shrink_to(&mut self, bytes: u64) {
         if let Some(held) = &mut self.0 {
             held.split(held.num_permits().saturating_sub(units(bytes) as usize));
         }

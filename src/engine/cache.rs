@@ -16,7 +16,7 @@ use crate::store::Version;
 /// What an entry costs besides its values, so that absent chunks count too.
 const OVERHEAD: u64 = 512;
 
-pub(super) struct Cache {
+pub(crate) struct Cache {
     capacity: u64,
     max_age: Duration,
     state: Mutex<State>,
@@ -40,7 +40,7 @@ struct State {
 
 /// A chunk as the store had it. `None` is an absent one.
 #[derive(Clone)]
-pub(super) struct Cached {
+pub(crate) struct Cached {
     pub chunk: Option<Arc<Chunk>>,
     pub version: Option<Version>,
 }

@@ -31,10 +31,10 @@ const MIB: u64 = 1 << 20;
 /// # Ok::<(), hyperslab::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Engine(pub(super) Arc<Resources>);
+pub struct Engine(pub(crate) Arc<Resources>);
 
 /// To rule out deadlock, a task takes these in order: `outputs`, `buffers`, `requests`, `bodies`.
-pub(super) struct Resources {
+pub(crate) struct Resources {
     pub pool: Pool,
     /// Slabs that are being filled.
     pub outputs: Budget,
@@ -83,7 +83,7 @@ impl Engine {
     }
 
     /// Refuses an engine whose threads stayed behind in a parent process.
-    pub(super) fn alive(&self) -> Result<&Engine> {
+    pub(crate) fn alive(&self) -> Result<&Engine> {
         if self.0.process != std::process::id() {
             return Err(Error::invalid("this engine was built before a fork; build a new one"));
         }

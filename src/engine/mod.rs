@@ -1,20 +1,17 @@
-//! Worker threads, budgets, retries and the cache, and the loops that read and write chunks.
+//! Worker threads, budgets, retries, hedges and compare-and-swap. It knows no array and no Zarr.
 
 mod budget;
 mod cache;
-mod chunks;
 mod handle;
-mod lanes;
 mod pool;
-mod read;
 mod request;
 mod stats;
-mod write;
+mod tasks;
 
 pub(crate) use budget::Permit;
-pub(crate) use chunks::{Chunks, item_bytes, missing_chunk};
+pub(crate) use cache::Cached;
+pub(crate) use handle::Resources;
 pub use handle::{Engine, EngineBuilder};
-pub(crate) use lanes::on_own_task;
-pub(crate) use pool::stopped;
-pub(crate) use request::{Client, Fetched, Policy, Update};
+pub(crate) use request::{Fetched, Outdated, Policy, StoreClient, Update};
 pub use stats::Stats;
+pub(crate) use tasks::{WorkQueue, on_own_task, on_tasks, on_threads};

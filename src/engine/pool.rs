@@ -8,15 +8,15 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 /// How long a job keeps its thread while others wait.
-const TURN: Duration = Duration::from_millis(2);
+const TIME_SLICE: Duration = Duration::from_millis(2);
 
 /// Does one step of its work, and says whether there is more.
 type Job = Box<dyn FnMut() -> bool + Send>;
 
-pub(super) struct Pool {
+pub(crate) struct Pool {
     shared: Arc<Shared>,
     threads: usize,
 }
@@ -58,8 +58,10 @@ impl Pool {
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let mut work = Some(work);
-        self.repeat(move || work.take().map_or_else(|| Err(stopped()), |work| work().map(Break)))
-            .await
+        self.repeat(move || {
+            work.take().map_or_else(|| Err(Error::task_lost()), |work| work().map(Break))
+        })
+        .await
     }
 
     /// Runs `step` until it breaks or fails, or the future is dropped. Jobs take turns between steps.
@@ -86,7 +88,7 @@ impl Pool {
             false
         }));
         self.shared.changed.notify_one();
-        receiver.await.map_err(|_| stopped())?
+        receiver.await.map_err(|_| Error::task_lost())?
     }
 }
 
@@ -109,7 +111,7 @@ impl Shared {
             // A panic drops the job, which its caller sees as an error. The thread lives on.
             let take_turn = AssertUnwindSafe(move || {
                 while job() {
-                    if started.elapsed() >= TURN {
+                    if started.elapsed() >= TIME_SLICE {
                         return Some(job);
                     }
                 }
@@ -125,11 +127,6 @@ impl Shared {
         let woken = self.changed.wait_while(queue, |queue| queue.jobs.is_empty() && !queue.closed);
         woken.unwrap_or_else(PoisonError::into_inner).jobs.pop_front()
     }
-}
-
-/// The error for a task or a job that ended without an answer.
-pub(crate) fn stopped() -> Error {
-    Error::new(ErrorKind::Io, "a task panicked, or its runtime shut down")
 }
 
 #[cfg(test)]

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use tracing::{Instrument, debug_span};
 
-use super::common::{Common, common_methods};
-use super::tree::{Source, Tree};
+use super::state::{NodeState, node_methods};
+use super::tree::{MetadataOrigin, Tree};
 use super::{Array, Node};
+use crate::catalog::{self, Documents, Existing};
 use crate::dtype::{Index, length};
-use crate::engine::{Client, on_own_task};
+use crate::engine::{StoreClient, on_own_task};
 use crate::error::{Error, ErrorKind, Result};
-use crate::hierarchy::{self, Documents, Existing};
-use crate::location::{Location, Place};
+use crate::location::{Location, ResolvedLocation};
 use crate::metadata::{Attributes, NodeKind, v2};
 use crate::store::join;
 
@@ -41,7 +41,7 @@ const AT_ONCE: usize = 32;
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Group(pub(super) Arc<Common>);
+pub struct Group(pub(super) Arc<NodeState>);
 
 impl Group {
     /// Opens the group at a location, with one request if it is consolidated.
@@ -74,7 +74,7 @@ impl Group {
         Group::make_root(&location.into(), Existing::Open).await
     }
 
-    common_methods!(&[]);
+    node_methods!(&[]);
 
     /// Opens the array or the group at a path beneath this one, such as `surface/t2m`.
     ///
@@ -166,11 +166,11 @@ impl Group {
         on_own_task(async move {
             let (tree, path) = (&this.0.tree, this.checked(&path)?);
             let (folder, was_listed) = (join(&tree.folder, &path), tree.listed(&path).is_some());
-            if !hierarchy::remove(this.client(), &folder).await? {
+            if !catalog::remove(this.client(), &folder).await? {
                 if !was_listed {
-                    return Err(hierarchy::absent(this.client(), &folder));
+                    return Err(catalog::absent(this.client(), &folder));
                 }
-                hierarchy::republish(this.client(), &folder, None).await?;
+                catalog::republish(this.client(), &folder, None).await?;
             }
             tree.forget(&path);
             Ok(())
@@ -188,7 +188,7 @@ impl Group {
     pub async fn consolidate(&self) -> Result<()> {
         let this = self.clone();
         on_own_task(async move {
-            let consolidated = hierarchy::consolidate(this.client(), &this.0.folder).await?;
+            let consolidated = catalog::consolidate(this.client(), &this.0.folder).await?;
             if this.path().is_empty() && this.client().policy.consolidated {
                 *this.0.tree.consolidated.write() = Some(consolidated);
             }
@@ -252,7 +252,7 @@ impl Group {
                 this.arrays().await?.into_iter().filter_map(least).collect();
             if arrays.is_empty() {
                 let problem = format!("no array in this group has a dimension named {dimension:?}");
-                return Err(Error::invalid(problem).at(this.0.place()));
+                return Err(Error::invalid(problem).at(this.0.url()));
             }
             let grow =
                 |(array, least): (Array, Vec<u64>)| async move { array.grow_to(least).await };
@@ -262,11 +262,11 @@ impl Group {
         .await
     }
 
-    fn common(&self) -> &Common {
+    fn state(&self) -> &NodeState {
         &self.0
     }
 
-    pub(crate) fn client(&self) -> &Arc<Client> {
+    pub(crate) fn client(&self) -> &Arc<StoreClient> {
         self.0.client()
     }
 
@@ -318,9 +318,9 @@ impl Group {
         let checked = if path.is_empty() {
             Err(Error::invalid("the name is empty"))
         } else {
-            hierarchy::check_name(path)
+            catalog::check_name(path)
         };
-        checked.map(|()| join(self.path(), path)).map_err(|error| error.at(self.0.place()))
+        checked.map(|()| join(self.path(), path)).map_err(|error| error.at(self.0.url()))
     }
 
     /// Creates the missing groups above a new node, and gives its path in the tree.
@@ -334,7 +334,7 @@ impl Group {
     }
 
     async fn make_root(location: &Location, existing: Existing) -> Result<Group> {
-        let Place { client, key } = location.resolve_folder().await?;
+        let ResolvedLocation { client, key } = location.resolve_folder().await?;
         let tree = Tree::new(client, key, None);
         on_own_task(async move {
             let group = Group::make(&tree, "", existing).await?;
@@ -348,16 +348,16 @@ impl Group {
 
     async fn make(tree: &Arc<Tree>, path: &str, existing: Existing) -> Result<Group> {
         let (client, folder) = (&tree.client, join(&tree.folder, path));
-        hierarchy::create(client, &folder, NodeKind::Group, v2::group_document(), existing).await?;
-        hierarchy::republish(client, &folder, Some(NodeKind::Group)).await?;
+        catalog::create(client, &folder, NodeKind::Group, v2::group_document(), existing).await?;
+        catalog::republish(client, &folder, Some(NodeKind::Group)).await?;
         let documents = Documents::fetch(client, &folder, Some(NodeKind::Group)).await?;
         tree.remember(path, |listed| *listed = documents.clone());
-        tree.node(path, &documents, Source::Store)?.into_group()
+        tree.node(path, &documents, MetadataOrigin::Store)?.into_group()
     }
 }
 
 impl fmt::Debug for Group {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Group").field(&self.0.place()).finish()
+        f.debug_tuple("Group").field(&self.0.url()).finish()
     }
 }

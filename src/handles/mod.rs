@@ -1,9 +1,9 @@
 //! The public handles on arrays and groups.
 
 mod array;
-mod common;
 mod group;
 mod node;
+mod state;
 mod tree;
 
 pub use array::{Array, ArrayBuilder, StoredChunk};

@@ -2,12 +2,12 @@
 
 use tracing::{Instrument, debug_span};
 
-use super::common::Common;
-use super::tree::{Source, Tree};
+use super::state::NodeState;
+use super::tree::{MetadataOrigin, Tree};
 use super::{Array, Group};
+use crate::catalog::{self, Documents, Root};
 use crate::engine::on_own_task;
 use crate::error::Result;
-use crate::hierarchy::{self, Documents, Root};
 use crate::location::Location;
 use crate::metadata::{Attributes, NodeKind};
 
@@ -45,12 +45,12 @@ pub async fn open(location: impl Into<Location>) -> Result<Node> {
 impl Node {
     /// The path from the group that was opened by its location.
     pub fn path(&self) -> &str {
-        &self.common().path
+        &self.state().path
     }
 
     /// The node's attributes.
     pub fn attributes(&self) -> Attributes {
-        self.common().attributes.read().clone()
+        self.state().attributes.read().clone()
     }
 
     /// The array.
@@ -73,16 +73,20 @@ impl Node {
     pub fn into_group(self) -> Result<Group> {
         match self {
             Node::Group(group) => Ok(group),
-            Node::Array(array) => Err(array.common().wrong_kind(NodeKind::Array, NodeKind::Group)),
+            Node::Array(array) => Err(array.state().wrong_kind(NodeKind::Array, NodeKind::Group)),
         }
     }
 
     pub(super) async fn open(location: Location, likely: Option<NodeKind>) -> Result<Node> {
         let span = debug_span!("open", %location);
         let open = async move {
-            let (root, inside) = hierarchy::probe(&location.resolve().await?, likely).await?;
+            let (root, inside) = catalog::probe(&location.resolve().await?, likely).await?;
             let Root { client, folder, documents, consolidated } = root;
-            let source = if consolidated.is_some() { Source::Consolidated } else { Source::Store };
+            let source = if consolidated.is_some() {
+                MetadataOrigin::Consolidated
+            } else {
+                MetadataOrigin::Store
+            };
             let tree = Tree::new(client, folder, consolidated);
             if inside.is_empty() {
                 tree.node("", &documents, source)
@@ -93,16 +97,16 @@ impl Node {
         on_own_task(open.instrument(span)).await
     }
 
-    pub(super) fn common(&self) -> &Common {
+    pub(super) fn state(&self) -> &NodeState {
         match self {
-            Node::Array(array) => array.common(),
+            Node::Array(array) => array.state(),
             Node::Group(group) => &group.0,
         }
     }
 
     /// Takes in the node's entries in consolidated metadata.
     pub(super) async fn take_listed(&self, listed: &Documents) -> Result<()> {
-        let turn = self.common().turn.lock().await;
+        let turn = self.state().update_lock.lock().await;
         // An entry lags behind a change that this very handle is still publishing.
         if let (Node::Array(array), Some(document)) = (self, &listed.array)
             && array.would_shrink(document)
@@ -110,25 +114,25 @@ impl Node {
             drop(turn);
             return self.reload().await;
         }
-        self.take_in(listed, Source::Consolidated)
+        self.take_in(listed, MetadataOrigin::Consolidated)
     }
 
-    fn take_in(&self, documents: &Documents, source: Source) -> Result<()> {
-        self.common().check_kind(documents)?;
+    fn take_in(&self, documents: &Documents, source: MetadataOrigin) -> Result<()> {
+        self.state().check_kind(documents)?;
         if let (Node::Array(array), Some(document)) = (self, &documents.array) {
             array.take_in(document, source)?;
         }
-        self.common().take_attributes(documents);
+        self.state().take_attributes(documents);
         Ok(())
     }
 
     /// Reads the node's own documents again.
     pub(super) async fn reload(&self) -> Result<()> {
-        let common = self.common();
-        let _turn = common.turn.lock().await;
-        let documents = common.fetch().await?;
-        self.take_in(&documents, Source::Store)?;
-        common.tree.remember(&common.path, |listed| *listed = documents);
+        let state = self.state();
+        let _turn = state.update_lock.lock().await;
+        let documents = state.fetch().await?;
+        self.take_in(&documents, MetadataOrigin::Store)?;
+        state.tree.remember(&state.path, |listed| *listed = documents);
         Ok(())
     }
 }

@@ -5,16 +5,16 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, RwLock};
 
 use super::array::ArrayState;
-use super::common::Common;
+use super::state::NodeState;
 use super::{Array, Group, Node};
-use crate::engine::Client;
+use crate::catalog::{self, Documents};
+use crate::engine::StoreClient;
 use crate::error::Result;
-use crate::hierarchy::{self, Documents};
 use crate::metadata::{Consolidated, NodeKind, v2};
 use crate::store::{check_key, join, relative};
 
 pub(super) struct Tree {
-    pub client: Arc<Client>,
+    pub client: Arc<StoreClient>,
     /// The folder that paths start from.
     pub folder: String,
     /// That folder's `.zmetadata` as it was read, with the changes made through these handles.
@@ -25,28 +25,28 @@ pub(super) struct Tree {
 
 enum WeakNode {
     Array(Weak<ArrayState>),
-    Group(Weak<Common>),
+    Group(Weak<NodeState>),
 }
 
 impl WeakNode {
     fn upgrade(&self) -> Option<Node> {
         match self {
             WeakNode::Array(state) => state.upgrade().map(Array).map(Node::Array),
-            WeakNode::Group(common) => common.upgrade().map(Group).map(Node::Group),
+            WeakNode::Group(state) => state.upgrade().map(Group).map(Node::Group),
         }
     }
 }
 
 /// Where a node's documents came from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Source {
+pub(super) enum MetadataOrigin {
     Store,
     Consolidated,
 }
 
 impl Tree {
     pub fn new(
-        client: Arc<Client>,
+        client: Arc<StoreClient>,
         folder: String,
         consolidated: Option<Consolidated>,
     ) -> Arc<Tree> {
@@ -63,22 +63,25 @@ impl Tree {
         self: &Arc<Self>,
         path: &str,
         documents: &Documents,
-        source: Source,
+        source: MetadataOrigin,
     ) -> Result<Node> {
         let folder = join(&self.folder, path);
         let (node, weak) = match (&documents.array, &documents.group) {
             (Some(array), _) => {
-                let array =
-                    Array::new(Common::new(self, NodeKind::Array, path, documents), array, source)?;
+                let array = Array::new(
+                    NodeState::new(self, NodeKind::Array, path, documents),
+                    array,
+                    source,
+                )?;
                 (Node::Array(array.clone()), WeakNode::Array(Arc::downgrade(&array.0)))
             }
             (_, Some(group)) => {
                 v2::check_group(group)
                     .map_err(|error| error.at(self.client.describe(&join(&folder, v2::GROUP))))?;
-                let common = Arc::new(Common::new(self, NodeKind::Group, path, documents));
-                (Node::Group(Group(common.clone())), WeakNode::Group(Arc::downgrade(&common)))
+                let state = Arc::new(NodeState::new(self, NodeKind::Group, path, documents));
+                (Node::Group(Group(state.clone())), WeakNode::Group(Arc::downgrade(&state)))
             }
-            _ => return Err(hierarchy::absent(&self.client, &folder)),
+            _ => return Err(catalog::absent(&self.client, &folder)),
         };
         let mut live = self.live.lock();
         if live.len() == live.capacity() {
@@ -93,14 +96,14 @@ impl Tree {
     /// Opens a node from the consolidated metadata, or else from the store.
     pub async fn open(self: &Arc<Self>, path: &str, likely: Option<NodeKind>) -> Result<Node> {
         if let Some(listed) = self.listed(path) {
-            return self.node(path, &listed, Source::Consolidated);
+            return self.node(path, &listed, MetadataOrigin::Consolidated);
         }
         let folder = join(&self.folder, path);
         if !path.is_empty() {
             check_key(path).map_err(|error| error.at(self.client.describe(&self.folder)))?;
         }
         let documents = Documents::fetch(&self.client, &folder, likely).await?;
-        self.node(path, &documents, Source::Store)
+        self.node(path, &documents, MetadataOrigin::Store)
     }
 
     pub fn listed(&self, path: &str) -> Option<Documents> {
@@ -113,13 +116,15 @@ impl Tree {
         if let Some(listed) = self.listed_beneath(group, deep) {
             return listed
                 .iter()
-                .map(|(path, documents)| self.node(path, documents, Source::Consolidated))
+                .map(|(path, documents)| self.node(path, documents, MetadataOrigin::Consolidated))
                 .collect();
         }
-        let found = hierarchy::walk(&self.client, &join(&self.folder, group), deep).await?;
+        let found = catalog::walk(&self.client, &join(&self.folder, group), deep).await?;
         found
             .iter()
-            .map(|(path, documents)| self.node(&join(group, path), documents, Source::Store))
+            .map(|(path, documents)| {
+                self.node(&join(group, path), documents, MetadataOrigin::Store)
+            })
             .collect()
     }
 
@@ -178,7 +183,7 @@ impl Tree {
     }
 
     pub async fn reload(&self) -> Result<()> {
-        let fresh = hierarchy::read_consolidated(&self.client, &self.folder).await?;
+        let fresh = catalog::read_consolidated(&self.client, &self.folder).await?;
         *self.consolidated.write() = fresh;
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Location, Source};
 use crate::error::Result;
-use crate::layout;
+use crate::files;
 use crate::store::Store;
 
 impl Location {
@@ -26,5 +26,5 @@ impl Location {
 
 pub(super) async fn open(path: &Path) -> Result<Arc<dyn Store>> {
     // SAFETY: only `Location::mapped` makes this source, and its caller vouched for the file.
-    unsafe { layout::map(path) }
+    unsafe { files::map(path) }
 }

@@ -12,9 +12,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 
-use crate::engine::{Client, Engine};
+use crate::engine::{Engine, StoreClient};
 use crate::error::{Error, Result};
-use crate::layout::Format;
+use crate::files::Format;
 use crate::metadata::v2;
 use crate::store::{self, MemoryStore, Put, Store, Token, TokenSource};
 
@@ -50,8 +50,8 @@ enum Source {
 }
 
 /// A resolved location.
-pub(crate) struct Place {
-    pub client: Arc<Client>,
+pub(crate) struct ResolvedLocation {
+    pub client: Arc<StoreClient>,
     pub key: String,
 }
 
@@ -131,13 +131,13 @@ impl Location {
     }
 
     /// Finds the store and the key. It makes no request.
-    pub(crate) async fn resolve(&self) -> Result<Place> {
+    pub(crate) async fn resolve(&self) -> Result<ResolvedLocation> {
         self.find().await.map_err(|error| error.at(self))
     }
 
     /// Resolves the place of a new Zarr node. Elsewhere a file's extension picks its format, so one
     /// here shows that a file is expected, unless a node has that name already.
-    pub(crate) async fn resolve_folder(&self) -> Result<Place> {
+    pub(crate) async fn resolve_folder(&self) -> Result<ResolvedLocation> {
         let place = self.resolve().await?;
         place.client.check_writable(&place.key)?;
         if Format::from_name(&place.key).is_some_and(Format::is_writable)
@@ -150,7 +150,7 @@ impl Location {
         Ok(place)
     }
 
-    async fn find(&self) -> Result<Place> {
+    async fn find(&self) -> Result<ResolvedLocation> {
         let (mut policy, mut for_store) = options::parse(&self.options)?;
         for_store.tokens = self.tokens.clone();
         let mut origin = DefaultHasher::new();
@@ -181,9 +181,9 @@ impl Location {
         };
         let (folder, name) = store::split(&key);
         let key = if v2::DOCUMENTS.contains(&name) { folder.to_owned() } else { key };
-        let mut client = Client::new(store, policy, self.engine.clone(), origin.finish());
+        let mut client = StoreClient::new(store, policy, self.engine.clone(), origin.finish());
         client.is_layout = client.policy.mapped;
-        Ok(Place { client: Arc::new(client), key })
+        Ok(ResolvedLocation { client: Arc::new(client), key })
     }
 }
 

@@ -1,13 +1,13 @@
 //! What the caller asked for, and the plan that maps it onto chunks.
 //!
 //! A [`Selection`] is checked against a shape to give a `Region`, which a `Plan` cuts into one
-//! `Part` for each chunk. Reads and writes share these steps, so they cannot disagree about edges.
+//! `ChunkSelection` for each chunk. Reads and writes share these steps, so they cannot disagree about edges.
 
 mod axis;
 mod bands;
+mod chunk;
 mod key;
 mod nested;
-mod part;
 mod plan;
 mod region;
 mod request;
@@ -17,9 +17,9 @@ mod text;
 
 pub use axis::Axis;
 pub(crate) use bands::Bands;
+pub(crate) use chunk::{ChunkSelection, Picks, Span};
 pub use key::AxisKey;
-pub(crate) use part::{Part, Picks, Span};
-pub(crate) use plan::{Piece, Plan};
+pub(crate) use plan::{ChunkTask, Plan};
 pub(crate) use region::Region;
 pub use request::Selection;
 

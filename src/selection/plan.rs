@@ -9,30 +9,30 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::region::{Line, Region};
-use super::{Part, Picks, Span};
+use super::{ChunkSelection, Picks, Span};
 
 type Coords = SmallVec<[u64; 4]>;
 type Pairs = Arc<[(usize, usize)]>;
 
 /// One touched chunk.
 #[derive(Clone, Debug)]
-pub(crate) struct Piece {
+pub(crate) struct ChunkTask {
     /// The chunk's place in the grid of chunks.
     pub coords: Coords,
-    pub part: Part,
+    pub part: ChunkSelection,
 }
 
 /// The touched chunks, each once, in C order.
 #[derive(Debug)]
 pub(crate) enum Plan {
     /// Each axis's cuts, with its stride in the slab.
-    Grid(Vec<(Cuts, usize)>),
-    Listed(Vec<Piece>),
+    Grid(Vec<(AxisChunks, usize)>),
+    Listed(Vec<ChunkTask>),
 }
 
 /// The touched chunks along one axis.
 #[derive(Debug)]
-pub(crate) enum Cuts {
+pub(crate) enum AxisChunks {
     Strided { start: u64, step: u64, count: u64, chunk: u64 },
     Listed(Vec<(u64, Pairs)>),
 }
@@ -46,8 +46,10 @@ impl Plan {
                 let stride = |axis: usize| lines[axis + 1..].iter().map(Line::len).product::<u64>();
                 let axes = lines.iter().zip(chunks).enumerate();
                 Plan::Grid(
-                    axes.map(|(i, (line, &chunk))| (Cuts::new(line, chunk), stride(i) as usize))
-                        .collect(),
+                    axes.map(|(i, (line, &chunk))| {
+                        (AxisChunks::new(line, chunk), stride(i) as usize)
+                    })
+                    .collect(),
                 )
             }
             Region::Points { count, coords } => {
@@ -57,8 +59,10 @@ impl Plan {
                         axes.clone().fold(0, |index, (at, chunk)| index * chunk + at % chunk);
                     (axes.map(|(at, chunk)| at / chunk).collect(), inside)
                 });
-                let pieces = by_chunk(places)
-                    .map(|(coords, pairs)| Piece { coords, part: Part::Points(pairs) });
+                let pieces = by_chunk(places).map(|(coords, pairs)| ChunkTask {
+                    coords,
+                    part: ChunkSelection::Points(pairs),
+                });
                 Plan::Listed(pieces.collect())
             }
         }
@@ -71,7 +75,7 @@ impl Plan {
         }
     }
 
-    pub fn piece(&self, mut number: usize) -> Piece {
+    pub fn piece(&self, mut number: usize) -> ChunkTask {
         let axes = match self {
             Plan::Grid(axes) => axes,
             Plan::Listed(pieces) => return pieces[number].clone(),
@@ -86,7 +90,7 @@ impl Plan {
         }
         coords.reverse();
         spans.reverse();
-        Piece { coords, part: Part::Grid(spans) }
+        ChunkTask { coords, part: ChunkSelection::Grid(spans) }
     }
 }
 
@@ -102,12 +106,14 @@ fn by_chunk<C: Ord>(places: impl Iterator<Item = (C, u64)>) -> impl Iterator<Ite
     })
 }
 
-impl Cuts {
-    fn new(line: &Line, chunk: u64) -> Cuts {
+impl AxisChunks {
+    fn new(line: &Line, chunk: u64) -> AxisChunks {
         match *line {
-            Line::Index(start) => Cuts::Strided { start, step: 1, count: 1, chunk },
-            Line::Strided { start, step, count } => Cuts::Strided { start, step, count, chunk },
-            Line::Listed(ref positions) => Cuts::Listed(
+            Line::Index(start) => AxisChunks::Strided { start, step: 1, count: 1, chunk },
+            Line::Strided { start, step, count } => {
+                AxisChunks::Strided { start, step, count, chunk }
+            }
+            Line::Listed(ref positions) => AxisChunks::Listed(
                 by_chunk(positions.iter().map(|at| (at / chunk, at % chunk))).collect(),
             ),
         }
@@ -115,17 +121,17 @@ impl Cuts {
 
     fn len(&self) -> usize {
         match *self {
-            Cuts::Strided { step, count, chunk, .. } if step >= chunk => count as usize,
-            Cuts::Strided { start, step, count, chunk } => {
+            AxisChunks::Strided { step, count, chunk, .. } if step >= chunk => count as usize,
+            AxisChunks::Strided { start, step, count, chunk } => {
                 ((start + (count - 1) * step) / chunk - start / chunk + 1) as usize
             }
-            Cuts::Listed(ref chunks) => chunks.len(),
+            AxisChunks::Listed(ref chunks) => chunks.len(),
         }
     }
 
     fn get(&self, number: usize) -> (u64, Picks) {
         match *self {
-            Cuts::Strided { start, step, count, chunk } => {
+            AxisChunks::Strided { start, step, count, chunk } => {
                 let number = number as u64;
                 // A step as long as a chunk may skip chunks, and never picks twice in one.
                 let index = if step >= chunk {
@@ -144,7 +150,9 @@ impl Cuts {
                 };
                 (index, picks)
             }
-            Cuts::Listed(ref chunks) => (chunks[number].0, Picks::Listed(chunks[number].1.clone())),
+            AxisChunks::Listed(ref chunks) => {
+                (chunks[number].0, Picks::Listed(chunks[number].1.clone()))
+            }
         }
     }
 }

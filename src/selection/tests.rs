@@ -108,11 +108,11 @@ fn a_plan_places_each_value_once_and_visits_each_chunk_once() {
         let chunks: Vec<u64> = shape.iter().map(|_| rng.u64(1..6)).collect();
         let region = random_region(&mut rng, &shape);
         let plan = Plan::new(&region, &chunks);
-        let pieces: Vec<Piece> = (0..plan.len()).map(|number| plan.piece(number)).collect();
+        let pieces: Vec<ChunkTask> = (0..plan.len()).map(|number| plan.piece(number)).collect();
         assert!(pieces.is_sorted_by(|a, b| a.coords < b.coords));
         let mut placed = Vec::new();
-        for Piece { coords, part } in pieces {
-            let Part::Grid(spans) = part else { panic!("a grid gives grids") };
+        for ChunkTask { coords, part } in pieces {
+            let ChunkSelection::Grid(spans) = part else { panic!("a grid gives grids") };
             let axes = spans.iter().enumerate().map(|(axis, span)| {
                 assert!(span.picks.len() > 0);
                 let pairs = (0..span.picks.len()).map(|i| span.picks.get(i));
@@ -138,7 +138,7 @@ fn points_are_sorted_into_their_chunks() {
     let plan = Plan::new(&region, &[2, 3]);
     assert_eq!(plan.len(), 2);
     assert_eq!(plan.piece(1).coords[..], [1, 1]);
-    assert_eq!(plan.piece(1).part, Part::Points([(0, 2), (4, 0)].into()));
+    assert_eq!(plan.piece(1).part, ChunkSelection::Points([(0, 2), (4, 0)].into()));
     assert_eq!(elements(&region.slice(&[1], &[2])), [[0, 1], [2, 3]]);
 }
 

@@ -9,9 +9,8 @@ mod key;
 mod local;
 mod memory;
 mod net;
-mod objects;
+mod object;
 mod options;
-mod s3;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -27,7 +26,7 @@ pub(crate) use local::stamp;
 pub use memory::MemoryStore;
 pub(crate) use net::time_to_send;
 #[cfg(feature = "object_store-0_14")]
-pub use objects::from_object_store_0_14;
+pub use object::from_object_store_0_14;
 pub(crate) use options::{StoreOptions, parse_switch};
 pub(crate) use source::{redact, resolve};
 pub use token::Token;

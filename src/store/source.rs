@@ -8,7 +8,8 @@ use url::Url;
 
 use super::http::HttpStore;
 use super::local::LocalStore;
-use super::{Store, StoreOptions, s3};
+use super::object::s3;
+use super::{Store, StoreOptions};
 use crate::error::{Error, Result};
 
 /// The store that `source` names, and its key there, with no trailing slash. No request is made.

@@ -14,7 +14,7 @@ pub(super) use frame::{Frame, HEADER_LEN, Header};
 pub(super) use writer::{Input, Writer};
 
 use super::reader::Reader;
-use super::room::{self, Room, Slot};
+use super::scratch::{self, ScratchBuf, Slot};
 use super::streams::{self, Contexts};
 use crate::error::{Error, Result};
 use crate::metadata::BloscSettings;
@@ -23,9 +23,9 @@ use crate::metadata::BloscSettings;
 #[derive(Default)]
 pub(super) struct Scratch {
     /// A block as its streams hold it.
-    shuffled: Room,
+    shuffled: ScratchBuf,
     /// The byte planes of a bit-shuffled block.
-    planes: Room,
+    planes: ScratchBuf,
     zstd: Option<zstd::bulk::Compressor<'static>>,
 }
 
@@ -57,7 +57,7 @@ pub(crate) fn decode(
     }
     let (mut reader, frame) = (Reader::of_bytes(frame), Frame::parse(header, frame)?);
     let out = streams::room(out, header.len)?;
-    room::with_local(&SCRATCH, Scratch::trim, |scratch| {
+    scratch::with_local(&SCRATCH, Scratch::trim, |scratch| {
         for index in 0..header.blocks() {
             let bytes = header.decoded_range(index);
             let block = frame.block(index, 0..bytes.len(), &mut reader, scratch, contexts)?;
@@ -76,7 +76,7 @@ pub(crate) fn encode(
 ) -> Result<()> {
     let writer = Writer::new(chunk.len(), item_size, settings)?;
     let space = streams::room(out, writer.max_len())?;
-    let len = room::with_local(&SCRATCH, Scratch::trim, |scratch| {
+    let len = scratch::with_local(&SCRATCH, Scratch::trim, |scratch| {
         writer.write(Input::Bytes(chunk), space, scratch)
     })?;
     out.truncate(len);

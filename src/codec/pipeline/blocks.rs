@@ -20,17 +20,17 @@ const LONG_ROW: usize = 16 << 10;
 
 /// Where an object keeps its items.
 #[derive(Debug)]
-pub(super) enum Layout {
+pub(super) enum ChunkFraming {
     /// One after another, from this offset.
     Flat(u64),
     Blocks(Frame),
 }
 
-impl Layout {
+impl ChunkFraming {
     /// The layout of an uncompressed object of `size` bytes, for a chunk of `len`.
-    pub fn of_raw(size: u64, len: u64) -> Result<Layout> {
+    pub fn of_raw(size: u64, len: u64) -> Result<ChunkFraming> {
         check_len("has", size, len)?;
-        Ok(Layout::Flat(0))
+        Ok(ChunkFraming::Flat(0))
     }
 
     /// Reads the header of a frame of `size` bytes, for a chunk of `len`.
@@ -41,11 +41,11 @@ impl Layout {
     }
 
     /// `head` holds at least [`Header::head_len`] bytes.
-    pub fn of_blosc(header: Header, head: &[u8]) -> Result<Layout> {
+    pub fn of_blosc(header: Header, head: &[u8]) -> Result<ChunkFraming> {
         if header.is_plain() {
-            return Ok(Layout::Flat(HEADER_LEN as u64));
+            return Ok(ChunkFraming::Flat(HEADER_LEN as u64));
         }
-        Frame::parse(header, head).map(Layout::Blocks)
+        Frame::parse(header, head).map(ChunkFraming::Blocks)
     }
 }
 
@@ -67,10 +67,10 @@ pub(super) struct Transfer<'a, 'r, 's> {
 }
 
 impl Transfer<'_, '_, '_> {
-    pub fn run(&mut self, layout: &Layout, window: Range<usize>) -> Result<()> {
+    pub fn run(&mut self, layout: &ChunkFraming, window: Range<usize>) -> Result<()> {
         match layout {
-            Layout::Flat(offset) => self.flat(*offset, window),
-            Layout::Blocks(frame) => {
+            ChunkFraming::Flat(offset) => self.flat(*offset, window),
+            ChunkFraming::Blocks(frame) => {
                 let Header { item_size, block_len, .. } = frame.header;
                 let planes_fit = item_size == self.item_size || item_size == 1;
                 if planes_fit && block_len.is_multiple_of(self.item_size) && !self.walk.transposes()

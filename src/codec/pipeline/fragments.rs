@@ -1,21 +1,21 @@
-//! Cuts the read of a part into ranges of its object, to fetch only those or to share them out.
+//! AxisChunks the read of a part into ranges of its object, to fetch only those or to share them out.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::blocks::{Layout, Transfer};
+use super::blocks::{ChunkFraming, Transfer};
 use super::read::POINTER_HEAD;
 use super::{Pipeline, Scratch, with_scratch};
 use crate::codec::Output;
 use crate::codec::blosc::{Frame, HEADER_LEN};
 use crate::codec::chain::Form;
 use crate::codec::reader::Reader;
-use crate::codec::room::reserve;
+use crate::codec::scratch::reserve;
 use crate::codec::walk::{ALL, Walk};
 use crate::error::{Result, refuse_lfs_pointer};
-use crate::selection::Part;
+use crate::selection::ChunkSelection;
 use crate::store::ReadAt;
 
 /// In an estimate, bytes between wanted ones count as wanted up to this many.
@@ -61,12 +61,12 @@ pub(crate) struct Fragment {
 #[derive(Debug)]
 struct Cut {
     walk: Walk,
-    layout: Layout,
+    layout: ChunkFraming,
     item_size: usize,
 }
 
 impl Pipeline {
-    pub fn access(&self, part: &Part) -> Access {
+    pub fn access(&self, part: &ChunkSelection) -> Access {
         match (self.form, &self.blosc, self.item_size) {
             (Form::Raw, _, Some(size)) => {
                 let walk = self.walk(part);
@@ -86,11 +86,11 @@ impl Pipeline {
         }
     }
 
-    /// Cuts the part's share of an object of `size` bytes that starts with `head`. A fragment
+    /// AxisChunks the part's share of an object of `size` bytes that starts with `head`. A fragment
     /// bridges up to `gap` unwanted bytes, and has at most `max_len` unless a block or item has more.
     pub fn fragments(
         &self,
-        part: &Part,
+        part: &ChunkSelection,
         head: &[u8],
         size: u64,
         gap: u64,
@@ -101,28 +101,28 @@ impl Pipeline {
         let Some(item_size) = self.item_size else { return Ok(Fragments::Whole) };
         let layout = match self.form {
             Form::Other => return Ok(Fragments::Whole),
-            Form::Raw if size == len => Layout::Flat(0),
+            Form::Raw if size == len => ChunkFraming::Flat(0),
             // Reading it tells whether it is a pointer.
             _ if size < MAX_POINTER && lacks(POINTER_HEAD as u64) => return Ok(Fragments::Whole),
-            Form::Raw => Layout::of_raw(size, len).map_err(blame_pointer)?,
+            Form::Raw => ChunkFraming::of_raw(size, len).map_err(blame_pointer)?,
             Form::Blosc if lacks(HEADER_LEN as u64) => {
                 return Ok(Fragments::NeedHead(MIN_HEAD.min(size)));
             }
             Form::Blosc => {
-                let header = Layout::blosc_header(head, size, len).map_err(blame_pointer)?;
+                let header = ChunkFraming::blosc_header(head, size, len).map_err(blame_pointer)?;
                 if lacks(header.head_len()) {
                     return Ok(Fragments::NeedHead(header.head_len()));
                 }
-                Layout::of_blosc(header, head)?
+                ChunkFraming::of_blosc(header, head)?
             }
         };
         let cut = Arc::new(Cut { walk: self.walk(part), layout, item_size });
         Ok(match &cut.layout {
-            Layout::Flat(offset) => Fragments::Ready(cut.flat(*offset, gap, max_len)?),
-            Layout::Blocks(frame) if frame.header.block_len.is_multiple_of(item_size) => {
+            ChunkFraming::Flat(offset) => Fragments::Ready(cut.flat(*offset, gap, max_len)?),
+            ChunkFraming::Blocks(frame) if frame.header.block_len.is_multiple_of(item_size) => {
                 Fragments::Ready(cut.blocks(frame, gap, max_len))
             }
-            Layout::Blocks(_) => Fragments::Whole,
+            ChunkFraming::Blocks(_) => Fragments::Whole,
         })
     }
 
@@ -132,7 +132,7 @@ impl Pipeline {
         &self,
         fragment: &Fragment,
         stored: &dyn ReadAt,
-        part: &Part,
+        part: &ChunkSelection,
         output: &Output,
     ) -> Result<()> {
         let Cut { walk, layout, item_size } = &*fragment.cut;

@@ -12,14 +12,14 @@ pub(crate) use read::Chunk;
 
 use super::chain::{Chain, ChainScratch, Form};
 use super::fill::Fill;
-use super::room::{self, Room, Slot};
+use super::scratch::{self, ScratchBuf, Slot};
 use super::streams::Size;
 use super::walk::Walk;
 use super::{blosc, vlen};
 use crate::dtype::{DataType, Swap};
 use crate::error::{Error, Result};
 use crate::metadata::{ArrayMetadata, CodecKind, Compression, Order};
-use crate::selection::Part;
+use crate::selection::ChunkSelection;
 
 /// What a variable-length item is taken to cost, for budgets.
 const TYPICAL_ITEM: u64 = 32;
@@ -102,7 +102,7 @@ impl Pipeline {
         if len > Size::LIMIT { Err(too_large(&self.chunk_shape)) } else { Ok(len) }
     }
 
-    fn walk(&self, part: &Part) -> Walk {
+    fn walk(&self, part: &ChunkSelection) -> Walk {
         Walk::new(part, &self.chunk_shape, self.order)
     }
 }
@@ -115,16 +115,16 @@ fn too_large(chunks: &[impl std::fmt::Debug]) -> Error {
 #[derive(Default)]
 struct Scratch {
     /// Bytes as they were read, or as they will be written.
-    stored: Room,
+    stored: ScratchBuf,
     /// A chunk that is put together for writing.
-    chunk: Room,
+    chunk: ScratchBuf,
     codecs: CodecScratch,
 }
 
 #[derive(Default)]
 struct CodecScratch {
     /// Plain items, where they cannot be scattered from their planes.
-    items: Room,
+    items: ScratchBuf,
     blosc: blosc::Scratch,
     chain: ChainScratch,
 }
@@ -138,5 +138,5 @@ fn with_scratch<R>(work: impl FnOnce(&mut Scratch) -> R) -> R {
         scratch.codecs.items.trim();
         scratch.codecs.blosc.trim();
     };
-    room::with_local(&SCRATCH, trim, work)
+    scratch::with_local(&SCRATCH, trim, work)
 }

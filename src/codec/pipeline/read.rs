@@ -2,13 +2,13 @@
 
 use std::convert::Infallible;
 
-use super::blocks::{Layout, Transfer};
+use super::blocks::{ChunkFraming, Transfer};
 use super::{CodecScratch, Pipeline, Scratch, with_scratch};
 use crate::codec::Output;
 use crate::codec::blosc::HEADER_LEN;
 use crate::codec::chain::{ChainScratch, Decoded, Form};
 use crate::codec::reader::Reader;
-use crate::codec::room::{Room, reserve};
+use crate::codec::scratch::{ScratchBuf, reserve};
 use crate::codec::simd::{self, Target};
 use crate::codec::sink::Sink;
 use crate::codec::vlen::Bounds;
@@ -16,7 +16,7 @@ use crate::codec::walk::{ALL, Walk};
 use crate::dtype::Swap;
 use crate::error::{Error, Result, refuse_lfs_pointer};
 use crate::metadata::Order;
-use crate::selection::Part;
+use crate::selection::ChunkSelection;
 use crate::slab::Filled;
 use crate::store::ReadAt;
 
@@ -48,7 +48,7 @@ impl Chunk {
 
 impl Pipeline {
     /// Gives the part the fill value, as for an absent chunk.
-    pub fn fill(&self, part: &Part, output: &Output) {
+    pub fn fill(&self, part: &ChunkSelection, output: &Output) {
         // The slab's own order makes the longest runs.
         let walk = Walk::new(part, &self.chunk_shape, Order::C);
         if self.item_size.is_none() {
@@ -62,7 +62,7 @@ impl Pipeline {
     }
 
     /// Reads and decodes as little of `stored` as the part needs.
-    pub fn read(&self, stored: &dyn ReadAt, part: &Part, output: &Output) -> Result<()> {
+    pub fn read(&self, stored: &dyn ReadAt, part: &ChunkSelection, output: &Output) -> Result<()> {
         let walk = self.walk(part);
         with_scratch(|Scratch { stored: room, codecs, .. }| match self.item_size {
             Some(size) => output
@@ -91,7 +91,12 @@ impl Pipeline {
     }
 
     /// Copies a part out of a chunk that this pipeline decoded.
-    pub fn read_decoded(&self, chunk: &Chunk, part: &Part, output: &Output) -> Result<()> {
+    pub fn read_decoded(
+        &self,
+        chunk: &Chunk,
+        part: &ChunkSelection,
+        output: &Output,
+    ) -> Result<()> {
         let walk = self.walk(part);
         match &chunk.0 {
             Items::Fixed(items) => {
@@ -107,7 +112,7 @@ impl Pipeline {
         stored: &dyn ReadAt,
         size: usize,
         items: &mut [u8],
-        room: &mut Room,
+        room: &mut ScratchBuf,
         scratch: &mut CodecScratch,
     ) -> Result<()> {
         let mut sink = Sink::new(Target::new(items), size, &self.swap, None);
@@ -120,13 +125,13 @@ impl Pipeline {
         walk: &Walk,
         item_size: usize,
         sink: &mut Sink,
-        room: &mut Room,
+        room: &mut ScratchBuf,
         scratch: &mut CodecScratch,
     ) -> Result<()> {
         let size = stored.size();
         let mut reader = Reader::new(stored, 0..size, room);
         let layout = match self.form {
-            Form::Raw => Layout::of_raw(size, self.chunk_bytes()),
+            Form::Raw => ChunkFraming::of_raw(size, self.chunk_bytes()),
             Form::Blosc => self.blosc_layout(&mut reader, size, walk),
             Form::Other => {
                 let needed = (walk.end() < self.chunk_items).then(|| walk.end() * item_size);
@@ -138,19 +143,19 @@ impl Pipeline {
         Transfer { walk, item_size, reader, sink, scratch }.run(&layout, ALL)
     }
 
-    fn blosc_layout(&self, reader: &mut Reader, size: u64, walk: &Walk) -> Result<Layout> {
+    fn blosc_layout(&self, reader: &mut Reader, size: u64, walk: &Walk) -> Result<ChunkFraming> {
         let needs_most = walk.len() > self.chunk_items / 4 * 3;
         let at_once = size <= if needs_most { CACHED_FRAME } else { SMALL_FRAME };
         let head = reader.get(0..if at_once { size } else { HEADER_LEN as u64 })?;
-        let header = Layout::blosc_header(head, size, self.chunk_bytes())?;
-        Layout::of_blosc(header, reader.get(0..header.head_len())?)
+        let header = ChunkFraming::blosc_header(head, size, self.chunk_bytes())?;
+        ChunkFraming::of_blosc(header, reader.get(0..header.head_len())?)
     }
 
     /// Lends the bytes of a chunk of variable-length items, and their bounds.
     pub(super) fn with_variable<R>(
         &self,
         stored: &dyn ReadAt,
-        room: &mut Room,
+        room: &mut ScratchBuf,
         chain: &mut ChainScratch,
         work: impl FnOnce(&[u8], Bounds) -> Result<R>,
     ) -> Result<R> {
@@ -182,7 +187,7 @@ fn scatter_decoded(
     walk: &Walk,
     item_size: usize,
     sink: &mut Sink,
-    room: &mut Room,
+    room: &mut ScratchBuf,
 ) -> Result<()> {
     if !decoded.shuffled {
         sink.scatter(walk, ALL, &[decoded.bytes], 0)

@@ -58,13 +58,13 @@ fn blosc_codec(name: &str, shuffle: u8, level: u8, block_size: usize) -> Value {
 }
 
 /// A box of a chunk, that goes to `slab_start` of a slab of `slab_shape`.
-fn boxed(ranges: &[Range<usize>], slab_start: &[usize], slab_shape: &[usize]) -> Part {
+fn boxed(ranges: &[Range<usize>], slab_start: &[usize], slab_shape: &[usize]) -> ChunkSelection {
     let span = |axis: usize| {
         let (start, count) = (ranges[axis].start, ranges[axis].len());
         let picks = Picks::Strided { start, step: 1, count, slab_start: slab_start[axis] };
         Span { picks, slab_stride: slab_shape[axis + 1..].iter().product() }
     };
-    Part::Grid((0..ranges.len()).map(span).collect())
+    ChunkSelection::Grid((0..ranges.len()).map(span).collect())
 }
 
 /// The ways to get a part from a stored object.
@@ -85,7 +85,13 @@ const WAYS: [Way; 5] = [
 ];
 
 impl Way {
-    fn read(self, pipeline: &Pipeline, stored: &[u8], part: &Part, output: &Output) -> Result<()> {
+    fn read(
+        self,
+        pipeline: &Pipeline,
+        stored: &[u8],
+        part: &ChunkSelection,
+        output: &Output,
+    ) -> Result<()> {
         let (gap, max_len) = match self {
             Way::Memory => return pipeline.read(&stored.to_vec(), part, output),
             Way::File => return pipeline.read(&file(stored), part, output),
@@ -308,7 +314,7 @@ fn a_point_costs_the_head_and_part_of_one_block() {
     let values: Vec<u32> = (0..728 * 1440).map(|_| rng.u16(..).into()).collect();
     let slab = Slab::from_vec(shape, values.clone()).unwrap();
     let copy = |stored: Option<&[u8]>| stored.unwrap().to_vec();
-    let stored = pipeline.encode(&slab, &Part::whole(&shape), None, false, copy).unwrap();
+    let stored = pipeline.encode(&slab, &ChunkSelection::whole(&shape), None, false, copy).unwrap();
 
     let point = boxed(&[0..1, 300..301, 7..8], &[0; 3], &[1; 3]);
     assert_eq!(pipeline.access(&point), Access::Ranged { head_len: 4096, share: 0.125 });
@@ -327,7 +333,13 @@ fn a_point_costs_the_head_and_part_of_one_block() {
 #[cfg(target_pointer_width = "64")]
 fn a_huge_raw_chunk_is_cut_by_what_is_selected() {
     let pipeline = Pipeline::new(&metadata(&[5_000_000, 500], json!("<f4"), &[])).unwrap();
-    let ranges = |part: &Part| match pipeline.fragments(part, &[], 10_000_000_000, 4096, 1 << 30) {
+    let ranges = |part: &ChunkSelection| match pipeline.fragments(
+        part,
+        &[],
+        10_000_000_000,
+        4096,
+        1 << 30,
+    ) {
         Ok(Fragments::Ready(all)) => all.into_iter().map(|one| one.bytes).collect::<Vec<_>>(),
         other => panic!("{other:?}"),
     };
@@ -365,7 +377,9 @@ fn only_a_chunk_with_the_bits_of_a_fill_value_is_skipped() {
             let (pipeline, values) =
                 (Pipeline::new(&metadata).unwrap(), Slab::from_vec([2], vec![value; 2]).unwrap());
             let skipped =
-                pipeline.encode(&values, &Part::whole(&[2]), None, true, |stored| stored.is_none());
+                pipeline.encode(&values, &ChunkSelection::whole(&[2]), None, true, |stored| {
+                    stored.is_none()
+                });
             assert_eq!(skipped.unwrap(), expected, "{fill:?} {value} {data_type}");
         }
     }

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use super::{Pipeline, Scratch, with_scratch};
 use crate::codec::blosc::Input;
-use crate::codec::room::reserve;
+use crate::codec::scratch::reserve;
 use crate::codec::simd::{Batch, Simd, Target};
 use crate::codec::vlen::{self, Bounds};
 use crate::codec::walk::{ALL, Walk};
 use crate::dtype::Swap;
 use crate::error::Result;
-use crate::selection::Part;
+use crate::selection::ChunkSelection;
 use crate::slab::Slab;
 use crate::store::ReadAt;
 
@@ -36,7 +36,7 @@ impl Pipeline {
     pub fn encode<R>(
         &self,
         values: &Slab,
-        part: &Part,
+        part: &ChunkSelection,
         old: Option<&dyn ReadAt>,
         skip_fill: bool,
         with: impl FnOnce(Option<&[u8]>) -> R,

@@ -74,7 +74,7 @@ impl Batch {
         batch.rows().flat_map(move |(_, to)| (0..runs).map(move |j| (to + j * stride, len)))
     }
 
-    /// Cuts it into rectangles of at most `rows` by `columns` items.
+    /// AxisChunks it into rectangles of at most `rows` by `columns` items.
     #[inline]
     pub(super) fn tiles(&self, rows: usize, columns: usize) -> impl Iterator<Item = Batch> + use<> {
         let Batch { from, to, outer, inner } = *self;

@@ -117,7 +117,7 @@ impl Simd {
     }
 }
 
-/// Cuts shuffled bytes into the planes of their whole items.
+/// AxisChunks shuffled bytes into the planes of their whole items.
 pub(crate) fn planes_of(shuffled: &[u8], item_size: usize) -> Planes<'_> {
     let items = shuffled.len() / item_size.max(1);
     (0..item_size).map(|byte| &shuffled[byte * items..][..items]).collect()

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use bzip2::bufread::{BzEncoder, MultiBzDecoder};
 
-use super::room::read_all;
+use super::scratch::read_all;
 use super::{Size, cannot_compress};
 use crate::error::Result;
 

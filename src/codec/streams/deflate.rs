@@ -2,7 +2,7 @@
 
 use zlib_rs::{Deflate, DeflateFlush, Inflate, InflateFlush, Status};
 
-use super::room::collect;
+use super::scratch::collect;
 use super::{Size, cannot_compress, cut_short, damaged, room};
 use crate::error::Result;
 

@@ -9,7 +9,7 @@ use lzma_rust2::{
     LzmaReader, LzmaWriter, XzOptions, XzReader, XzWriter,
 };
 
-use super::room::{read_all, read_error};
+use super::scratch::{read_all, read_error};
 use super::{Size, cannot_compress};
 use crate::error::{Error, Result};
 use crate::metadata::{LzmaFilter, LzmaFormat, LzmaSettings};

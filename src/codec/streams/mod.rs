@@ -7,10 +7,10 @@ pub(crate) mod bz2;
 pub(crate) mod deflate;
 pub(crate) mod lz4;
 pub(crate) mod lzma;
-mod room;
+mod scratch;
 pub(crate) mod zstd;
 
-pub(crate) use room::{Size, room};
+pub(crate) use scratch::{Size, room};
 
 use crate::error::{Error, Result};
 

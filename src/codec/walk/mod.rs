@@ -1,4 +1,4 @@
-//! Visits the items of a [`Part`] in the order in which their chunk stores them.
+//! Visits the items of a [`ChunkSelection`] in the order in which their chunk stores them.
 //!
 //! Items are numbered in that order, and a *window* is a range of such numbers: a Blosc block, say.
 //! Since picks are sorted, what lies in a window is found by search and not by passing the rest.
@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 use super::simd::{Batch, Step};
 use crate::error::Result;
 use crate::metadata::Order;
-use crate::selection::{Part, Picks};
+use crate::selection::{ChunkSelection, Picks};
 
 /// The window that holds every item.
 pub(super) const ALL: Range<usize> = 0..usize::MAX;
@@ -88,10 +88,10 @@ impl Axis {
 }
 
 impl Walk {
-    pub fn new(part: &Part, chunk_shape: &[usize], order: Order) -> Walk {
+    pub fn new(part: &ChunkSelection, chunk_shape: &[usize], order: Order) -> Walk {
         let mut walk = Walk { origin: (0, 0), axes: SmallVec::new() };
         match part {
-            Part::Points(pairs) => {
+            ChunkSelection::Points(pairs) => {
                 let pairs = match order {
                     Order::C => pairs.clone(),
                     Order::F => in_f_order(pairs, chunk_shape),
@@ -99,7 +99,7 @@ impl Walk {
                 walk.origin.0 = pairs[0].0;
                 walk.axes.push(Axis::listed(pairs, 1, 1));
             }
-            Part::Grid(spans) => {
+            ChunkSelection::Grid(spans) => {
                 let mut stride: usize = chunk_shape.iter().product();
                 for nth in 0..spans.len() {
                     let axis = if order == Order::C { nth } else { spans.len() - 1 - nth };
@@ -210,7 +210,7 @@ impl Walk {
         Some(first..last + 1)
     }
 
-    /// Cuts `window` at every multiple of `len`, and gives the cells that hold items, tightened.
+    /// AxisChunks `window` at every multiple of `len`, and gives the cells that hold items, tightened.
     pub fn cells(
         &self,
         mut window: Range<usize>,

@@ -9,7 +9,7 @@ use crate::selection::Span;
 
 /// A random part that fills a slab, with its C-order pairs as a naive model gives them.
 pub(crate) struct Sample {
-    pub part: Part,
+    pub part: ChunkSelection,
     pub slab_shape: Vec<u64>,
     /// For each place of the slab, the coordinates of its item in the chunk.
     coordinates: Vec<Vec<usize>>,
@@ -22,7 +22,7 @@ impl Sample {
             let coordinates: Vec<Vec<usize>> = (0..20).map(point).collect();
             let numbered = coordinates.iter().map(|point| number(point, shape, Order::C));
             return Sample {
-                part: Part::Points(sorted(numbered)),
+                part: ChunkSelection::Points(sorted(numbered)),
                 slab_shape: vec![20],
                 coordinates,
             };
@@ -40,7 +40,7 @@ impl Sample {
                 coordinates.iter().map(|outer| positions.iter().map(move |&at| extend(outer, at)));
             coordinates = rows.flatten().collect();
         }
-        Sample { part: Part::Grid(spans), slab_shape, coordinates }
+        Sample { part: ChunkSelection::Grid(spans), slab_shape, coordinates }
     }
 
     /// For each place of the slab, the number of its item in the stored order.
@@ -130,6 +130,6 @@ fn cells_and_stretches_are_tight_and_complete() {
 fn axes_that_are_contiguous_on_both_sides_become_one_run() {
     let mut shape = vec![1; 64];
     (shape[3], shape[20], shape[63]) = (4, 5, 6);
-    assert_eq!(Walk::new(&Part::whole(&shape), &shape, Order::C).as_run(), Some(0..120));
-    assert!(Walk::new(&Part::whole(&shape), &shape, Order::F).transposes());
+    assert_eq!(Walk::new(&ChunkSelection::whole(&shape), &shape, Order::C).as_run(), Some(0..120));
+    assert!(Walk::new(&ChunkSelection::whole(&shape), &shape, Order::F).transposes());
 }

@@ -51,36 +51,36 @@ impl Default for Policy {
 }
 
 #[derive(Debug)]
-pub(crate) struct Client {
+pub(crate) struct StoreClient {
     pub store: Arc<dyn Store>,
     pub policy: Policy,
     /// The store is a single file's layout. Its own requests go through another client, which
     /// limits, retries and counts them.
     pub is_layout: bool,
     /// Equal for clients that may share cached chunks.
-    pub(in crate::engine) origin: u64,
+    pub(crate) origin: u64,
     engine: Option<Engine>,
     pub(super) hedger: Hedger,
     /// The store has answered before, so a refused connection is an outage and no typo.
     pub(super) answered: AtomicBool,
 }
 
-impl Client {
+impl StoreClient {
     pub fn new(
         store: Arc<dyn Store>,
         policy: Policy,
         engine: Option<Engine>,
         origin: u64,
-    ) -> Client {
+    ) -> StoreClient {
         let (hedger, answered) = Default::default();
-        Client { store, policy, is_layout: false, origin, engine, hedger, answered }
+        StoreClient { store, policy, is_layout: false, origin, engine, hedger, answered }
     }
 
     /// A client for a layout that reads through this one.
-    pub fn for_layout(&self, layout: Arc<dyn Store>) -> Client {
+    pub fn for_layout(&self, layout: Arc<dyn Store>) -> StoreClient {
         let client =
-            Client::new(layout, self.policy.clone(), self.engine.clone(), fastrand::u64(..));
-        Client { is_layout: true, ..client }
+            StoreClient::new(layout, self.policy.clone(), self.engine.clone(), fastrand::u64(..));
+        StoreClient { is_layout: true, ..client }
     }
 
     pub fn engine(&self) -> Result<&Engine> {
@@ -171,7 +171,7 @@ impl Client {
     }
 
     /// Waits until one more request may be in flight, and counts it.
-    pub(in crate::engine) async fn turn(&self) -> Result<Option<SemaphorePermit<'_>>> {
+    pub(crate) async fn turn(&self) -> Result<Option<SemaphorePermit<'_>>> {
         Ok(self.turn_in(self.engine()?).await)
     }
 
@@ -216,12 +216,12 @@ impl Client {
         }
     }
 
-    pub(in crate::engine) fn span(&self, method: &'static str, key: &str) -> Span {
+    pub(crate) fn span(&self, method: &'static str, key: &str) -> Span {
         debug_span!("request", method, place = %self.describe(key))
     }
 
     /// Marks `key` as about to change.
-    pub(in crate::engine) fn outdate(&self, key: &str) -> Result<Outdated> {
+    pub(crate) fn outdate(&self, key: &str) -> Result<Outdated> {
         let engine = self.engine()?;
         Ok(Outdated(engine.0.cache.as_ref().map(|_| (engine.clone(), self.describe(key)))))
     }
@@ -240,7 +240,7 @@ fn passing_conflict(error: Error) -> Error {
 }
 
 /// Drops a chunk from the cache when its write ends, in whatever way.
-pub(in crate::engine) struct Outdated(Option<(Engine, String)>);
+pub(crate) struct Outdated(Option<(Engine, String)>);
 
 impl Drop for Outdated {
     fn drop(&mut self) {

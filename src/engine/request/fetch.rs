@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::Instrument;
 
-use super::Client;
+use super::StoreClient;
 use super::client::silent;
 use super::hedge::MARGIN;
 use crate::engine::{Engine, Permit};
@@ -40,7 +40,7 @@ impl Fetched {
     }
 
     /// A version that is exact enough to join several ranges under.
-    pub(in crate::engine) fn pin(&self) -> Option<Version> {
+    pub(crate) fn pin(&self) -> Option<Version> {
         self.version.clone().filter(|version| !version.is_weak())
     }
 }
@@ -62,7 +62,7 @@ impl ReadAt for Fetched {
     }
 }
 
-impl Client {
+impl StoreClient {
     /// Fetches at most `limit` bytes. `None` is an absent object.
     pub async fn get(&self, key: &str, request: Get, limit: u64) -> Result<Option<Fetched>> {
         self.retrying(key, || self.get_once(key, &request, limit, None)).await
@@ -70,7 +70,7 @@ impl Client {
 
     /// Fetches within the engine's budget for bytes in flight. The caller must make no other request
     /// while it holds the reply.
-    pub(in crate::engine) async fn get_in_budget(
+    pub(crate) async fn get_in_budget(
         &self,
         engine: &Engine,
         key: &str,
@@ -240,7 +240,7 @@ impl Client {
 }
 
 #[derive(Debug)]
-struct Retrying(Arc<Client>);
+struct Retrying(Arc<StoreClient>);
 
 impl Retrying {
     async fn get_once(&self, key: &str, request: &Get) -> Result<Option<Object>> {
@@ -257,7 +257,7 @@ impl Retrying {
 
     /// Passes on a body that is too large to buffer, and fails if it stalls.
     fn watch(&self, body: BoxStream<'static, Bytes>) -> BoxStream<'static, Bytes> {
-        let next = |(client, mut body): (Arc<Client>, BoxStream<'static, Bytes>)| async move {
+        let next = |(client, mut body): (Arc<StoreClient>, BoxStream<'static, Bytes>)| async move {
             let piece = client.within(client.policy.timeout, body.try_next()).await?;
             client
                 .engine()?

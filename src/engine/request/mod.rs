@@ -6,7 +6,6 @@ mod hedge;
 mod retry;
 mod update;
 
-pub(super) use client::Outdated;
-pub(crate) use client::{Client, Policy};
+pub(crate) use client::{Outdated, Policy, StoreClient};
 pub(crate) use fetch::Fetched;
 pub(crate) use update::Update;

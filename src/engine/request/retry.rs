@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Client;
+use super::StoreClient;
 use crate::error::{Error, ErrorKind, Mark, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -22,7 +22,7 @@ pub(super) struct Backoff {
 
 impl Backoff {
     /// Pauses before the next attempt, or gives the error back if there is to be none.
-    pub async fn wait(&mut self, client: &Client, error: Error) -> Result<()> {
+    pub async fn wait(&mut self, client: &StoreClient, error: Error) -> Result<()> {
         if error.kind() != ErrorKind::Unavailable || error.is(Mark::GivenUp) {
             return Err(error);
         }

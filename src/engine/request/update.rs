@@ -6,7 +6,7 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::retry::Backoff;
-use super::{Client, Fetched};
+use super::{Fetched, StoreClient};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{Condition, Get, Put};
 
@@ -18,7 +18,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// A lost put may have been applied all the same, so the change must be safe to make twice, or must
 /// leave a mark in the note.
 pub(crate) struct Update<'a> {
-    client: &'a Client,
+    client: &'a StoreClient,
     key: &'a str,
     limit: u64,
     condition: Condition,
@@ -34,7 +34,7 @@ pub(crate) struct Update<'a> {
 }
 
 impl<'a> Update<'a> {
-    pub fn new(client: &'a Client, key: &'a str, limit: u64) -> Result<Update<'a>> {
+    pub fn new(client: &'a StoreClient, key: &'a str, limit: u64) -> Result<Update<'a>> {
         client.check_updatable(key)?;
         Ok(Update {
             client,
@@ -127,7 +127,7 @@ impl<'a> Update<'a> {
     }
 }
 
-impl Client {
+impl StoreClient {
     /// Refuses work that ends in an [`Update`], before any of it is done.
     pub fn check_updatable(&self, key: &str) -> Result<()> {
         self.check_writable(key)?;

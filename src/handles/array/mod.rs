@@ -12,12 +12,13 @@ use parking_lot::RwLock;
 pub use builder::ArrayBuilder;
 
 use super::Node;
-use super::common::{Common, common_methods};
-use super::tree::Source;
+use super::state::{NodeState, node_methods};
+use super::tree::MetadataOrigin;
+use crate::catalog;
+use crate::chunks::ArraySnapshot;
 use crate::dtype::{DataType, IntoShape};
-use crate::engine::{Chunks, on_own_task};
+use crate::engine::on_own_task;
 use crate::error::{Error, Result};
-use crate::hierarchy;
 use crate::location::Location;
 use crate::metadata::{Attributes, Codec, Document, NodeKind, Order, v2};
 use crate::slab::Slab;
@@ -45,8 +46,8 @@ use crate::store::join;
 pub struct Array(pub(super) Arc<ArrayState>);
 
 pub(super) struct ArrayState {
-    common: Common,
-    known: RwLock<(Arc<Chunks>, Source)>,
+    state: NodeState,
+    known: RwLock<(Arc<ArraySnapshot>, MetadataOrigin)>,
 }
 
 impl Array {
@@ -72,7 +73,7 @@ impl Array {
         ArrayBuilder::like(array)
     }
 
-    common_methods!(&[v2::DIMENSIONS]);
+    node_methods!(&[v2::DIMENSIONS]);
 
     /// The length of each axis, as it was last read or changed through this handle or a clone.
     pub fn shape(&self) -> Vec<u64> {
@@ -107,7 +108,7 @@ impl Array {
 
     /// The name of each axis, as xarray and netCDF store them. An empty one means none.
     pub fn dimension_names(&self) -> Option<Vec<String>> {
-        v2::dimension_names(&self.current().metadata, &self.common().attributes.read())
+        v2::dimension_names(&self.current().metadata, &self.state().attributes.read())
     }
 
     /// Reloads the shape and the attributes, which other writers may have changed.
@@ -118,7 +119,7 @@ impl Array {
     pub async fn refresh(&self) -> Result<()> {
         let this = self.clone();
         on_own_task(async move {
-            let (node, tree) = (Node::from(this.clone()), &this.common().tree);
+            let (node, tree) = (Node::from(this.clone()), &this.state().tree);
             match node.reload().await {
                 // Some stores are published with nothing but their consolidated metadata.
                 Err(error)
@@ -147,7 +148,7 @@ impl Array {
             let in_shape = |coords: &[u64]| {
                 grid.clone().zip(coords).all(|((len, &chunk), &at)| at < len.div_ceil(chunk))
             };
-            let stored = hierarchy::stored_chunks(&chunks)
+            let stored = catalog::stored_chunks(&chunks)
                 .await?
                 .into_iter()
                 .filter(|(coords, _)| in_shape(coords));
@@ -156,31 +157,35 @@ impl Array {
         .await
     }
 
-    pub(super) fn new(common: Common, document: &Document, source: Source) -> Result<Array> {
-        let known = RwLock::new((chunks_of(&common, document)?, source));
-        Ok(Array(Arc::new(ArrayState { common, known })))
+    pub(super) fn new(
+        state: NodeState,
+        document: &Document,
+        source: MetadataOrigin,
+    ) -> Result<Array> {
+        let known = RwLock::new((chunks_of(&state, document)?, source));
+        Ok(Array(Arc::new(ArrayState { state, known })))
     }
 
-    pub(super) fn common(&self) -> &Common {
-        &self.0.common
+    pub(super) fn state(&self) -> &NodeState {
+        &self.0.state
     }
 
     /// The array as this handle knows it now.
-    pub(crate) fn current(&self) -> Arc<Chunks> {
+    pub(crate) fn current(&self) -> Arc<ArraySnapshot> {
         self.0.known.read().0.clone()
     }
 
     /// The array as its own `.zarray` has it. Consolidated metadata may be too stale to write by.
-    pub(crate) async fn for_writing(&self) -> Result<Arc<Chunks>> {
-        self.common().client().check_writable(&self.common().folder)?;
-        if self.0.known.read().1 == Source::Consolidated {
+    pub(crate) async fn for_writing(&self) -> Result<Arc<ArraySnapshot>> {
+        self.state().client().check_writable(&self.state().folder)?;
+        if self.0.known.read().1 == MetadataOrigin::Consolidated {
             Node::from(self.clone()).reload().await?;
         }
         Ok(self.current())
     }
 
-    pub(super) fn take_in(&self, document: &Document, source: Source) -> Result<()> {
-        *self.0.known.write() = (chunks_of(self.common(), document)?, source);
+    pub(super) fn take_in(&self, document: &Document, source: MetadataOrigin) -> Result<()> {
+        *self.0.known.write() = (chunks_of(self.state(), document)?, source);
         Ok(())
     }
 
@@ -190,8 +195,8 @@ impl Array {
     }
 }
 
-fn chunks_of(common: &Common, document: &Document) -> Result<Arc<Chunks>> {
-    let client = common.client();
+fn chunks_of(state: &NodeState, document: &Document) -> Result<Arc<ArraySnapshot>> {
+    let client = state.client();
     // Layouts add members of their own, which no other store may use to redirect a read.
     let members = client.is_layout.then(|| Attributes::from(document.clone()));
     let private = |name| members.as_ref()?.get(name)?.as_str();
@@ -200,15 +205,15 @@ fn chunks_of(common: &Common, document: &Document) -> Result<Arc<Chunks>> {
         None => v2::parse_array(document),
     };
     let metadata =
-        metadata.map_err(|error| error.at(client.describe(&join(&common.folder, v2::ARRAY))))?;
+        metadata.map_err(|error| error.at(client.describe(&join(&state.folder, v2::ARRAY))))?;
     let only_key = private("hyperslab.chunk").map(str::to_owned);
-    Ok(Arc::new(Chunks::new(client.clone(), common.folder.clone(), metadata, only_key)))
+    Ok(Arc::new(ArraySnapshot::new(client.clone(), state.folder.clone(), metadata, only_key)))
 }
 
 impl fmt::Debug for Array {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Array")
-            .field("place", &self.common().place())
+            .field("place", &self.state().url())
             .field("shape", &self.shape())
             .field("data_type", &self.data_type())
             .finish_non_exhaustive()

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use tracing::{Instrument, debug_span};
 
 use super::Array;
+use crate::catalog;
+use crate::chunks::ArraySnapshot;
 use crate::dtype::{Index, IntoShape, length};
-use crate::engine::{Chunks, on_own_task};
+use crate::engine::on_own_task;
 use crate::error::{Error, Result};
 use crate::handles::Node;
-use crate::handles::tree::Source;
-use crate::hierarchy;
+use crate::handles::tree::MetadataOrigin;
 use crate::metadata::{ArrayMetadata, Document};
 use crate::selection::{self, AxisKey, Region};
 use crate::slab::Slab;
@@ -48,7 +49,7 @@ impl Array {
     /// as the fill value until they are written. A `grow_to` then brings `.zmetadata` up to date.
     pub async fn append(&self, axis: impl AxisKey, values: Slab) -> Result<Range<u64>> {
         let axis = self.number_of(axis)?;
-        let (this, span) = (self.clone(), debug_span!("write", place = %self.common().place()));
+        let (this, span) = (self.clone(), debug_span!("write", place = %self.state().url()));
         let append = async move {
             this.for_writing().await?.check_values(&values)?;
             let given = values.shape().to_vec();
@@ -78,7 +79,7 @@ impl Array {
                 chunks.check_values(&values)?;
                 chunks.write(&region, values).await
             };
-            let (written, published) = tokio::join!(write, this.common().republish());
+            let (written, published) = tokio::join!(write, this.state().republish());
             written.and(published).map(|()| rows.clone()).map_err(|error| reserved(error, rows))
         };
         on_own_task(append.instrument(span)).await
@@ -98,7 +99,7 @@ impl Array {
         let this = self.clone();
         on_own_task(async move {
             let (rows, _) = this.claim(axis, count, |_| Ok(())).await?;
-            this.common()
+            this.state()
                 .republish()
                 .await
                 .map(|()| rows.clone())
@@ -139,15 +140,15 @@ impl Array {
         let shape = shape.to_shape()?;
         let this = self.clone();
         let resize = async move {
-            this.common().client().check_updatable(&this.common().folder)?;
+            this.state().client().check_updatable(&this.state().folder)?;
             Node::from(this.clone()).reload().await?;
             let chunks = this.current();
-            check_rank(&shape, &chunks.metadata).map_err(|error| error.at(chunks.place()))?;
+            check_rank(&shape, &chunks.metadata).map_err(|error| error.at(chunks.url()))?;
             if shape.iter().zip(&chunks.metadata.shape).any(|(new, old)| new < old) {
                 // A shape that would be refused must be refused before anything is erased.
-                hierarchy::check_shape(&chunks.metadata, &shape)
-                    .map_err(|error| error.at(chunks.place()))?;
-                hierarchy::shrink(&chunks, &shape).await?;
+                catalog::check_shape(&chunks.metadata, &shape)
+                    .map_err(|error| error.at(chunks.url()))?;
+                catalog::shrink(&chunks, &shape).await?;
             }
             this.reshape(|_| Ok(shape.clone())).await
         };
@@ -156,7 +157,7 @@ impl Array {
 
     fn number_of(&self, axis: impl AxisKey) -> Result<usize> {
         let number = axis.number(self.dimension_names().as_deref());
-        number.map_err(|error| error.at(self.common().place()))
+        number.map_err(|error| error.at(self.state().url()))
     }
 
     /// Reserves rows, and gives them with the array as it then was.
@@ -165,33 +166,33 @@ impl Array {
         axis: usize,
         count: u64,
         check: impl Fn(&ArrayMetadata) -> Result<()>,
-    ) -> Result<(Range<u64>, Arc<Chunks>)> {
-        let common = self.common();
+    ) -> Result<(Range<u64>, Arc<ArraySnapshot>)> {
+        let state = self.state();
         let check = |metadata: &ArrayMetadata| match metadata.shape.len() {
             rank if axis >= rank => {
                 Err(selection::invalid(format_args!("there is no axis {axis} among {rank}")))
             }
             _ => check(metadata),
         };
-        let _turn = common.turn.lock().await;
-        let claimed = hierarchy::reserve(common.client(), &common.folder, axis, count, check).await;
-        let (rows, document) = claimed.map_err(|error| error.at(common.place()))?;
+        let _turn = state.update_lock.lock().await;
+        let claimed = catalog::reserve(state.client(), &state.folder, axis, count, check).await;
+        let (rows, document) = claimed.map_err(|error| error.at(state.url()))?;
         self.take_written(document).map(|()| (rows, self.current()))
     }
 
     async fn reshape(&self, decide: impl Fn(&ArrayMetadata) -> Result<Vec<u64>>) -> Result<()> {
-        let common = self.common();
+        let state = self.state();
         {
-            let _turn = common.turn.lock().await;
-            let reshaped = hierarchy::reshape(common.client(), &common.folder, decide).await;
-            self.take_written(reshaped.map_err(|error| error.at(common.place()))?)?;
+            let _turn = state.update_lock.lock().await;
+            let reshaped = catalog::reshape(state.client(), &state.folder, decide).await;
+            self.take_written(reshaped.map_err(|error| error.at(state.url()))?)?;
         }
-        common.republish().await
+        state.republish().await
     }
 
     fn take_written(&self, document: Document) -> Result<()> {
-        self.take_in(&document, Source::Store)?;
-        self.common()
+        self.take_in(&document, MetadataOrigin::Store)?;
+        self.state()
             .tree
             .remember(self.path(), |listed| listed.array = listed.array.take().and(Some(document)));
         Ok(())

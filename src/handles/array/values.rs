@@ -7,7 +7,8 @@ use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use tracing::{Instrument, debug_span};
 
 use super::Array;
-use crate::engine::{Chunks, on_own_task};
+use crate::chunks::ArraySnapshot;
+use crate::engine::on_own_task;
 use crate::error::{Error, Mark, Result};
 use crate::handles::Node;
 use crate::selection::{self, Bands, Region, Selection};
@@ -135,7 +136,7 @@ impl Array {
             chunks.check_values(&values)?;
             chunks.write(&region, values).await
         };
-        on_own_task(write.instrument(debug_span!("write", place = %self.common().place()))).await
+        on_own_task(write.instrument(debug_span!("write", place = %self.state().url()))).await
     }
 
     /// Writes a selection of any size from slabs that follow each other in C order, such as those of
@@ -156,14 +157,13 @@ impl Array {
         let (chunks, region) =
             on_own_task(async move { this.target(&selection, None).await }).await?;
         let (mut bands, mut slabs) = (Bands::new(region), pin!(slabs));
-        let span = debug_span!("write", place = %chunks.place());
+        let span = debug_span!("write", place = %chunks.url());
         loop {
             let Some(values) = slabs.try_next().await? else { break };
             chunks.check_values(&values)?;
             if !values.is_empty() {
-                let band = bands
-                    .next_by_shape(values.shape())
-                    .map_err(|error| error.at(chunks.place()))?;
+                let band =
+                    bands.next_by_shape(values.shape()).map_err(|error| error.at(chunks.url()))?;
                 let chunks = chunks.clone();
                 on_own_task(
                     async move { chunks.write(&band, values).await }.instrument(span.clone()),
@@ -173,7 +173,7 @@ impl Array {
         }
         let short =
             |at| selection::invalid(format_args!("the slabs ended at {at:?} of the selection"));
-        bands.position().map_or(Ok(()), |at| Err(short(at).at(chunks.place()).into()))
+        bands.position().map_or(Ok(()), |at| Err(short(at).at(chunks.url()).into()))
     }
 
     async fn read_reusing(&self, selection: Selection, spare: Option<Slab>) -> Result<Slab> {
@@ -183,11 +183,11 @@ impl Array {
         chunks.read(&region, spare).boxed().await
     }
 
-    fn region(&self, chunks: &Chunks, selection: &Selection) -> Result<Region> {
+    fn region(&self, chunks: &ArraySnapshot, selection: &Selection) -> Result<Region> {
         let names = selection.names_dimensions().then(|| self.dimension_names()).flatten();
         selection
             .resolve(&chunks.metadata.shape, names.as_deref())
-            .map_err(|error| error.at(chunks.place()))
+            .map_err(|error| error.at(chunks.url()))
     }
 
     /// Where a write goes. If it does not fit, another writer may have grown the array.
@@ -195,8 +195,8 @@ impl Array {
         &self,
         selection: &Selection,
         shape: Option<&[u64]>,
-    ) -> Result<(Arc<Chunks>, Region)> {
-        let fit = |chunks: Arc<Chunks>| {
+    ) -> Result<(Arc<ArraySnapshot>, Region)> {
+        let fit = |chunks: Arc<ArraySnapshot>| {
             let region = self.region(&chunks, selection)?;
             match shape.filter(|&shape| shape != region.shape()) {
                 None => Ok((chunks, region)),
@@ -205,7 +205,7 @@ impl Array {
                         "the slab has shape {shape:?}, but the selection has {:?}",
                         region.shape()
                     );
-                    Err(selection::invalid(problem).at(chunks.place()))
+                    Err(selection::invalid(problem).at(chunks.url()))
                 }
             }
         };
@@ -220,7 +220,7 @@ impl Array {
 }
 
 /// Adds advice to the error for a selection past the end, if the array is one that can grow.
-fn advising(chunks: &Chunks, advice: &'static str) -> impl Fn(Error) -> Error + use<> {
+fn advising(chunks: &ArraySnapshot, advice: &'static str) -> impl Fn(Error) -> Error + use<> {
     let can_grow = !chunks.client.is_layout;
     move |error| if can_grow && error.is(Mark::PastTheEnd) { error.advise(advice) } else { error }
 }

@@ -30,7 +30,7 @@ type Response = http::Response<net::Body>;
 const MAX_REDIRECTS: usize = 10;
 
 pub(super) struct HttpStore {
-    client: net::Client,
+    client: net::HttpClient,
     address: Address,
     /// The caller's headers. Like the tokens, they go to the first origin only.
     headers: HeaderMap,
@@ -47,7 +47,7 @@ impl HttpStore {
             let basic = secret_header(&format!("Basic {pair}"), "the password")?;
             headers.entry(AUTHORIZATION).or_insert(basic);
         }
-        let client = net::Client::new(!net::is_loopback(&url));
+        let client = net::HttpClient::new(!net::is_loopback(&url));
         let tokens = options.tokens.clone().map(TokenCache::new);
         let address = Address::new(url);
         let key = address.home.clone();

@@ -35,7 +35,7 @@ type Origin = (Scheme, Authority);
 
 /// Uses HTTP/1.1, as many connections are faster than many streams on one. Clones share them.
 #[derive(Clone)]
-pub(in crate::store) struct Client(Arc<Pool>);
+pub(in crate::store) struct HttpClient(Arc<Pool>);
 
 struct Pool {
     proxies: Option<Matcher>,
@@ -84,13 +84,13 @@ async fn close_idle(pool: Weak<Pool>) {
     }
 }
 
-impl Client {
-    pub fn new(use_proxy: bool) -> Client {
-        Client::through(use_proxy.then(Matcher::from_env))
+impl HttpClient {
+    pub fn new(use_proxy: bool) -> HttpClient {
+        HttpClient::through(use_proxy.then(Matcher::from_env))
     }
 
-    pub(super) fn through(proxies: Option<Matcher>) -> Client {
-        Client(Arc::new(Pool { proxies, idle: Mutex::default(), closer: Mutex::default() }))
+    pub(super) fn through(proxies: Option<Matcher>) -> HttpClient {
+        HttpClient(Arc::new(Pool { proxies, idle: Mutex::default(), closer: Mutex::default() }))
     }
 
     /// Sends a request with an absolute URL, and waits for the head of the reply.
@@ -140,9 +140,9 @@ impl Client {
     }
 }
 
-impl std::fmt::Debug for Client {
+impl std::fmt::Debug for HttpClient {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Client")
+        f.write_str("HttpClient")
     }
 }
 
@@ -247,7 +247,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_connection_is_used_again_until_its_server_closes_it() {
-        let ((address, mut heads), client) = (serve().await, Client::new(false));
+        let ((address, mut heads), client) = (serve().await, HttpClient::new(false));
         for (reads_body, connection) in [(true, 0), (false, 0), (true, 0), (true, 1)] {
             let body =
                 client.send(get(&format!("http://{address}/a?b"))).await.unwrap().into_body();
@@ -268,7 +268,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_connection_is_closed_after_a_refused_upload_or_a_long_rest() {
-        let ((address, _heads), client) = (serve().await, Client::new(false));
+        let ((address, _heads), client) = (serve().await, HttpClient::new(false));
         let url = format!("http://{address}/a");
         let payload = object_store::PutPayload::from(vec![1]);
         let refused = client.send(Request::put(&url).body(payload.into()).unwrap()).await;
@@ -288,7 +288,7 @@ mod tests {
         {
             let (address, mut heads) = serve().await;
             let proxies = Matcher::builder().all(format!("http://me:pw@{address}")).build();
-            let reply = Client::through(Some(proxies))
+            let reply = HttpClient::through(Some(proxies))
                 .send(get(&format!("{scheme}://127.0.0.1:1/a")))
                 .await;
             assert_eq!(reply.is_ok(), scheme == "http");

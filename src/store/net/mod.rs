@@ -13,7 +13,7 @@ use futures::{Stream, TryStreamExt};
 use http::StatusCode;
 use url::{Host, Url};
 
-pub(super) use self::client::{Body, Client};
+pub(super) use self::client::{Body, HttpClient};
 use crate::error::{Error, ErrorKind, Mark, Result};
 
 /// Replies that are not data are read only this far.

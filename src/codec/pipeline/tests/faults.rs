@@ -4,7 +4,8 @@ use super::*;
 
 /// The result of reading one item of a chunk of rank 1, in each of the ways.
 fn read_item(metadata: &ArrayMetadata, stored: &[u8], index: usize) -> [Result<Slab>; 5] {
-    let (pipeline, part) = (Pipeline::new(metadata).unwrap(), Part::Points([(index, 0)].into()));
+    let (pipeline, part) =
+        (Pipeline::new(metadata).unwrap(), ChunkSelection::Points([(index, 0)].into()));
     WAYS.map(|way| {
         let output = Output::new(metadata.descr.data_type.clone(), vec![], None)?;
         way.read(&pipeline, stored, &part, &output)?;
@@ -79,6 +80,6 @@ fn damaged_vlen_framing_is_refused() {
 fn an_output_with_a_gap_does_not_finish() {
     let pipeline = Pipeline::new(&metadata(&[2], json!("|u1"), &[])).unwrap();
     let output = Output::new(DataType::UInt8, vec![3], None).unwrap();
-    pipeline.fill(&Part::whole(&[2]), &output);
+    pipeline.fill(&ChunkSelection::whole(&[2]), &output);
     assert!(output.finish().unwrap_err().to_string().contains("2 items in place of 3"));
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::ArrayBuilder;
+use crate::catalog::{self, Documents, Existing};
 use crate::engine::on_own_task;
 use crate::error::{Error, ErrorKind, Result};
-use crate::handles::tree::{Source, Tree};
+use crate::handles::tree::{MetadataOrigin, Tree};
 use crate::handles::{Array, Group};
-use crate::hierarchy::{self, Documents, Existing};
-use crate::location::{Location, Place};
+use crate::location::{Location, ResolvedLocation};
 use crate::metadata::{self, ArrayMetadata, Attributes, NodeKind, split_codecs, v2};
 use crate::store::join;
 
@@ -56,7 +56,7 @@ impl ArrayBuilder {
     }
 
     async fn make_at(self, location: Location, opens: bool) -> Result<Array> {
-        let Place { client, key } = location.resolve_folder().await?;
+        let ResolvedLocation { client, key } = location.resolve_folder().await?;
         let wanted = self.checked().map_err(|error| error.at(client.describe(&key)))?;
         self.make(&Tree::new(client, key, None), "", wanted, opens).await
     }
@@ -99,7 +99,7 @@ impl ArrayBuilder {
         };
         let document = v2::array_document(&wanted).map_err(here)?;
         let stored =
-            hierarchy::create(client, &folder, NodeKind::Array, document.clone(), existing).await?;
+            catalog::create(client, &folder, NodeKind::Array, document.clone(), existing).await?;
         if existing == Existing::Replace {
             tree.forget(path);
         }
@@ -126,7 +126,7 @@ impl ArrayBuilder {
             }
         };
         let attributes =
-            hierarchy::edit_attributes(client, &folder, NodeKind::Array, complete).await?;
+            catalog::edit_attributes(client, &folder, NodeKind::Array, complete).await?;
         if differs(&attributes) {
             return Err(here(differing(
                 "dimension names",
@@ -134,11 +134,11 @@ impl ArrayBuilder {
                 &v2::dimension_names(&found, &attributes),
             )));
         }
-        hierarchy::republish(client, &folder, Some(NodeKind::Array)).await?;
+        catalog::republish(client, &folder, Some(NodeKind::Array)).await?;
         let documents =
             Documents { array: Some(stored), group: None, attributes: Some(attributes.into()) };
         tree.remember(path, |listed| *listed = documents.clone());
-        tree.node(path, &documents, Source::Store)?.into_array()
+        tree.node(path, &documents, MetadataOrigin::Store)?.into_array()
     }
 
     /// Refuses an existing array that differs in what the caller asked for.

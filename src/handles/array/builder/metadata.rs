@@ -1,11 +1,11 @@
 //! Fills in a builder's defaults, and checks its settings.
 
 use super::{ArrayBuilder, chunking};
+use crate::catalog;
+use crate::chunks::item_bytes;
 use crate::codec::Pipeline;
 use crate::dtype::{ByteOrder, Descr};
-use crate::engine::item_bytes;
 use crate::error::{Error, Result};
-use crate::hierarchy;
 use crate::metadata::{self, ArrayMetadata, Codec, Compressor, v2};
 use crate::slab::Slab;
 
@@ -59,7 +59,7 @@ impl ArrayBuilder {
                     .map_err(|error| error.context("bad fill value"))?
             }
         };
-        hierarchy::check_shape(&new, &new.shape)?;
+        catalog::check_shape(&new, &new.shape)?;
         Pipeline::new(&new)?.check_writable()?;
         Ok(new)
     }

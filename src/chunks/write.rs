@@ -1,0 +1,267 @@
+//! The write loop: a whole chunk is one put, and any other is merged by compare-and-swap.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow::{Break, Continue};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tracing::Span;
+
+use crate::chunks::ArraySnapshot;
+use crate::engine::{Engine, Fetched, Outdated, Update, WorkQueue, on_tasks};
+use crate::error::{Error, ErrorKind, Result};
+use crate::selection::{ChunkTask, Plan, Region};
+use crate::slab::Slab;
+use crate::store::{Condition, Direct, ReadAt, Staged, blocking, split};
+
+/// How many local chunks may wait for the disk while others are encoded.
+const SYNCS: usize = 48;
+/// A busy folder lock is most likely with another worker, for the length of one rename.
+const LOCK_TRIES: usize = 16;
+
+struct Write {
+    chunks: Arc<ArraySnapshot>,
+    engine: Engine,
+    plan: Plan,
+    values: Slab,
+    /// What the values leave out of a chunk is not kept.
+    replaces: bool,
+    /// The first failure. It stops new work, but what has begun ends before the write returns.
+    failure: OnceLock<Error>,
+    /// Local folders with renames that are not yet synced.
+    unsynced: Mutex<BTreeSet<String>>,
+    /// The parent of the spans that worker threads make.
+    span: Span,
+}
+
+/// What a worker thread leaves to be done for a local chunk, since it must not wait.
+enum Rest {
+    Commit(Box<dyn Staged>, Condition, Outdated),
+    Merge,
+}
+
+impl ArraySnapshot {
+    /// Refuses values that this array cannot take.
+    pub fn check_values(&self, values: &Slab) -> Result<()> {
+        self.client.check_writable(&self.folder)?;
+        self.pipeline()?.check_writable().map_err(|error| error.at(self.url()))?;
+        let (given, stored) = (values.data_type(), &self.metadata.descr.data_type);
+        if given != stored {
+            let problem = format!("cannot write {given} values to an array of {stored}");
+            return Err(Error::mismatch(problem)
+                .advise("convert them with `Slab::cast`")
+                .at(self.url()));
+        }
+        Ok(())
+    }
+
+    /// Writes checked values, as many as the region has.
+    pub async fn write(self: &Arc<Self>, region: &Region, values: Slab) -> Result<()> {
+        self.write_chunks(region, values, false).await
+    }
+
+    /// Resets all of one chunk but `kept` to the fill value.
+    pub async fn trim(self: &Arc<Self>, coords: &[u64], kept: &Region) -> Result<()> {
+        // A cached copy may lack what another process has written since.
+        drop(self.client.outdate(&self.key(coords))?);
+        self.write_chunks(kept, self.read(kept, None).await?, true).await
+    }
+
+    async fn write_chunks(
+        self: &Arc<Self>,
+        region: &Region,
+        values: Slab,
+        replaces: bool,
+    ) -> Result<()> {
+        let write = Arc::new(Write {
+            chunks: self.clone(),
+            engine: self.client.engine()?.clone(),
+            plan: Plan::new(region, &self.metadata.chunks),
+            values,
+            replaces,
+            failure: OnceLock::new(),
+            unsynced: Mutex::default(),
+            span: Span::current(),
+        });
+        let outcome = match self.client.store.direct() {
+            Some(direct) if !write.skips_fill() => write.run_local(direct.syncs()).await,
+            _ => write.run_remote().await,
+        };
+        let advice = "the write may be partly applied, and repeating it is safe";
+        write.failure.get().cloned().map_or(outcome, Err).map_err(|error| error.advise(advice))
+    }
+}
+
+impl Write {
+    fn skips_fill(&self) -> bool {
+        self.chunks.client.policy.skip_fill_chunks && self.chunks.metadata.fill.is_some()
+    }
+
+    fn record(&self, piece: &ChunkTask, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            _ = self.failure.set(self.chunks.error_at_key(&self.chunks.key(&piece.coords), error));
+        }
+    }
+
+    /// The condition under which a chunk can be put without reading it, if there is one.
+    fn blind_put(&self, piece: &ChunkTask) -> Option<Condition> {
+        let metadata = &self.chunks.metadata;
+        let axes = piece.coords.iter().zip(&metadata.chunks).zip(&metadata.shape);
+        let in_bounds: u64 = axes.map(|((at, &chunk), len)| chunk.min(len - at * chunk)).product();
+        if self.replaces {
+            Some(Condition::Always)
+        } else if piece.part.distinct() as u64 != in_bounds {
+            None
+        } else if in_bounds == metadata.chunks.iter().product::<u64>() {
+            Some(Condition::Always)
+        } else {
+            // Another writer may have grown the array, and filled the rest of this edge chunk.
+            (!self.chunks.client.policy.single_writer).then_some(Condition::Absent)
+        }
+    }
+
+    async fn run_remote(self: &Arc<Self>) -> Result<()> {
+        let write = self.clone();
+        let write_piece = move |number| {
+            let write = write.clone();
+            async move {
+                if write.failure.get().is_none() {
+                    let piece = write.plan.piece(number);
+                    write.record(&piece, write.put(&piece, write.blind_put(&piece)).await);
+                }
+                Ok(())
+            }
+        };
+        on_tasks(self.plan.len(), self.engine.max_requests(), write_piece).await
+    }
+
+    async fn put(self: &Arc<Self>, piece: &ChunkTask, blind: Option<Condition>) -> Result<()> {
+        let (client, key) = (&self.chunks.client, self.chunks.key(&piece.coords));
+        let mut room = self.engine.0.buffers.take(self.chunks.pipeline()?.chunk_bytes()).await;
+        if blind == Some(Condition::Always) {
+            let Some(content) = self.encode(piece, None).await? else {
+                return client.delete(&key).await;
+            };
+            room.shrink_to(content.len() as u64);
+            return client.put(&key, content).await;
+        }
+        let mut update = Update::new(client, &key, self.chunks.limit()?)?;
+        let mut old = if blind.is_some() { None } else { update.read().await? };
+        loop {
+            let Some(content) = self.encode(piece, old).await? else {
+                return client.delete(&key).await;
+            };
+            if update.put(content, None).await? {
+                return Ok(());
+            }
+            old = update.read().await?;
+        }
+    }
+
+    /// The chunk's new content, or `None` if it is to be left out.
+    async fn encode(
+        self: &Arc<Self>,
+        piece: &ChunkTask,
+        old: Option<Fetched>,
+    ) -> Result<Option<Bytes>> {
+        let (write, part) = (self.clone(), piece.part.clone());
+        let encoded = self.chunks.compute(move |pipeline| {
+            let old = old.as_ref().map(|old| old as &dyn ReadAt);
+            pipeline.encode(&write.values, &part, old, write.skips_fill(), |content| {
+                content.map(Bytes::copy_from_slice)
+            })
+        });
+        encoded.await
+    }
+
+    async fn run_local(self: &Arc<Self>, syncs: bool) -> Result<()> {
+        // Lanes beyond the threads keep them busy while others wait, but spoil their caches.
+        let merges = self.plan.len() > 0 && self.blind_put(&self.plan.piece(0)).is_none();
+        let most = self.engine.0.pool.threads() * if merges { 2 } else { 1 }
+            + if syncs { SYNCS } else { 0 };
+        let (lanes, numbers) = WorkQueue::new(self.plan.len(), most);
+        join_all(numbers.map(|lane| self.run_lane(&lanes, lane)))
+            .await
+            .into_iter()
+            .try_for_each(|ended| ended)?;
+        let folders: Vec<String> = std::mem::take(&mut *self.unsynced.lock()).into_iter().collect();
+        let (write, count) = (self.clone(), folders.len());
+        let sync = move |number: usize| {
+            let (write, folder) = (write.clone(), folders[number].clone());
+            blocking(move || write.direct()?.sync_folder(&folder))
+        };
+        on_tasks(count, SYNCS, sync).await
+    }
+
+    fn direct(&self) -> Result<&dyn Direct> {
+        self.chunks.client.store.direct().ok_or_else(Error::task_lost)
+    }
+
+    /// Writes chunks on a worker thread, and comes back here for those that must wait.
+    async fn run_lane(self: &Arc<Self>, lanes: &Arc<WorkQueue>, lane: usize) -> Result<()> {
+        loop {
+            let (write, lanes) = (self.clone(), lanes.clone());
+            let step = move || {
+                let Some(number) = lanes.next(lane).filter(|_| write.failure.get().is_none())
+                else {
+                    return Ok(Break(None));
+                };
+                let piece = write.plan.piece(number);
+                match write.write_file(&piece) {
+                    Ok(Some(rest)) => return Ok(Break(Some((piece, rest)))),
+                    outcome => write.record(&piece, outcome.map(drop)),
+                }
+                Ok(Continue(()))
+            };
+            let Some((piece, rest)) = self.engine.0.pool.repeat(step).await? else { return Ok(()) };
+            self.record(&piece, self.finish_file(&piece, rest).await);
+        }
+    }
+
+    fn write_file(&self, piece: &ChunkTask) -> Result<Option<Rest>> {
+        let Some(condition) = self.blind_put(piece) else { return Ok(Some(Rest::Merge)) };
+        let (direct, key, counters) =
+            (self.direct()?, self.chunks.key(&piece.coords), &self.engine.0.counters);
+        if condition == Condition::Absent && direct.open(&key)?.is_some() {
+            return Ok(Some(Rest::Merge));
+        }
+        let stage = |content: Option<&[u8]>| {
+            let content = content.ok_or_else(Error::task_lost)?;
+            let _request = self.span.in_scope(|| self.chunks.client.span("put", &key)).entered();
+            counters.requests.add(1);
+            counters.bytes_written.add(content.len() as u64);
+            direct.stage(&key, content)
+        };
+        let mut staged =
+            self.chunks.pipeline()?.encode(&self.values, &piece.part, None, false, stage)??;
+        if direct.syncs() {
+            self.unsynced.lock().insert(split(&key).0.to_owned());
+        }
+        let outdated = self.chunks.client.outdate(&key)?;
+        let tries = if direct.syncs() { 1 } else { LOCK_TRIES };
+        let mut attempts = (0..tries).map(|_| staged.try_commit(&condition));
+        match attempts.find(|outcome| !matches!(outcome, Ok(false))).unwrap_or(Ok(false)) {
+            Ok(true) => Ok(None),
+            Ok(false) => Ok(Some(Rest::Commit(staged, condition, outdated))),
+            Err(error) if error.kind() == ErrorKind::Conflict => Ok(Some(Rest::Merge)),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn finish_file(self: &Arc<Self>, piece: &ChunkTask, rest: Rest) -> Result<()> {
+        if let Rest::Commit(mut staged, condition, outdated) = rest {
+            let _turn = self.engine.0.requests.acquire().await;
+            let commit = move || {
+                let _outdated = outdated;
+                staged.commit(&condition)
+            };
+            match blocking(commit).await {
+                Err(error) if error.kind() == ErrorKind::Conflict => {}
+                outcome => return outcome,
+            }
+        }
+        self.put(piece, None).await
+    }
+}

@@ -1,0 +1,122 @@
+//! Shares numbered pieces of work among a bounded number of workers.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use super::pool::Pool;
+use crate::error::{Error, Result};
+use crate::store::BoxFuture;
+
+/// Tasks share lanes, so that they fill a few stretches of the output while those are in the cache.
+const TASKS_PER_LANE: usize = 32;
+
+/// Gives each lane a run of numbers, and an idle lane half of the longest run that is left.
+///
+/// Neighbouring chunks share pages of the output. Two threads that fault on one huge page both
+/// clear it, so the lanes are kept far apart.
+pub(crate) struct WorkQueue(Mutex<Vec<Range<usize>>>);
+
+impl WorkQueue {
+    /// At most `most` lanes over `0..count`, with the range of their numbers.
+    pub fn new(count: usize, most: usize) -> (Arc<WorkQueue>, Range<usize>) {
+        let lanes = most.max(1).min(count);
+        let start = |lane: usize| count / lanes * lane + lane.min(count % lanes);
+        let runs = (0..lanes).map(|lane| start(lane)..start(lane + 1)).collect();
+        (Arc::new(WorkQueue(Mutex::new(runs))), 0..lanes)
+    }
+
+    pub fn next(&self, lane: usize) -> Option<usize> {
+        let mut runs = self.0.lock();
+        if runs[lane].is_empty() {
+            let longest = runs.iter_mut().max_by_key(|run| run.len())?;
+            let middle = longest.start + longest.len() / 2;
+            runs[lane] = middle..std::mem::replace(&mut longest.end, middle);
+        }
+        runs[lane].next()
+    }
+}
+
+/// Runs `work` for each number below `count` on all of the pool's threads.
+pub(crate) async fn on_threads(
+    pool: &Pool,
+    count: usize,
+    work: impl Fn(usize) -> Result<()> + Send + Sync + 'static,
+) -> Result<()> {
+    let ((lanes, numbers), work) = (WorkQueue::new(count, pool.threads()), Arc::new(work));
+    let jobs = numbers.map(|lane| {
+        let (lanes, work) = (lanes.clone(), work.clone());
+        pool.repeat(move || {
+            lanes.next(lane).map_or(Ok(Break(())), |number| work(number).map(Continue))
+        })
+    });
+    try_join_all(jobs).await.map(drop)
+}
+
+/// Runs `work` for each number below `count` on at most `most` tasks, which end with the future.
+pub(crate) async fn on_tasks<F: Future<Output = Result<()>> + Send>(
+    count: usize,
+    most: usize,
+    work: impl Fn(usize) -> F + Send + Sync + 'static,
+) -> Result<()> {
+    if count == 1 {
+        return work(0).await;
+    }
+    let ((lanes, numbers), work) =
+        (WorkQueue::new(count, most.div_ceil(TASKS_PER_LANE)), Arc::new(work));
+    let mut tasks = JoinSet::<Result<()>>::new();
+    for lane in numbers.cycle().take(most.max(1).min(count)) {
+        let (lanes, work) = (lanes.clone(), work.clone());
+        let task = async move {
+            while let Some(number) = lanes.next(lane) {
+                work(number).await?;
+            }
+            Ok(())
+        };
+        tasks.spawn(task.in_current_span());
+    }
+    while let Some(outcome) = tasks.join_next().await {
+        outcome.map_err(|_| Error::task_lost())??;
+    }
+    Ok(())
+}
+
+/// Runs `work` on a task that ends with the future.
+///
+/// A caller may leave a future unpolled while it awaits another, as the consumer of a `buffered`
+/// stream does. If the first held a permit that the second needs, neither would ever end.
+pub(crate) fn on_own_task<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> BoxFuture<'static, T> {
+    // Boxed twice, so that the caller's future stays small and tokio's task is compiled once for a `T`.
+    let work: BoxFuture<'static, T> = Box::pin(work);
+    Box::pin(join_own_task(work))
+}
+
+async fn join_own_task<T: Send + 'static>(work: BoxFuture<'static, T>) -> Result<T> {
+    let mut task = JoinSet::new();
+    task.spawn(work.in_current_span());
+    task.join_next().await.and_then(Result::ok).ok_or_else(Error::task_lost)?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_number_is_given_once_whichever_lanes_ask() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        for (count, most) in (1..40).flat_map(|count| (1..6).map(move |most| (count, most))) {
+            let (lanes, numbers) = WorkQueue::new(count, most);
+            let mut given: Vec<_> =
+                std::iter::from_fn(|| lanes.next(rng.usize(numbers.clone()))).collect();
+            given.sort_unstable();
+            assert!(given.into_iter().eq(0..count));
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Writes a Zarr store into a zip.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::Contents;
+use super::archive::{self, Archive};
+use super::entry::{Entry, Values};
+use super::sink::Sink;
+use crate::catalog;
+use crate::chunks::ArraySnapshot;
+use crate::chunks::grid::{Cells, Coords};
+use crate::dtype::{ByteOrder, Descr};
+use crate::engine::Fetched;
+use crate::error::{Error, Result};
+use crate::metadata::{ArrayMetadata, Attributes, Consolidated, Document, v2};
+use crate::ops::inventory;
+use crate::ops::progress::Meter;
+use crate::store::{ancestors, join};
+
+/// The size of the chunks that an array without any is cut into.
+const CHUNK_LEN: u64 = 2 << 20;
+
+/// How many bytes of chunks, and how many chunks, are fetched ahead.
+const BYTES_AHEAD: u64 = 32 << 20;
+const CHUNKS_AHEAD: u64 = 32;
+
+pub(super) async fn write(contents: Contents, sink: Sink, meter: &Meter) -> Result<()> {
+    let documents = documents(&contents)?;
+    let mut archive = Archive::new(sink);
+    for entry in &contents.entries {
+        match stored(entry) {
+            Some(chunks) => move_chunks(entry, &chunks, &mut archive, meter).await?,
+            None => cut_chunks(entry, &mut archive, meter).await?,
+        }
+    }
+    for (key, document) in documents.iter().collect::<Vec<_>>() {
+        archive.add(key, &document.to_bytes()).await?;
+    }
+    if !contents.groups.is_empty() {
+        archive.add(v2::CONSOLIDATED, &documents.to_bytes()).await?;
+    }
+    archive.finish().await
+}
+
+fn documents(contents: &Contents) -> Result<Consolidated> {
+    let mut documents = Consolidated::new();
+    let mut add = |path: &str, name, document: Document, attributes: Attributes| {
+        if !path.is_empty() {
+            archive::check_name(path)?;
+            catalog::check_name(path)?;
+        }
+        documents.insert(join(path, name), document);
+        if !attributes.is_empty() {
+            documents.insert(join(path, v2::ATTRIBUTES), attributes.into());
+        }
+        Ok::<_, Error>(())
+    };
+    let arrays: BTreeSet<&str> = contents.entries.iter().map(|entry| &*entry.path).collect();
+    for entry in &contents.entries {
+        let document = match stored(entry) {
+            Some(chunks) => v2::array_document(&chunks.metadata),
+            None => {
+                contiguous_chunks(entry).and_then(|(metadata, _)| v2::array_document(&metadata))
+            }
+        };
+        let document =
+            v2::with_shape(&document.map_err(|error| entry.error_at_key(error))?, &entry.shape);
+        add(&entry.path, v2::ARRAY, document, entry.attributes())?;
+        for parent in ancestors(&entry.path) {
+            if arrays.contains(parent) {
+                let problem = format!("Zarr cannot hold it inside the array {parent:?}");
+                return Err(entry.error_at_key(Error::invalid(problem)));
+            }
+            add(parent, v2::GROUP, v2::group_document(), Attributes::new())?;
+        }
+    }
+    for (path, attributes) in &contents.groups {
+        add(path, v2::GROUP, v2::group_document(), attributes.clone())?;
+    }
+    Ok(documents)
+}
+
+/// The chunks of an entry that is a Zarr array already.
+fn stored(entry: &Entry) -> Option<Arc<ArraySnapshot>> {
+    match &entry.values {
+        Values::Array(array) => Some(array.current()).filter(|chunks| !chunks.is_whole_file()),
+        Values::Slab(_) => None,
+    }
+}
+
+/// Copies chunks without decoding them. Absent ones stay absent.
+async fn move_chunks(
+    entry: &Entry,
+    chunks: &ArraySnapshot,
+    archive: &mut Archive,
+    meter: &Meter,
+) -> Result<()> {
+    let metadata = &chunks.metadata;
+    let grid = Cells::of(metadata);
+    let (mut count, mut largest) = (grid.count(), inventory::chunk_bytes(chunks));
+    let wanted = match inventory::listed(chunks).await? {
+        Some(listed) => {
+            count = listed.len() as u64;
+            largest = listed.iter().map(|chunk| chunk.1).max().unwrap_or(0);
+            stream::iter(listed).map(|(coords, _)| coords).boxed()
+        }
+        None => stream::iter(grid.into_places()).boxed(),
+    };
+    let ahead = (BYTES_AHEAD / largest.max(1)).clamp(1, CHUNKS_AHEAD) as usize;
+    let mut fetches = wanted.map(|coords| fetch(chunks, coords)).buffered(ahead).boxed();
+    let share = entry.weight().checked_div(count).unwrap_or(0);
+    while let Some((coords, chunk)) = fetches.try_next().await? {
+        if let Some(chunk) = chunk {
+            archive.add(&join(&entry.path, &metadata.chunk_key(&coords)), &chunk.content).await?;
+        }
+        meter.add(share);
+    }
+    meter.add(entry.weight() - share * count);
+    Ok(())
+}
+
+async fn fetch(chunks: &ArraySnapshot, coords: Coords) -> Result<(Coords, Option<Fetched>)> {
+    inventory::fetch(chunks, &coords).await.map(|chunk| (coords, chunk))
+}
+
+/// Chunks that each are a run of the values in C order, and the axis that they cut.
+fn contiguous_chunks(entry: &Entry) -> Result<(ArrayMetadata, usize)> {
+    let data_type = entry.data_type.clone();
+    let item_size = data_type.item_size().ok_or_else(|| {
+        Error::unsupported(format_args!("values of {data_type} cannot be written to a zip"))
+    })?;
+    let (mut chunks, mut cut_axis) = (vec![1; entry.shape.len()], 0);
+    let mut room = CHUNK_LEN / item_size.max(1) as u64;
+    for (axis, &len) in entry.shape.iter().enumerate().rev() {
+        // Pieces of equal length leave the least padding.
+        chunks[axis] = len.max(1).div_ceil(len.max(1).div_ceil(room.max(1)));
+        if chunks[axis] < len {
+            cut_axis = axis;
+            break;
+        }
+        room /= chunks[axis];
+    }
+    let descr = Descr::new(data_type, ByteOrder::Little);
+    Ok((ArrayMetadata::new(entry.shape.clone(), chunks, descr), cut_axis))
+}
+
+/// Writes values as uncompressed chunks.
+async fn cut_chunks(entry: &Entry, archive: &mut Archive, meter: &Meter) -> Result<()> {
+    let (metadata, axis) = contiguous_chunks(entry)?;
+    let mut reader = entry.reader()?;
+    let item_size = entry.data_type.item_size().unwrap_or(0) as u64;
+    let chunk_len = metadata.chunks.iter().product::<u64>() * item_size;
+    for coords in Cells::of(&metadata).into_places() {
+        let filled = coords.get(axis).map_or(chunk_len, |at| {
+            let edge = metadata.chunks[axis];
+            chunk_len / edge * edge.min(entry.shape[axis] - at * edge)
+        });
+        let mut member = archive.start(&join(&entry.path, &metadata.chunk_key(&coords)))?;
+        let mut left = filled;
+        while let Some(piece) = reader.next(left, meter).await? {
+            left -= piece.len() as u64;
+            member.write(&piece).await?;
+        }
+        member.write(&vec![0; (chunk_len - filled) as usize]).await?;
+        member.finish()?;
+    }
+    Ok(())
+}

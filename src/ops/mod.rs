@@ -1,0 +1,12 @@
+//! Work on whole arrays and groups, in bounded memory.
+
+mod copy;
+mod export;
+mod inventory;
+mod progress;
+mod verify;
+
+pub use copy::{CopyBuilder, copy};
+pub use export::Bundle;
+pub use progress::Progress;
+pub use verify::{Finding, Report, VerifyBuilder, verify};

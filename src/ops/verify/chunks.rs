@@ -1,0 +1,126 @@
+//! Decodes the chunks of one array.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, future, stream};
+
+use super::keys;
+use super::report::Log;
+use crate::chunks::ArraySnapshot;
+use crate::chunks::grid::{Cells, Coords};
+use crate::codec::{Output, Pipeline};
+use crate::dtype::DataType;
+use crate::engine::Fetched;
+use crate::error::{Error, ErrorKind, Result};
+use crate::metadata::ArrayMetadata;
+use crate::ops::inventory;
+use crate::ops::progress::Meter;
+use crate::selection::Plan;
+use crate::store::join;
+
+/// How many decoded bytes of one array are worked on at once.
+const IN_FLIGHT: u64 = 32 << 20;
+
+pub(super) async fn check(
+    array: &Arc<ArraySnapshot>,
+    listed: Option<Vec<Coords>>,
+    meter: &Meter,
+    log: &Log,
+) -> Result<()> {
+    if array.is_whole_file() {
+        return check_file(array, meter, log).await;
+    }
+    let (grid, is_listed) = (Cells::of(&array.metadata), listed.is_some());
+    let count = listed.as_ref().map_or(grid.count(), |listed| listed.len() as u64);
+    let share = meter.share(inventory::weight(array), count);
+    let Some(pipeline) = log.sift(array.pipeline().map_err(cannot_decode))? else {
+        share.finish();
+        return Ok(());
+    };
+    if array.client.policy.strict && count < grid.count() {
+        let problem = format!("{} chunks are absent, and `strict` is on", grid.count() - count);
+        log.fault(Error::new(ErrorKind::MissingChunk, problem).at(array.url()));
+    }
+    let places = match listed {
+        Some(listed) => stream::iter(listed).boxed(),
+        None => stream::iter(grid.into_places()).boxed(),
+    };
+    let most = array.client.engine()?.max_requests();
+    let width = most.min((IN_FLIGHT / pipeline.chunk_bytes().max(1)).max(2) as usize);
+    let checks = places.map(|coords| check_chunk(array, coords, log)).buffer_unordered(width);
+    let step = |any: bool, found: bool| {
+        share.step();
+        future::ok(any || found)
+    };
+    if !checks.boxed().try_fold(false, step).await? && !is_listed {
+        try_other_separator(array, log).await?;
+    }
+    share.finish();
+    Ok(())
+}
+
+fn cannot_decode(error: Error) -> Error {
+    error.context("the array cannot be decoded")
+}
+
+/// Says whether the chunk is stored.
+async fn check_chunk(array: &Arc<ArraySnapshot>, coords: Coords, log: &Log) -> Result<bool> {
+    let fetched = inventory::fetch(array, &coords).await;
+    let is_absent = fetched
+        .as_ref()
+        .map_or_else(|error| error.kind() == ErrorKind::MissingChunk, Option::is_none);
+    if let Some(stored) = log.sift(fetched)?.flatten() {
+        let (key, chunks) = (array.key(&coords), array.clone());
+        let work =
+            move |pipeline: &Pipeline| Ok(decode(pipeline, &chunks.metadata, &coords, &stored));
+        if let Err(error) = array.compute(work).await? {
+            log.fault(array.error_at_key(&key, error));
+        }
+    }
+    if !is_absent {
+        log.count_chunk();
+    }
+    Ok(!is_absent)
+}
+
+fn decode(
+    pipeline: &Pipeline,
+    array: &ArrayMetadata,
+    coords: &[u64],
+    stored: &Fetched,
+) -> Result<()> {
+    let (chunk, data_type) = (pipeline.decode(stored)?, &array.descr.data_type);
+    if !data_type.has_booleans() && *data_type != DataType::String {
+        return Ok(());
+    }
+    // Past the array's edge, a writer may have left any bytes.
+    let region = Cells::at(coords).items(array).region();
+    let output = Output::new(data_type.clone(), region.shape(), None)?;
+    pipeline.read_decoded(&chunk, &Plan::new(&region, &array.chunks).piece(0).part, &output)?;
+    output.finish().map(drop)
+}
+
+/// Without a listing, an array that seems empty may have its first chunk under the other spelling.
+async fn try_other_separator(array: &ArraySnapshot, log: &Log) -> Result<()> {
+    let rank = array.metadata.shape.len();
+    let name = vec!["0"; rank].join(if array.metadata.separator == '.' { "/" } else { "." });
+    if rank > 1 && array.client.exists(&join(&array.folder, &name)).await? {
+        log.fault(keys::unreachable(array, vec![&name]));
+    }
+    Ok(())
+}
+
+/// The array of a single file is one chunk of any size, so it is read as a stream.
+async fn check_file(array: &Arc<ArraySnapshot>, meter: &Meter, log: &Log) -> Result<()> {
+    let (weight, all) =
+        (inventory::weight(array), Cells::of(&array.metadata).items(&array.metadata));
+    let (mut slabs, mut left) = (array.clone().read_stream(all.region()), weight);
+    while let Some(slab) = log.sift(slabs.try_next().await)?.flatten() {
+        let done = left.min(slab.len() as u64 * array.item_bytes());
+        left -= done;
+        meter.add(done);
+    }
+    meter.add(left);
+    log.count_chunk();
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! Sorts the keys of a listing into chunks, and those that should not be there.
+
+use std::collections::BTreeMap;
+
+use super::report::Log;
+use super::survey::Survey;
+use crate::chunks::ArraySnapshot;
+use crate::chunks::grid::{Cells, Coords};
+use crate::error::{Error, Result};
+use crate::store::{List, ancestors, relative, split};
+
+/// How many keys a finding names.
+const EXAMPLES: usize = 5;
+
+/// The stored chunks of each of the survey's arrays, where the store can list them.
+pub(super) async fn sort(survey: &Survey, log: &Log) -> Result<Vec<Option<Vec<Coords>>>> {
+    let Some(keys) = &survey.keys else { return Ok(vec![None; survey.arrays.len()]) };
+    let mut by_node = BTreeMap::<&str, Vec<&str>>::new();
+    for key in keys.iter().filter(|key| is_numbers(split(key).1)) {
+        if let Some(node) = ancestors(key).find(|folder| survey.nodes.contains_key(*folder)) {
+            by_node.entry(node).or_default().extend(relative(node, key));
+        }
+    }
+    let mut chunks_of = |array: &ArraySnapshot| {
+        sort_array(array, by_node.remove(array.folder.as_str()).unwrap_or_default(), log)
+    };
+    let stored = survey.arrays.iter().map(|array| Some(chunks_of(array))).collect();
+    for (folder, names) in by_node {
+        let own = survey.nodes.get(folder).and_then(Option::as_ref);
+        if own.is_some_and(|own| own.group.is_some()) {
+            let problem = "no metadata can reach these chunks, as there is no .zarray for them";
+            log.fault(about(problem, names).at(survey.client.describe(folder)));
+        }
+    }
+    find_leftovers(survey, log).await.map(|()| stored)
+}
+
+fn is_numbers(name: &str) -> bool {
+    let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    name.split(['.', '/']).all(is_number)
+}
+
+fn sort_array(array: &ArraySnapshot, names: Vec<&str>, log: &Log) -> Vec<Coords> {
+    let grid = Cells::of(&array.metadata);
+    let (mut inside, mut outside, mut strays) = (Vec::new(), Vec::new(), Vec::new());
+    for name in names.into_iter().filter(|name| is_numbers(name)) {
+        match array.metadata.chunk_coords(name) {
+            Some(coords) if grid.contains(&coords) => inside.push(coords),
+            Some(_) => outside.push(name),
+            None => strays.push(name),
+        }
+    }
+    if !outside.is_empty() {
+        let problem = "chunks lie outside the shape, and their values come back if the array grows";
+        log.warn(about(problem, outside).at(array.url()));
+    }
+    if !strays.is_empty() {
+        log.fault(unreachable(array, strays));
+    }
+    inside.sort_unstable();
+    inside
+}
+
+pub(super) fn unreachable(array: &ArraySnapshot, names: Vec<&str>) -> Error {
+    let (rank, separator) = (array.metadata.shape.len(), array.metadata.separator);
+    let problem = format!(
+        "the metadata, with rank {rank} and the separator {separator:?}, cannot reach these chunks"
+    );
+    about(&problem, names).advise("check `dimension_separator` in .zarray").at(array.url())
+}
+
+/// One finding for many keys, since a wrong separator strands every chunk.
+fn about(problem: &str, mut names: Vec<&str>) -> Error {
+    names.sort_unstable();
+    let (shown, rest) = names.split_at(names.len().min(EXAMPLES));
+    let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+    Error::corrupt(format_args!("{problem}: {}{more}", shown.join(", ")))
+}
+
+async fn find_leftovers(survey: &Survey, log: &Log) -> Result<()> {
+    let Survey { client, folder, .. } = survey;
+    // Only local disk has them, and a caller's own store would not understand the request.
+    if client.store.direct().is_none() {
+        return Ok(());
+    }
+    let request = List { recursive: true, leftovers: true, ..List::default() };
+    for entry in client.list(folder, request).await? {
+        let problem = "a leftover temporary file; delete it unless a writer is at work";
+        log.warn(Error::corrupt(problem).at(client.describe(&entry.key)));
+    }
+    Ok(())
+}

@@ -1,0 +1,152 @@
+//! The HTTP layer beneath `object_store`, which keeps what that crate's errors lose: the status,
+//! S3's error code and the bucket's region.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::TryStreamExt;
+use http::{Response, StatusCode};
+use http_body_util::StreamBody;
+use hyper::body::Frame;
+use object_store::ClientOptions;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
+    HttpResponseBody, HttpService,
+};
+
+use super::settings::is_plain_name;
+use crate::error::{Error, ErrorKind, Mark};
+use crate::store::net;
+use crate::store::object::Attempts;
+
+#[derive(Clone, Debug)]
+pub(super) struct Connector {
+    client: net::HttpClient,
+    attempts: Attempts,
+    /// Whether the endpoint has ever answered, and so is not a typo.
+    reached: Arc<AtomicBool>,
+}
+
+impl Connector {
+    pub fn new(client: net::HttpClient) -> Connector {
+        Connector { client, attempts: Attempts::One, reached: Arc::default() }
+    }
+
+    pub fn with(&self, attempts: Attempts) -> Connector {
+        Connector { attempts, ..self.clone() }
+    }
+
+    async fn exchange(&self, request: HttpRequest) -> Result<Response<net::Body>, Failure> {
+        let response = self.client.send(request).await?;
+        self.reached.store(true, Ordering::Relaxed);
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        let body = net::short_body(body).await?;
+        let body = String::from_utf8_lossy(&body);
+        // Only plain names are kept from the body, since it may quote the request's credentials.
+        let element = |name: &str| {
+            let (text, _) = body.split_once(&format!("<{name}>"))?.1.split_once('<')?;
+            is_plain_name(text).then(|| text.to_owned())
+        };
+        let region = head.headers.get("x-amz-bucket-region").and_then(|name| name.to_str().ok());
+        let region = region.filter(|name| is_plain_name(name)).map(str::to_owned);
+        let region = region.or_else(|| element("Region"));
+        Err(Failure::refusal(head.status, element("Code"), region))
+    }
+
+    /// The engine does not watch these requests, so they get a time limit here. The reply is read
+    /// in full, so that a cut in it is retried too.
+    async fn exchange_in_full(&self, request: HttpRequest) -> Result<HttpResponse, Failure> {
+        let limit = Duration::from_secs(60) + net::time_to_send(request.body().content_length());
+        let exchange = async {
+            let (head, body) = self.exchange(request).await?.into_parts();
+            let body = body.try_collect::<Vec<_>>().await?;
+            Ok(HttpResponse::from_parts(head, body.concat().into()))
+        };
+        tokio::time::timeout(limit, exchange).await.unwrap_or_else(|_| {
+            let message = format!("no reply within {} s", limit.as_secs());
+            Err(Error::new(ErrorKind::Unavailable, message).into())
+        })
+    }
+}
+
+impl HttpConnector for Connector {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(self.clone()))
+    }
+}
+
+#[async_trait]
+impl HttpService for Connector {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let outcome = match self.attempts {
+            Attempts::One => self.exchange(request).await.map(|reply| reply.map(streamed)),
+            Attempts::Many => self.exchange_in_full(request).await,
+        };
+        outcome.map_err(|failure| {
+            let may_pass = failure.error.kind() == ErrorKind::Unavailable
+                && (!failure.error.is(Mark::Unreachable) || self.reached.load(Ordering::Relaxed));
+            // Where `object_store` may retry, it always retries the first kind and never the second.
+            let kind = if may_pass { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
+            HttpError::new(kind, failure)
+        })
+    }
+}
+
+fn streamed(body: net::Body) -> HttpResponseBody {
+    let failed = |error| HttpError::new(HttpErrorKind::Unknown, Failure::from(error));
+    HttpResponseBody::new(StreamBody::new(body.map_ok(Frame::data).map_err(failed)))
+}
+
+/// Travels up through `object_store` as the cause of its error.
+#[derive(Debug)]
+pub(super) struct Failure {
+    pub error: Error,
+    pub status: Option<StatusCode>,
+    pub code: Option<String>,
+    /// Where the request should have gone.
+    pub region: Option<String>,
+}
+
+impl Failure {
+    fn refusal(status: StatusCode, code: Option<String>, region: Option<String>) -> Failure {
+        let error = net::status_error(status);
+        let kind = match code.as_deref().unwrap_or("") {
+            "SlowDown" | "RequestTimeout" | "InternalError" | "IncompleteBody" => {
+                ErrorKind::Unavailable
+            }
+            "ExpiredToken" | "InvalidToken" | "TokenRefreshRequired" => ErrorKind::PermissionDenied,
+            "NotImplemented" => ErrorKind::Unsupported,
+            _ => error.kind(),
+        };
+        let error = match &code {
+            // Any other code with a 403 is about the credentials, and says nothing of the key.
+            Some(code) if code == "AccessDenied" && error.is(Mark::Forbidden) => {
+                Error::new(kind, format_args!("{error} ({code})")).marked(Mark::Forbidden)
+            }
+            Some(code) => Error::new(kind, format_args!("{error} ({code})")),
+            None => error,
+        };
+        let region = region.filter(|_| matches!(status.as_u16(), 301 | 307 | 400));
+        Failure { error, status: Some(status), code, region }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        Failure { error, status: None, code: None, region: None }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl std::error::Error for Failure {}

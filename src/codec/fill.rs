@@ -1,6 +1,7 @@
 //! The fill value, in the form in which it is written and recognized fastest.
 
 use crate::slab::Slab;
+use crate::store::{Uninit, write_zeros};
 
 /// Short items are repeated up to this many bytes, so that one copy writes many.
 const PATTERN_LEN: usize = 4096;
@@ -30,12 +31,13 @@ impl Fill {
     }
 
     /// Overwrites items of a fixed size, little-endian.
-    pub fn write(&self, items: &mut [u8]) {
+    pub fn write(&self, items: &mut Uninit) {
         if self.pattern.is_empty() {
-            return items.fill(0);
+            write_zeros(items);
+            return;
         }
         for piece in items.chunks_mut(self.pattern.len()) {
-            piece.copy_from_slice(&self.pattern[..piece.len()]);
+            piece.write_copy_of_slice(&self.pattern[..piece.len()]);
         }
     }
 

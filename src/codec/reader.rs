@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::scratch::ScratchBuf;
 use crate::error::{Error, Result};
-use crate::store::ReadAt;
+use crate::store::{ReadAt, Uninit};
 
 /// A read of this many bytes costs no more than a read of one.
 const MIN_READ: u64 = 4096;
@@ -59,14 +59,20 @@ impl<'a> Reader<'a> {
         Ok(&bytes[(range.start - self.held.start) as usize..][..len_of(&range)])
     }
 
-    /// Fills `target` from `offset`, without a stop in scratch memory.
-    pub fn copy_to(&mut self, offset: u64, target: &mut [u8]) -> Result<()> {
+    /// Fills all of `target` from `offset`, without a stop in scratch memory.
+    pub fn copy_to(&mut self, offset: u64, target: &mut Uninit) -> Result<()> {
         let range = offset..offset + target.len() as u64;
         self.check(&range)?;
-        match self.backing {
-            Backing::Object(stored, _) if !self.holds(&range) => stored.read_at(offset, target),
-            _ => self.get(range).map(|bytes| target.copy_from_slice(bytes)),
-        }
+        let whole = target.as_ptr_range();
+        let filled = match self.backing {
+            Backing::Object(stored, _) if !self.holds(&range) => {
+                stored.read_uninit(offset, target)?
+            }
+            _ => target.write_copy_of_slice(self.get(range)?),
+        };
+        // Only the slice that comes back proves that the memory is initialized.
+        assert!(filled.as_ptr_range() == (whole.start.cast()..whole.end.cast()));
+        Ok(())
     }
 
     fn check(&self, range: &Range<u64>) -> Result<()> {

@@ -1,4 +1,5 @@
 //! Scatters items of a fixed size to their places, and leaves them little-endian and valid.
+#![allow(unsafe_code)]
 
 use std::ops::Range;
 
@@ -8,6 +9,7 @@ use super::simd::{Batch, Simd, Target};
 use super::walk::{ALL, Walk};
 use crate::dtype::{DataType, Swap};
 use crate::error::Result;
+use crate::store::Uninit;
 
 /// Where one call puts the items of one [`Walk`].
 pub(super) struct Sink<'a> {
@@ -50,7 +52,8 @@ impl<'a> Sink<'a> {
                 [items] => self.simd.copy(items, &mut self.target, batch, self.size),
                 _ => self.simd.interleave(planes, &mut self.target, batch),
             }
-            self.settle(batch)
+            // SAFETY: both kernels write every item of the batch.
+            unsafe { self.normalize(batch) }
         })
     }
 
@@ -64,12 +67,14 @@ impl<'a> Sink<'a> {
         offset: u64,
     ) -> Result<()> {
         walk.try_batches(window, |batch| {
+            assert!(batch.inner.to == 1 || batch.inner.count == 1);
             for (from, to) in batch.rows() {
                 let row = self.items(to, batch.inner.count);
                 let size = row.len() / batch.inner.count;
                 reader.copy_to(offset + (from * size) as u64, row)?;
             }
-            self.settle(batch)
+            // SAFETY: its rows are runs, and each was filled.
+            unsafe { self.normalize(batch) }
         })
     }
 
@@ -80,19 +85,23 @@ impl<'a> Sink<'a> {
         });
     }
 
-    fn items(&mut self, start: usize, count: usize) -> &mut [u8] {
+    fn items(&mut self, start: usize, count: usize) -> &mut Uninit {
         self.target.bytes(start * self.size..(start + count) * self.size)
     }
 
-    /// Mends and checks a batch that was just written, while it is in the cache.
-    fn settle(&mut self, batch: Batch) -> Result<()> {
+    /// Swaps and checks a batch while it is in the cache.
+    ///
+    /// # Safety
+    /// Every item of the batch has been written.
+    unsafe fn normalize(&mut self, batch: Batch) -> Result<()> {
         self.written += batch.len();
         let (simd, swap, checked) = (self.simd, self.swap, self.checked);
         if matches!(swap, Swap::None) && checked.is_none() {
             return Ok(());
         }
         batch.target_runs().try_for_each(|(start, count)| {
-            let items = self.items(start, count);
+            // SAFETY: these are items of the batch.
+            let items = unsafe { self.items(start, count).assume_init_mut() };
             simd.swap(items, swap);
             checked.map_or(Ok(()), |data_type| data_type.check_booleans(items))
         })

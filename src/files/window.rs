@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 use super::blob::{Blob, drive};
 use super::zip::Tally;
 use crate::error::{Error, Result};
-use crate::store::{BoxStream, ReadAt};
+use crate::store::{BoxStream, ReadAt, Uninit};
 
 /// A long range is fetched in pieces of this size, several at once.
 pub(super) const PIECE_LEN: u64 = 8 << 20;
@@ -87,10 +87,10 @@ impl ReadAt for Window {
         self.len()
     }
 
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+    fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {
         check_length("the read", buffer.len() as u64, self.len().saturating_sub(offset))?;
-        self.blob.read_at(self.range.start + offset.min(self.len()), buffer)?;
-        self.count(offset, buffer)
+        let read = self.blob.read_uninit(self.range.start + offset.min(self.len()), buffer)?;
+        self.count(offset, read).map(|()| read)
     }
 
     fn lend(&self, range: Range<u64>) -> Option<&[u8]> {

@@ -2,7 +2,9 @@
 //!
 //! These items are `pub` only because a sealed method of `Store` names them. They are not
 //! exported, so no other crate can offer or take this path.
+#![allow(unsafe_code)]
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -16,13 +18,21 @@ use crate::error::{Error, ErrorKind, Result};
 #[non_exhaustive]
 pub struct Private;
 
+/// Memory that may be uninitialized. Whoever is lent it writes nothing but initialized bytes.
+pub type Uninit = [MaybeUninit<u8>];
+
 /// One version of an object, read with plain blocking calls.
 pub trait ReadAt: Send + Sync {
     /// The object's size in bytes.
     fn size(&self) -> u64;
 
-    /// Fills `buffer` from `offset`. An object that ends sooner is an error.
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()>;
+    /// Fills all of `buffer` from `offset`, and gives it back. An object that ends sooner is an error.
+    fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]>;
+
+    /// The same, for a buffer that is initialized already.
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.read_uninit(offset, as_uninit(buffer)).map(drop)
+    }
 
     /// Lends a range that already lies in memory, which saves the copy of `read_at`.
     fn lend(&self, _range: Range<u64>) -> Option<&[u8]> {
@@ -37,10 +47,9 @@ macro_rules! read_at_in_memory {
                 self.len() as u64
             }
 
-            fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+            fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {
                 let end = offset.saturating_add(buffer.len() as u64);
-                buffer.copy_from_slice(self.lend(offset..end).ok_or_else(|| cut_short(end))?);
-                Ok(())
+                Ok(buffer.write_copy_of_slice(self.lend(offset..end).ok_or_else(|| cut_short(end))?))
             }
 
             fn lend(&self, range: Range<u64>) -> Option<&[u8]> {
@@ -51,6 +60,17 @@ macro_rules! read_at_in_memory {
 }
 
 read_at_in_memory!(Bytes, Vec<u8>);
+
+pub(crate) fn as_uninit(bytes: &mut [u8]) -> &mut Uninit {
+    // SAFETY: the layouts are the same, and by the rule of `Uninit` the bytes stay initialized.
+    unsafe { &mut *(std::ptr::from_mut(bytes) as *mut Uninit) }
+}
+
+pub(crate) fn write_zeros(buffer: &mut Uninit) -> &mut [u8] {
+    buffer.fill(MaybeUninit::new(0));
+    // SAFETY: every byte was just written.
+    unsafe { buffer.assume_init_mut() }
+}
 
 pub(super) fn cut_short(end: u64) -> Error {
     Error::corrupt(format_args!("the object is truncated: it ends before byte {end}"))

@@ -20,7 +20,9 @@ pub use contract::{
     BoxFuture, BoxStream, ByteRange, Capabilities, Condition, Entry, Get, List, Object, Put, Store,
     Upload, Version,
 };
-pub(crate) use direct::{Direct, Private, ReadAt, Staged, blocking};
+pub(crate) use direct::{
+    Direct, Private, ReadAt, Staged, Uninit, as_uninit, blocking, write_zeros,
+};
 pub(crate) use key::{ancestors, beneath, check_key, join, relative, split};
 pub(crate) use local::stamp;
 pub use memory::MemoryStore;

@@ -10,7 +10,7 @@ use crate::codec::Fragments;
 use crate::engine::{Engine, on_tasks, on_threads};
 use crate::error::Result;
 use crate::selection::ChunkSelection;
-use crate::store::ReadAt;
+use crate::store::{ReadAt, Uninit};
 
 /// Reading over a gap of this size costs about as much as one more system call.
 const GAP: u64 = 4096;
@@ -115,9 +115,9 @@ impl ReadAt for Counted {
         self.file.size()
     }
 
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+    fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {
         self.engine.0.counters.bytes_read.add(buffer.len() as u64);
-        self.file.read_at(offset, buffer)
+        self.file.read_uninit(offset, buffer)
     }
 
     fn lend(&self, range: Range<u64>) -> Option<&[u8]> {

@@ -10,6 +10,7 @@ use crate::codec::reader::{Reader, len_of};
 use crate::codec::simd::{self, Batch, Planes, Simd, Target};
 use crate::codec::streams::Contexts;
 use crate::error::Result;
+use crate::store::as_uninit;
 
 /// Below this many stored bytes, one read of a block beats a read for each stream.
 const READ_WHOLE: usize = 32 << 10;
@@ -114,7 +115,7 @@ impl Frame {
             } else if lends {
                 lent[stream] = Some((data.start - stored.start) as usize);
             } else {
-                reader.copy_to(data.start + wanted.start as u64, &mut out[wanted])?;
+                reader.copy_to(data.start + wanted.start as u64, as_uninit(&mut out[wanted]))?;
             }
         }
         if joined {

@@ -14,7 +14,7 @@ use crate::dtype::{ByteOrder, Descr, Dialect};
 use crate::metadata::{BloscSettings, Codec};
 use crate::selection::{Picks, Span};
 use crate::slab::Slab;
-use crate::store::ReadAt;
+use crate::store::{ReadAt, Uninit};
 
 mod faults;
 
@@ -34,11 +34,10 @@ impl ReadAt for File<'_> {
         self.content.len() as u64
     }
 
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+    fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {
         assert!(self.allowed.start <= offset && offset + buffer.len() as u64 <= self.allowed.end);
-        buffer.copy_from_slice(&self.content[offset as usize..][..buffer.len()]);
         self.read.fetch_add(buffer.len() as u64, Ordering::Relaxed);
-        Ok(())
+        Ok(buffer.write_copy_of_slice(&self.content[offset as usize..][..buffer.len()]))
     }
 }
 

@@ -12,7 +12,7 @@ use crate::dtype::Swap;
 use crate::error::Result;
 use crate::selection::ChunkSelection;
 use crate::slab::Slab;
-use crate::store::ReadAt;
+use crate::store::{ReadAt, as_uninit};
 
 /// Between rows that are shorter than this, filling everything beats finding the gaps.
 const SHORT_ROW: usize = 256;
@@ -106,11 +106,11 @@ impl Pipeline {
         let mut at = 0;
         if walk.run_len() * size >= SHORT_ROW {
             for covered in walk.stretches(ALL, 0, usize::MAX) {
-                self.fill.write(&mut items[at..covered.start * size]);
+                self.fill.write(as_uninit(&mut items[at..covered.start * size]));
                 at = covered.end * size;
             }
         }
-        self.fill.write(&mut items[at..]);
+        self.fill.write(as_uninit(&mut items[at..]));
     }
 
     /// The new chunk of variable-length items, or `None` if it is to be skipped.

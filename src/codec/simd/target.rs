@@ -4,6 +4,8 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use crate::store::Uninit;
+
 /// One thread's access to a buffer, which may be uninitialized and shared with other threads.
 pub(crate) struct Target<'a> {
     pub(super) start: *mut u8,
@@ -27,11 +29,10 @@ impl<'a> Target<'a> {
         Target { start, len, streaming, buffer: PhantomData }
     }
 
-    /// Bytes to overwrite, or to mend once they have been written.
-    pub fn bytes(&mut self, range: Range<usize>) -> &mut [u8] {
+    pub fn bytes(&mut self, range: Range<usize>) -> &mut Uninit {
         assert!(range.start <= range.end && range.end <= self.len);
         // SAFETY: the range lies in the buffer, and is this target's alone by its contract.
-        unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start).cast(), range.len()) }
     }
 }
 

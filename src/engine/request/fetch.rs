@@ -15,7 +15,8 @@ use crate::engine::{Engine, Permit};
 use crate::error::{Error, ErrorKind, Mark, Result};
 use crate::metadata::v2;
 use crate::store::{
-    BoxFuture, BoxStream, ByteRange, Direct, Get, Object, Private, ReadAt, Store, Version, join,
+    BoxFuture, BoxStream, ByteRange, Direct, Get, Object, Private, ReadAt, Store, Uninit, Version,
+    join,
 };
 
 /// The most that is reserved on the word of a reply's header, or buffered for a layout unasked.
@@ -50,10 +51,10 @@ impl ReadAt for Fetched {
         self.size
     }
 
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+    fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {
         let lent = self.lend(offset..offset.saturating_add(buffer.len() as u64));
-        buffer.copy_from_slice(lent.ok_or_else(|| Error::corrupt("the object ends too soon"))?);
-        Ok(())
+        Ok(buffer
+            .write_copy_of_slice(lent.ok_or_else(|| Error::corrupt("the object ends too soon"))?))
     }
 
     fn lend(&self, range: Range<u64>) -> Option<&[u8]> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::replaced;
 use crate::error::Result;
-use crate::store::{Direct, ReadAt, stamp};
+use crate::store::{Direct, ReadAt, Uninit, stamp};
 
 pub(super) struct Local {
     file: Arc<dyn ReadAt>,
@@ -27,9 +27,9 @@ impl ReadAt for Local {
         self.file.size()
     }
 
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+    fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {
         // An open file does not pin its content: `numpy.save` truncates and rewrites in place.
-        let read = self.file.read_at(offset, buffer);
+        let read = self.file.read_uninit(offset, buffer);
         if stamp(&self.path) == self.stamp { read } else { Err(replaced()) }
     }
 }

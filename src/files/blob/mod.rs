@@ -15,7 +15,7 @@ use bytes::Bytes;
 use self::local::Local;
 use self::remote::Remote;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{ReadAt, Store, blocking};
+use crate::store::{ReadAt, Store, Uninit, blocking};
 
 /// What the first request asks for: most headers fit, and it costs little more than a byte does.
 const HEAD_LEN: u64 = 32 << 10;
@@ -113,10 +113,14 @@ impl Blob {
     }
 
     /// Fills `buffer` from a blob that is at hand.
-    pub(super) fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+    pub(super) fn read_uninit<'a>(
+        &self,
+        offset: u64,
+        buffer: &'a mut Uninit,
+    ) -> Result<&'a mut [u8]> {
         let read = match &self.source {
-            Source::Memory(content) => content.read_at(offset, buffer),
-            Source::Local(local) => local.read_at(offset, buffer),
+            Source::Memory(content) => content.read_uninit(offset, buffer),
+            Source::Local(local) => local.read_uninit(offset, buffer),
             Source::Remote(_) => Err(Error::unsupported("a remote file has no direct path")),
         };
         read.map_err(|error| error.at(&self.place))

@@ -12,7 +12,9 @@ use tokio::sync::OnceCell;
 
 use super::{HEAD_LEN, cut, read_range, replaced};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{BoxStream, ByteRange, Get, Object, ReadAt, Store, Version, blocking};
+use crate::store::{
+    BoxStream, ByteRange, Get, Object, ReadAt, Store, Uninit, Version, blocking, write_zeros,
+};
 
 /// A download longer than this goes to a temporary file, in steps of this size.
 const MAX_DOWNLOAD_IN_MEMORY: usize = 16 << 20;
@@ -176,9 +178,10 @@ impl ReadAt for TemporaryFile {
         self.size
     }
 
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        let mut file = self.file.lock();
+    fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {
+        let (mut file, buffer) = (self.file.lock(), write_zeros(buffer));
         let read = file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(buffer));
-        read.map_err(|cause| Error::io("read the temporary copy of the file", &cause))
+        read.map(|()| buffer)
+            .map_err(|cause| Error::io("read the temporary copy of the file", &cause))
     }
 }

@@ -15,7 +15,7 @@ use crate::files::npy;
 use crate::files::packed::{Packed, Packing, damaged};
 use crate::files::tensor::Tensor;
 use crate::files::window::{PIECE_LEN, Window};
-use crate::store::{BoxStream, ReadAt};
+use crate::store::{BoxStream, ReadAt, Uninit};
 
 const LOCAL_HEADER_LEN: u64 = 30;
 
@@ -187,8 +187,8 @@ impl ReadAt for Inflated {
         self.member.size
     }
 
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        self.content().as_ref().map_err(Error::clone)?.read_at(offset, buffer)
+    fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {
+        self.content().as_ref().map_err(Error::clone)?.read_uninit(offset, buffer)
     }
 
     fn lend(&self, range: Range<u64>) -> Option<&[u8]> {

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::{PIECE, blocking, failed, is_absent, system};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::direct::cut_short;
-use crate::store::{ByteRange, Get, Object, ReadAt, Version};
+use crate::store::{ByteRange, Get, Object, ReadAt, Uninit, Version};
 
 /// Starts the versions that come from a file's inode, size and time, and not from its content.
 const STAMP: &str = "file ";
@@ -118,7 +118,7 @@ impl ReadAt for OpenFile {
         self.facts.len()
     }
 
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+    fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {
         let end = offset.saturating_add(buffer.len() as u64);
         system::read_exact_at(&self.file, buffer, offset).map_err(|cause| {
             if cause.kind() == io::ErrorKind::UnexpectedEof || end > self.size() {

@@ -9,8 +9,11 @@ pub(super) use self::os::*;
 mod os {
     use std::fs::{File, Metadata};
     use std::io;
-    use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+    use std::os::fd::AsRawFd;
+    use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
     use std::path::Path;
+
+    use crate::store::direct::Uninit;
 
     /// Whether a folder can be opened, to lock and to sync it.
     pub const OPENS_FOLDERS: bool = true;
@@ -21,8 +24,31 @@ mod os {
         File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY | link).open(path)
     }
 
-    pub fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        file.read_exact_at(buffer, offset)
+    /// The standard library reads only into initialized memory.
+    pub fn read_exact_at<'a>(
+        file: &File,
+        buffer: &'a mut Uninit,
+        offset: u64,
+    ) -> io::Result<&'a mut [u8]> {
+        // macOS refuses a read of 2 GiB or more.
+        const MAX_READ: usize = 1 << 30;
+        let mut done = 0;
+        while done < buffer.len() {
+            let at = offset.saturating_add(done as u64).try_into().map_err(io::Error::other)?;
+            let rest = &mut buffer[done..];
+            let (start, len) = (rest.as_mut_ptr().cast(), rest.len().min(MAX_READ));
+            // SAFETY: the call writes at most `len` bytes of `rest`, and the borrow keeps the file open.
+            match unsafe { libc::pread(file.as_raw_fd(), start, len, at) } {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                read @ 1.. => done += read as usize,
+                _ => match io::Error::last_os_error() {
+                    cause if cause.kind() == io::ErrorKind::Interrupted => {}
+                    cause => return Err(cause),
+                },
+            }
+        }
+        // SAFETY: the reads have covered the buffer.
+        Ok(unsafe { buffer.assume_init_mut() })
     }
 
     /// Text that changes when a file is replaced or written to.
@@ -38,6 +64,8 @@ mod os {
     use std::os::windows::fs::{FileExt, MetadataExt};
     use std::path::Path;
 
+    use crate::store::direct::{Uninit, write_zeros};
+
     pub const OPENS_FOLDERS: bool = false;
 
     pub fn open(path: &Path, _follow_link: bool) -> io::Result<File> {
@@ -45,15 +73,19 @@ mod os {
             .map_err(|cause| if path.is_dir() { io::ErrorKind::NotFound.into() } else { cause })
     }
 
-    pub fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        let mut done = 0;
+    pub fn read_exact_at<'a>(
+        file: &File,
+        buffer: &'a mut Uninit,
+        offset: u64,
+    ) -> io::Result<&'a mut [u8]> {
+        let (buffer, mut done) = (write_zeros(buffer), 0);
         while done < buffer.len() {
             match file.seek_read(&mut buffer[done..], offset + done as u64)? {
                 0 => return Err(io::ErrorKind::UnexpectedEof.into()),
                 len => done += len,
             }
         }
-        Ok(())
+        Ok(buffer)
     }
 
     pub fn stamp(facts: &Metadata) -> String {

@@ -139,7 +139,7 @@ impl Write {
 
     async fn put(self: &Arc<Self>, piece: &ChunkTask, blind: Option<Condition>) -> Result<()> {
         let (client, key) = (&self.chunks.client, self.chunks.key(&piece.coords));
-        let mut room = self.engine.0.buffers.take(self.chunks.pipeline()?.chunk_bytes()).await;
+        let mut room = client.budgets()?.buffer(self.chunks.pipeline()?.chunk_bytes()).await;
         if blind == Some(Condition::Always) {
             let Some(content) = self.encode(piece, None).await? else {
                 return client.delete(&key).await;
@@ -179,7 +179,7 @@ impl Write {
     async fn run_local(self: &Arc<Self>, syncs: bool) -> Result<()> {
         // Lanes beyond the threads keep them busy while others wait, but spoil their caches.
         let merges = self.plan.len() > 0 && self.blind_put(&self.plan.piece(0)).is_none();
-        let most = self.engine.0.pool.threads() * if merges { 2 } else { 1 }
+        let most = self.engine.pool().threads() * if merges { 2 } else { 1 }
             + if syncs { SYNCS } else { 0 };
         let (lanes, numbers) = WorkQueue::new(self.plan.len(), most);
         join_all(numbers.map(|lane| self.run_lane(&lanes, lane)))
@@ -215,7 +215,7 @@ impl Write {
                 }
                 Ok(Continue(()))
             };
-            let Some((piece, rest)) = self.engine.0.pool.repeat(step).await? else { return Ok(()) };
+            let Some((piece, rest)) = self.engine.pool().repeat(step).await? else { return Ok(()) };
             self.record(&piece, self.finish_file(&piece, rest).await);
         }
     }
@@ -223,7 +223,7 @@ impl Write {
     fn write_file(&self, piece: &ChunkTask) -> Result<Option<Rest>> {
         let Some(condition) = self.blind_put(piece) else { return Ok(Some(Rest::Merge)) };
         let (direct, key, counters) =
-            (self.direct()?, self.chunks.key(&piece.coords), &self.engine.0.counters);
+            (self.direct()?, self.chunks.key(&piece.coords), self.engine.counters());
         if condition == Condition::Absent && direct.open(&key)?.is_some() {
             return Ok(Some(Rest::Merge));
         }
@@ -252,7 +252,7 @@ impl Write {
 
     async fn finish_file(self: &Arc<Self>, piece: &ChunkTask, rest: Rest) -> Result<()> {
         if let Rest::Commit(mut staged, condition, outdated) = rest {
-            let _turn = self.engine.0.requests.acquire().await;
+            let _permit = self.chunks.client.budgets()?.open_file().await;
             let commit = move || {
                 let _outdated = outdated;
                 staged.commit(&condition)

@@ -1,5 +1,6 @@
-//! Decoded chunks that were read lately, and fetches that readers share.
+//! What was made of objects that were read lately, and fetches that readers share.
 
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,11 +10,10 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use crate::codec::Chunk;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::Version;
 
-/// What an entry costs besides its values, so that absent chunks count too.
+/// What an entry costs besides its values, so that absent objects count too.
 const OVERHEAD: u64 = 512;
 
 pub(crate) struct Cache {
@@ -22,12 +22,15 @@ pub(crate) struct Cache {
     state: Mutex<State>,
 }
 
-/// A chunk's URL, and its origin: who fetched it and how it was decoded. Other credentials and other
+/// An object's URL, and the origin of the value: who fetched it and what was made of it.
+/// Other credentials and other
 /// stores must not see it.
 type Key = (Arc<str>, u64);
 
 /// The outcome of one fetch, and when that began.
-type Slot = OnceCell<(Result<Cached>, Instant)>;
+type Slot = OnceCell<(Result<Erased>, Instant)>;
+
+type Erased = Cached<dyn Any + Send + Sync>;
 
 #[derive(Default)]
 struct State {
@@ -38,11 +41,26 @@ struct State {
     size: u64,
 }
 
-/// A chunk as the store had it. `None` is an absent one.
-#[derive(Clone)]
-pub(crate) struct Cached {
-    pub chunk: Option<Arc<Chunk>>,
+/// What was made of one version of an object.
+pub(crate) struct Cached<T: ?Sized> {
+    /// `None` if the object is absent.
+    pub value: Option<Arc<T>>,
+    /// The bytes that the value takes.
+    pub size: u64,
     pub version: Option<Version>,
+}
+
+impl<T: Any + Send + Sync> Cached<T> {
+    fn erase(self) -> Erased {
+        Cached { value: self.value.map(|value| value as _), size: self.size, version: self.version }
+    }
+
+    fn restore(erased: &Result<Erased>) -> Result<Cached<T>> {
+        let Cached { value, size, version } = erased.as_ref().map_err(Error::clone)?;
+        let value = value.clone().map(Arc::downcast).transpose();
+        let value = value.map_err(|_| Error::invalid("the cache holds another type of value"))?;
+        Ok(Cached { value, size: *size, version: version.clone() })
+    }
 }
 
 impl Cache {
@@ -50,46 +68,48 @@ impl Cache {
         Cache { capacity, max_age, state: Mutex::default() }
     }
 
-    /// Whether chunks of this size are kept. Larger ones would push out everything else.
-    pub fn suits(&self, chunk_bytes: u64) -> bool {
-        chunk_bytes <= self.capacity / 4
+    /// Whether values of this size are kept. Larger ones would push out everything else.
+    pub fn suits(&self, bytes: u64) -> bool {
+        bytes <= self.capacity / 4
     }
 
-    /// The chunk at `place`. If it is not there, or too old, one caller runs `load`, which gets the
+    /// The value for `url`. If it is not there, or too old, one caller runs `load`, which gets the
     /// old entry. The others share its outcome, even a failure, or they would each sit out the
-    /// retries in turn.
-    pub async fn get<F: Future<Output = Result<Cached>>>(
+    /// retries in turn. Values of different types need different origins.
+    pub async fn get<T: Any + Send + Sync, F: Future<Output = Result<Cached<T>>>>(
         &self,
-        place: &str,
+        url: &str,
         origin: u64,
-        load: impl FnOnce(Option<Cached>) -> F,
-    ) -> Result<Cached> {
-        let key = (place.into(), origin);
+        load: impl FnOnce(Option<Cached<T>>) -> F,
+    ) -> Result<Cached<T>> {
+        let key = (url.into(), origin);
         let (slot, expired) = self.slot(&key);
         let fill = || async {
             let asked = Instant::now();
-            let outcome = load(expired).await;
+            let expired = expired.and_then(|old| Cached::restore(&old.get()?.0).ok());
+            let outcome = load(expired).await.map(Cached::erase);
             self.settle(&key, &slot, &outcome);
             (outcome, asked)
         };
-        slot.get_or_init(fill).await.0.clone()
+        Cached::restore(&slot.get_or_init(fill).await.0)
     }
 
     /// Removes what any handle has cached for this URL, even a slot that is still being filled.
-    pub fn forget(&self, place: &str) {
-        let (place, mut state) = (Arc::<str>::from(place), self.state.lock());
-        let keys = (place.clone(), 0)..=(place, u64::MAX);
+    pub fn forget(&self, url: &str) {
+        let (url, mut state) = (Arc::<str>::from(url), self.state.lock());
+        let keys = (url.clone(), 0)..=(url, u64::MAX);
         while let Some(key) = state.sorted.range(keys.clone()).next().cloned() {
             state.remove(&key);
         }
     }
 
-    fn slot(&self, key: &Key) -> (Arc<Slot>, Option<Cached>) {
+    /// The slot to use, and the one that it replaces for being too old.
+    fn slot(&self, key: &Key) -> (Arc<Slot>, Option<Arc<Slot>>) {
         let mut state = self.state.lock();
         let mut expired = None;
         if let Some((slot, _)) = state.slots.to_back(key) {
             match slot.get() {
-                Some((old, asked)) if asked.elapsed() >= self.max_age => expired = old.clone().ok(),
+                Some((_, asked)) if asked.elapsed() >= self.max_age => expired = Some(slot.clone()),
                 _ => return (slot.clone(), None),
             }
         }
@@ -99,13 +119,12 @@ impl Cache {
     }
 
     /// Charges a filled slot at its real size, which for strings was only a guess before.
-    fn settle(&self, key: &Key, slot: &Arc<Slot>, outcome: &Result<Cached>) {
+    fn settle(&self, key: &Key, slot: &Arc<Slot>, outcome: &Result<Erased>) {
         let mut state = self.state.lock();
         if !state.slots.get(key).is_some_and(|(current, _)| Arc::ptr_eq(current, slot)) {
             return;
         }
-        let size = |cached: &Cached| cached.chunk.as_ref().map_or(0, |chunk| chunk.size() as u64);
-        match outcome.as_ref().map(size) {
+        match outcome.as_ref().map(|cached| cached.size) {
             Ok(size) if self.suits(size) => state.insert(key, slot.clone(), size, self.capacity),
             _ => state.remove(key),
         }

@@ -31,15 +31,16 @@ const MIB: u64 = 1 << 20;
 /// # Ok::<(), hyperslab::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Engine(pub(crate) Arc<Resources>);
+pub struct Engine(pub(super) Arc<Resources>);
 
 /// To rule out deadlock, a task takes these in order: `outputs`, `buffers`, `requests`, `bodies`.
-pub(crate) struct Resources {
+pub(super) struct Resources {
     pub pool: Pool,
     /// Slabs that are being filled.
     pub outputs: Budget,
     /// Chunks that are held across requests: those being written, joined from ranges or cached.
     pub buffers: Budget,
+    pub files: Budget,
     pub requests: Semaphore,
     /// Replies that wait to be decoded, charged at their real size once that is known.
     pub bodies: Budget,
@@ -88,6 +89,18 @@ impl Engine {
             return Err(Error::invalid("this engine was built before a fork; build a new one"));
         }
         Ok(self)
+    }
+
+    pub(crate) fn pool(&self) -> &Pool {
+        &self.0.pool
+    }
+
+    pub(crate) fn counters(&self) -> &Counters {
+        &self.0.counters
+    }
+
+    pub(crate) fn cache(&self) -> Option<&Cache> {
+        self.0.cache.as_ref()
     }
 
     /// The limit on work in flight, in bytes.
@@ -194,6 +207,7 @@ impl EngineBuilder {
             pool: Pool::start(threads)?,
             outputs: Budget::new(memory - memory / 4 - 2 * chunks),
             buffers: Budget::new(chunks),
+            files: Budget::new(max_requests as u64 * 1024),
             requests: Semaphore::new(max_requests.min(Semaphore::MAX_PERMITS)),
             bodies: Budget::new(chunks),
             ahead: Budget::new(memory / 4),

@@ -1,6 +1,7 @@
 //! Worker threads, budgets, retries, hedges and compare-and-swap. It knows no array and no Zarr.
 
 mod budget;
+mod budgets;
 mod cache;
 mod handle;
 mod pool;
@@ -9,8 +10,8 @@ mod stats;
 mod tasks;
 
 pub(crate) use budget::Permit;
+pub(crate) use budgets::Budgets;
 pub(crate) use cache::Cached;
-pub(crate) use handle::Resources;
 pub use handle::{Engine, EngineBuilder};
 pub(crate) use request::{Fetched, Outdated, Policy, StoreClient, Update};
 pub use stats::Stats;

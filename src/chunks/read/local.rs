@@ -17,7 +17,7 @@ const GAP: u64 = 4096;
 
 impl Read {
     pub(super) async fn run_local(self: &Arc<Self>) -> Result<()> {
-        let (read, pool) = (self.clone(), &self.resources().pool);
+        let (read, pool) = (self.clone(), self.engine.pool());
         if !self.splits_chunks()? {
             return on_threads(pool, self.plan.len(), move |number| read.read_file(number)).await;
         }
@@ -28,14 +28,14 @@ impl Read {
     /// Whether chunks are so few that threads would idle, or so large that one would hog a thread.
     fn splits_chunks(&self) -> Result<bool> {
         let (bytes, threads) =
-            (self.chunks.pipeline()?.chunk_bytes(), self.resources().pool.threads());
+            (self.chunks.pipeline()?.chunk_bytes(), self.engine.pool().threads());
         Ok(bytes >= 4 * PARALLEL_FETCH_BYTES
             || (bytes >= RANGE_BYTES && self.plan.len() < 2 * threads))
     }
 
     fn open(&self, key: &str) -> Result<Option<Counted>> {
         let span = self.span.in_scope(|| self.chunks.client.span("get", key));
-        self.resources().counters.requests.add(1);
+        self.engine.counters().requests.add(1);
         let file = self.chunks.client.store.direct().map(|direct| direct.open(key)).transpose()?;
         Ok(file.flatten().map(|file| Counted { file, engine: self.engine.clone(), _span: span }))
     }
@@ -58,6 +58,7 @@ impl Read {
                 let read = self.clone();
                 return self.engine.compute(move || read.read_file(number)).await;
             }
+            let _permit = self.budgets.open_file().await;
             let (read, key) = (self.clone(), key.clone());
             match self.engine.compute(move || read.open(&key)).await? {
                 Some(file) => self.decode_split(Arc::new(file), piece.part).await,
@@ -78,8 +79,8 @@ impl Read {
         let cut = self.chunks.compute(move |pipeline| {
             let (read, stored, part) = &*job;
             let mut head = Vec::new();
-            let share = (stored.size() / (4 * read.resources().pool.threads() as u64))
-                .clamp(GAP, RANGE_BYTES);
+            let share =
+                (stored.size() / (4 * read.engine.pool().threads() as u64)).clamp(GAP, RANGE_BYTES);
             loop {
                 match pipeline.fragments(part, &head, stored.size(), GAP, share)? {
                     Fragments::Ready(fragments) => return Ok(fragments),
@@ -95,7 +96,7 @@ impl Read {
             }
         });
         let fragments = cut.await?;
-        on_threads(&self.resources().pool, fragments.len(), move |number| {
+        on_threads(self.engine.pool(), fragments.len(), move |number| {
             let (read, stored, part) = &*shared;
             read.chunks.pipeline()?.read_fragment(&fragments[number], &**stored, part, &read.output)
         })
@@ -116,13 +117,13 @@ impl ReadAt for Counted {
     }
 
     fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {
-        self.engine.0.counters.bytes_read.add(buffer.len() as u64);
+        self.engine.counters().bytes_read.add(buffer.len() as u64);
         self.file.read_uninit(offset, buffer)
     }
 
     fn lend(&self, range: Range<u64>) -> Option<&[u8]> {
         self.file
             .lend(range)
-            .inspect(|lent| self.engine.0.counters.bytes_read.add(lent.len() as u64))
+            .inspect(|lent| self.engine.counters().bytes_read.add(lent.len() as u64))
     }
 }

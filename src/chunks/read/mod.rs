@@ -12,7 +12,7 @@ use tracing::{Instrument, Span, debug_span};
 
 use crate::chunks::{ArraySnapshot, missing_chunk};
 use crate::codec::Output;
-use crate::engine::{Engine, Permit, Resources, on_own_task, on_tasks};
+use crate::engine::{Budgets, Engine, Permit, on_own_task, on_tasks};
 use crate::error::{Error, ErrorKind, Result};
 use crate::selection::{ChunkSelection, Plan, Region};
 use crate::slab::Slab;
@@ -26,6 +26,7 @@ const RANGE_BYTES: u64 = 2 << 20;
 struct Read {
     chunks: Arc<ArraySnapshot>,
     engine: Engine,
+    budgets: Budgets,
     plan: Plan,
     output: Output,
     /// Whether a chunk may be fetched as several ranges.
@@ -85,12 +86,14 @@ impl ArraySnapshot {
         in_ranges: bool,
     ) -> Result<Slab> {
         let engine = self.client.engine()?.clone();
-        let _room = engine.0.outputs.take(bytes).await;
+        let budgets = self.client.budgets()?;
+        let _room = budgets.output(bytes).await;
         let output = Output::new(self.metadata.descr.data_type.clone(), region.shape(), reuse)?;
         let plan = Plan::new(region, &self.metadata.chunks);
         let read = Arc::new(Read {
             chunks: self.clone(),
             engine: engine.clone(),
+            budgets,
             plan,
             output,
             in_ranges,
@@ -109,19 +112,17 @@ impl ArraySnapshot {
 }
 
 impl Read {
-    fn resources(&self) -> &Resources {
-        &self.engine.0
-    }
-
     async fn run(self: &Arc<Self>) -> Result<()> {
         let chunk_bytes = self.chunks.pipeline()?.chunk_bytes();
-        let cached = self.resources().cache.as_ref().is_some_and(|cache| cache.suits(chunk_bytes));
+        let cached = self.engine.cache().is_some_and(|cache| cache.suits(chunk_bytes));
         if !cached && self.chunks.client.store.direct().is_some() {
             return self.run_local().await;
         }
         let requests_per_chunk =
             if chunk_bytes >= PARALLEL_FETCH_BYTES { chunk_bytes / RANGE_BYTES } else { 1 };
-        let tasks = (self.resources().max_requests as u64 / requests_per_chunk).max(2);
+        let tasks = (self.budgets.tasks(chunk_bytes / requests_per_chunk) as u64
+            / requests_per_chunk)
+            .max(2);
         let read = self.clone();
         let read_piece = move |number| {
             let read = read.clone();

@@ -142,7 +142,7 @@ impl Read {
                 read.decode_fragment(fragment, unchanged(reply, version)?, part.clone()).await
             }
         };
-        on_tasks(count, self.resources().max_requests, read_one).await
+        on_tasks(count, self.budgets.tasks(RANGE_BYTES), read_one).await
     }
 
     async fn decode_fragment(
@@ -160,7 +160,7 @@ impl Read {
     /// Fetches all of a large chunk as parallel ranges, since stores cap each connection's speed.
     async fn read_joined(self: &Arc<Self>, key: &str, part: ChunkSelection) -> Result<()> {
         let (client, limit) = (&self.chunks.client, self.chunks.limit()?);
-        let mut room = self.resources().buffers.take(self.chunks.pipeline()?.chunk_bytes()).await;
+        let mut room = self.budgets.buffer(self.chunks.pipeline()?.chunk_bytes()).await;
         let mut first = client.get(key, ranged(0..RANGE_BYTES / 4, None), limit).await?;
         if first
             .as_ref()
@@ -187,7 +187,7 @@ impl Read {
             })
         };
         let mut rest =
-            stream::iter(starts).map(fetch).buffered(self.resources().max_requests.min(16));
+            stream::iter(starts).map(fetch).buffered(self.budgets.tasks(RANGE_BYTES).min(16));
         let mut joined = Vec::from(first.content);
         while let Some(piece) = rest.try_next().await? {
             joined.try_reserve(piece.len()).map_err(Error::too_large)?;

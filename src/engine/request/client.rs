@@ -11,7 +11,7 @@ use tracing::{Instrument, Span, debug_span};
 
 use super::hedge::Hedger;
 use super::retry::Backoff;
-use crate::engine::Engine;
+use crate::engine::{Budgets, Engine};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{Entry, List, Put, Store, Upload, time_to_send};
 
@@ -87,6 +87,10 @@ impl StoreClient {
         self.engine.as_ref().map_or_else(|| Engine::shared(), Engine::alive)
     }
 
+    pub fn budgets(&self) -> Result<Budgets> {
+        Ok(Budgets::new(self.engine()?.clone()))
+    }
+
     pub fn describe(&self, key: &str) -> String {
         self.store.describe(key)
     }
@@ -113,7 +117,7 @@ impl StoreClient {
 
     pub(super) async fn put_once(&self, key: &str, request: Put) -> Result<()> {
         self.check_writable(key)?;
-        let (_turn, _outdated) = (self.turn().await?, self.outdate(key)?);
+        let (_turn, _outdated) = (self.request_permit().await?, self.outdate(key)?);
         let size = request.content.len();
         let limit = self.policy.timeout.saturating_add(time_to_send(size));
         self.within(limit, self.store.put(key, request)).instrument(self.span("put", key)).await?;
@@ -139,7 +143,7 @@ impl StoreClient {
     pub async fn delete(&self, key: &str) -> Result<()> {
         self.check_writable(key)?;
         let attempt = || async {
-            let (_turn, _outdated) = (self.turn().await?, self.outdate(key)?);
+            let (_turn, _outdated) = (self.request_permit().await?, self.outdate(key)?);
             self.within(self.policy.timeout, self.store.delete(key))
                 .instrument(self.span("delete", key))
                 .await
@@ -155,7 +159,7 @@ impl StoreClient {
 
     pub async fn list(&self, folder: &str, request: List) -> Result<Vec<Entry>> {
         let attempt = || async {
-            let _turn = self.turn().await?;
+            let _turn = self.request_permit().await?;
             let (mut listing, mut entries) = (self.store.list(folder, request.clone()), Vec::new());
             while let Some(entry) = self.within(self.policy.timeout, listing.try_next()).await? {
                 entries.push(entry);
@@ -171,7 +175,7 @@ impl StoreClient {
     }
 
     /// Waits until one more request may be in flight, and counts it.
-    pub(crate) async fn turn(&self) -> Result<Option<SemaphorePermit<'_>>> {
+    pub(crate) async fn request_permit(&self) -> Result<Option<SemaphorePermit<'_>>> {
         Ok(self.turn_in(self.engine()?).await)
     }
 

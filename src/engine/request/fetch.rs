@@ -105,7 +105,7 @@ impl StoreClient {
     pub async fn size(&self, key: &str) -> Result<Option<u64>> {
         let request = Get { range: ByteRange::Bounded(0..1), ..Get::default() };
         let attempt = || async {
-            let _turn = self.turn().await?;
+            let _turn = self.request_permit().await?;
             Ok(self.open(key, &request).await?.map(|object| object.size.unwrap_or(0)))
         };
         self.retrying(key, attempt).instrument(self.span("get", key)).await
@@ -161,7 +161,7 @@ impl StoreClient {
     /// Asks again each time the request is overdue, twice at most. Only a success ends it.
     async fn hedge(&self, key: &str, request: &Get, started: Instant) -> Result<Option<Object>> {
         let again = || async {
-            let _turn = self.turn().await?;
+            let _turn = self.request_permit().await?;
             self.engine()?.0.counters.hedges.add(1);
             match self.store.get(key, request.clone()).await {
                 Err(_) => future::pending().await,
@@ -245,7 +245,7 @@ struct Retrying(Arc<StoreClient>);
 
 impl Retrying {
     async fn get_once(&self, key: &str, request: &Get) -> Result<Option<Object>> {
-        let _turn = self.0.turn().await?;
+        let _turn = self.0.request_permit().await?;
         let Some(object) = self.0.open(key, request).await? else { return Ok(None) };
         let range = object.range.clone();
         if range.is_none() && object.size.is_none_or(|size| size > TRUSTED) {

@@ -36,14 +36,14 @@ impl Fill {
             write_zeros(items);
             return;
         }
-        for piece in items.chunks_mut(self.pattern.len()) {
-            piece.write_copy_of_slice(&self.pattern[..piece.len()]);
+        for run in items.chunks_mut(self.pattern.len()) {
+            run.write_copy_of_slice(&self.pattern[..run.len()]);
         }
     }
 
     /// Whether every one of these items is the fill value, bit for bit.
     pub fn matches(&self, items: &[u8]) -> bool {
         let pattern = if self.pattern.is_empty() { &[0; PATTERN_LEN][..] } else { &self.pattern };
-        items.chunks(pattern.len()).all(|piece| pattern.starts_with(piece))
+        items.chunks(pattern.len()).all(|run| pattern.starts_with(run))
     }
 }

@@ -24,10 +24,14 @@ enum Backing<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(stored: &'a dyn ReadAt, bounds: Range<u64>, room: &'a mut ScratchBuf) -> Reader<'a> {
+    pub fn new(
+        stored: &'a dyn ReadAt,
+        bounds: Range<u64>,
+        buffer: &'a mut ScratchBuf,
+    ) -> Reader<'a> {
         match stored.lend(bounds.clone()) {
             Some(bytes) => Reader { backing: Backing::Memory(bytes), held: bounds.clone(), bounds },
-            None => Reader { backing: Backing::Object(stored, room), held: 0..0, bounds },
+            None => Reader { backing: Backing::Object(stored, buffer), held: 0..0, bounds },
         }
     }
 
@@ -46,14 +50,14 @@ impl<'a> Reader<'a> {
         let missing = !self.holds(&range);
         let bytes = match &mut self.backing {
             Backing::Memory(bytes) => *bytes,
-            Backing::Object(stored, room) => {
+            Backing::Object(stored, buffer) => {
                 if missing {
                     let end = range.end.max(range.start + MIN_READ).min(self.bounds.end);
                     self.held = 0..0;
-                    stored.read_at(range.start, room.take(len_of(&(range.start..end)))?)?;
+                    stored.read_at(range.start, buffer.take(len_of(&(range.start..end)))?)?;
                     self.held = range.start..end;
                 }
-                room.take(len_of(&self.held))?
+                buffer.take(len_of(&self.held))?
             }
         };
         Ok(&bytes[(range.start - self.held.start) as usize..][..len_of(&range)])

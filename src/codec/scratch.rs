@@ -7,7 +7,7 @@ use super::streams;
 use crate::error::{Error, Result};
 
 /// A thread keeps no buffer larger than this, so one huge chunk does not pin its size for good.
-const KEPT: usize = 16 << 20;
+const MAX_RETAINED_BYTES: usize = 16 << 20;
 const ALIGNMENT: usize = 64;
 
 /// A buffer that starts on a cache line and is zeroed only as it grows.
@@ -17,13 +17,13 @@ pub(super) struct ScratchBuf(Vec<u8>);
 impl ScratchBuf {
     /// `len` bytes with stale content. They stay as they are until a longer length is taken.
     pub fn take(&mut self, len: usize) -> Result<&mut [u8]> {
-        let bytes = streams::room(&mut self.0, len.saturating_add(ALIGNMENT))?;
+        let bytes = streams::sized(&mut self.0, len.saturating_add(ALIGNMENT))?;
         let skip = bytes.as_ptr().addr().wrapping_neg() % ALIGNMENT;
         Ok(&mut bytes[skip..skip + len])
     }
 
     pub fn trim(&mut self) {
-        if self.0.capacity() > KEPT + ALIGNMENT {
+        if self.0.capacity() > MAX_RETAINED_BYTES + ALIGNMENT {
             self.0 = Vec::new();
         }
     }

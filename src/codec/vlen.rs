@@ -74,29 +74,29 @@ pub(super) fn frame(items: &[&[u8]]) -> Result<Vec<u8>> {
 /// Copies of the items that a read takes from one chunk, with their places in the slab.
 pub(super) struct Picked {
     bytes: Vec<u8>,
-    places: Vec<(usize, Range<usize>)>,
+    items: Vec<(usize, Range<usize>)>,
 }
 
 impl Picked {
     pub fn new<'a>(walk: &Walk, item: impl Fn(usize) -> &'a [u8], is_text: bool) -> Result<Picked> {
-        let (mut bytes, mut places) = (Vec::new(), Vec::new());
-        reserve(&mut places, walk.len())?;
+        let (mut bytes, mut items) = (Vec::new(), Vec::new());
+        reserve(&mut items, walk.len())?;
         walk.try_batches(ALL, |batch| {
-            batch.pairs().try_for_each(|(index, place)| {
+            batch.pairs().try_for_each(|(index, slab_index)| {
                 let item = item(index);
                 if is_text && let Err(cause) = str::from_utf8(item) {
                     return Err(damaged(format_args!("item {index} is not UTF-8 ({cause})")));
                 }
                 reserve(&mut bytes, item.len())?;
-                places.push((place, bytes.len()..bytes.len() + item.len()));
+                items.push((slab_index, bytes.len()..bytes.len() + item.len()));
                 bytes.extend_from_slice(item);
                 Ok(())
             })
         })?;
-        Ok(Picked { bytes, places })
+        Ok(Picked { bytes, items })
     }
 
     pub fn items(&self) -> impl Iterator<Item = (usize, &[u8])> {
-        self.places.iter().map(|(place, range)| (*place, &self.bytes[range.clone()]))
+        self.items.iter().map(|(slab_index, range)| (*slab_index, &self.bytes[range.clone()]))
     }
 }

@@ -1,6 +1,9 @@
 //! The type of an array's items.
 
-use super::{Fields, TimeStep};
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::TimeStep;
 use crate::error::{Error, Result};
 
 /// The largest item in bytes. A fill value is one item, and is made on a document's word.
@@ -94,6 +97,23 @@ pub enum DataType {
     /// A type that hyperslab lacks, as NumPy spells it. Such an array opens, but cannot be read.
     /// A later version may give that type a variant of its own.
     Unsupported(String),
+}
+
+/// One field of a record: a name, a type, and a shape if it is a sub-array.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Field {
+    pub(super) name: String,
+    pub(super) data_type: DataType,
+    pub(super) shape: Vec<u64>,
+    pub(super) bytes: Range<usize>,
+}
+
+/// The named fields of a record, in order. It is cheap to clone.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Fields {
+    pub(super) named: Arc<[Field]>,
+    pub(super) item_size: usize,
+    pub(super) nesting: usize,
 }
 
 impl DataType {

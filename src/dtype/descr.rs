@@ -6,18 +6,8 @@ use std::str::FromStr;
 use serde_json::{Value, json};
 
 use super::swap::FieldSwaps;
-use super::{DataType, Field, Swap, python_literal, type_string};
+use super::{ByteOrder, DataType, Field, Swap, python_literal, type_string};
 use crate::error::{Error, ErrorKind, Result};
-
-/// The order of the bytes within a number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ByteOrder {
-    /// The least significant byte is first, as in every slab.
-    Little,
-    /// The most significant byte is first.
-    Big,
-}
 
 /// The kind of document that a descr stands in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,13 +13,12 @@ mod tests;
 mod time;
 mod type_string;
 
-pub use data_type::DataType;
-pub use descr::ByteOrder;
+pub use data_type::{DataType, Field, Fields};
 pub(crate) use descr::{Descr, Dialect};
 pub use element::{Complex, Element};
 pub(crate) use float::{SmallFloat, f16_from_f64};
 pub use index::{Index, IntoShape};
 pub(crate) use index::{item_count, length};
-pub use record::{Field, Fields};
+pub use swap::ByteOrder;
 pub(crate) use swap::Swap;
 pub use time::{TimeStep, TimeUnit};

@@ -2,23 +2,13 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::data_type::{MAX_ITEM_SIZE, item_too_large};
-use super::{DataType, IntoShape, item_count};
+use super::{DataType, Field, Fields, IntoShape, item_count};
 use crate::error::{Error, Result};
 
 /// Every walk over a record recurses, so this bounds the stack.
 const MAX_NESTING: usize = 32;
-
-/// One field of a record: a name, a type, and a shape if it is a sub-array.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Field {
-    name: String,
-    data_type: DataType,
-    shape: Vec<u64>,
-    bytes: Range<usize>,
-}
 
 impl Field {
     /// A field that holds one value.
@@ -66,7 +56,7 @@ impl Field {
     }
 
     /// Lays the field out from `start` on.
-    fn place(&mut self, start: usize) -> Result<()> {
+    fn lay_out(&mut self, start: usize) -> Result<()> {
         self.data_type.check_size()?;
         let size = self.data_type.item_size().ok_or_else(|| {
             Error::invalid(format_args!("{} has no fixed size in bytes", self.data_type))
@@ -75,14 +65,6 @@ impl Field {
         self.bytes = start..end;
         if end > MAX_ITEM_SIZE { Err(item_too_large()) } else { Ok(()) }
     }
-}
-
-/// The named fields of a record, in order. It is cheap to clone.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Fields {
-    named: Arc<[Field]>,
-    item_size: usize,
-    nesting: usize,
 }
 
 impl Fields {
@@ -135,7 +117,7 @@ impl DataType {
         let (mut named, mut item_size, mut nesting) = (Vec::new(), 0, 1);
         for mut field in fields {
             field
-                .place(item_size)
+                .lay_out(item_size)
                 .map_err(|error| error.context(format_args!("field {:?}", field.name)))?;
             item_size = field.bytes.end;
             if !field.name.is_empty() {

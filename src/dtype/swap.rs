@@ -2,6 +2,16 @@
 
 use std::ops::Range;
 
+/// The order of the bytes within a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ByteOrder {
+    /// The least significant byte is first, as in every slab.
+    Little,
+    /// The most significant byte is first.
+    Big,
+}
+
 /// What to reverse in each item. Doing it twice changes nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Swap {

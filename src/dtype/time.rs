@@ -80,10 +80,10 @@ impl TimeStep {
     ///
     /// Unless the multiple is from 1 to `i32::MAX`, as in NumPy. A generic unit takes only 1.
     pub fn new(multiple: u32, unit: TimeUnit) -> Result<TimeStep> {
-        let most = if unit == TimeUnit::Generic { 1 } else { i32::MAX.cast_unsigned() };
-        if !(1..=most).contains(&multiple) {
+        let max = if unit == TimeUnit::Generic { 1 } else { i32::MAX.cast_unsigned() };
+        if !(1..=max).contains(&multiple) {
             return Err(Error::invalid(format_args!(
-                "the multiple of this time unit must be from 1 to {most}, not {multiple}"
+                "the multiple of this time unit must be from 1 to {max}, not {multiple}"
             )));
         }
         Ok(TimeStep { multiple, unit })

@@ -5,6 +5,7 @@ mod codecs;
 mod document;
 mod fill;
 mod json;
+mod members;
 pub(crate) mod v2;
 
 pub use array::Order;

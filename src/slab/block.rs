@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::framing::{PREFIX, index_items};
 use super::memory::Memory;
-use super::strings::{PREFIX, index_items};
 use super::{Buffer, Filled, SlabBytes};
 use crate::dtype::{ByteOrder, DataType, Descr, Element, IntoShape, Swap, item_count};
 use crate::error::{Error, ErrorKind, Result};

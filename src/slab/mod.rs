@@ -4,6 +4,7 @@ mod block;
 mod buffer;
 mod cast;
 mod elements;
+mod framing;
 mod memory;
 #[cfg(feature = "ndarray-0_17")]
 mod ndarray_0_17;

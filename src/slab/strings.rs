@@ -3,13 +3,11 @@
 use std::borrow::Cow;
 
 use super::block::byte_len;
-use super::buffer::{append, out_of_memory};
+use super::buffer::append;
+use super::framing::utf8;
 use super::{Filled, Slab};
 use crate::dtype::{DataType, IntoShape};
 use crate::error::{Error, Result};
-
-/// The bytes of the length before each variable-length item.
-pub(super) const PREFIX: usize = size_of::<u32>();
 
 const ENDS_IN_NUL: &str = "the string that ends in a NUL";
 
@@ -151,35 +149,6 @@ fn frame<T>(
         append(bytes, &len.to_le_bytes())?;
         append(bytes, item)
     })
-}
-
-/// Finds the bounds of `count` variable-length items that fill `bytes`, and checks their text.
-pub(super) fn index_items(data_type: &DataType, bytes: &[u8], count: usize) -> Result<Vec<usize>> {
-    let mut bounds = Vec::new();
-    let most = count.min(bytes.len() / PREFIX) + 1;
-    bounds.try_reserve_exact(most).map_err(|_| out_of_memory(most * size_of::<usize>()))?;
-    bounds.push(0);
-    let mut rest = bytes;
-    for index in 0..count {
-        let (item, after) = rest
-            .split_first_chunk()
-            .and_then(|(len, rest)| rest.split_at_checked(u32::from_le_bytes(*len) as usize))
-            .ok_or_else(|| Error::corrupt(format_args!("the bytes end within item {index}")))?;
-        if *data_type == DataType::String {
-            utf8(index, item)?;
-        }
-        rest = after;
-        bounds.push(bytes.len() - rest.len());
-    }
-    if !rest.is_empty() {
-        return Err(Error::corrupt(format_args!("{} bytes follow the last item", rest.len())));
-    }
-    Ok(bounds)
-}
-
-fn utf8(index: usize, item: &[u8]) -> Result<&str> {
-    str::from_utf8(item)
-        .map_err(|cause| Error::corrupt(format_args!("item {index} is not UTF-8: {cause}")))
 }
 
 fn utf32(index: usize, item: &[u8]) -> Result<String> {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::frame::{Format, Frame, Shuffle};
-use super::{Scratch, damaged, ffi};
+use super::frame::{Format, Frame, Shuffle, damaged};
+use super::{Scratch, ffi};
 use crate::codec::reader::{Reader, len_of};
 use crate::codec::simd::{self, Batch, Planes, Simd, Target};
 use crate::codec::streams::Contexts;
@@ -60,50 +60,50 @@ impl Frame {
             Shuffle::Byte if streams > 1 => items.clone(),
             _ => 0..len / streams,
         };
-        let room = scratch.shuffled.take(len)?;
-        let pieces = self.streams(index, of_stream, reader, room, contexts)?;
-        let (mut planes, rest) = match pieces[..] {
+        let buffer = scratch.shuffled.take(len)?;
+        let decoded_streams = self.streams(index, of_stream, reader, buffer, contexts)?;
+        let (mut planes, rest) = match decoded_streams[..] {
             [whole] if shuffle != Shuffle::None => {
                 (simd::planes_of(whole, size), &whole[count * size..])
             }
-            _ => (pieces, &[][..]),
+            _ => (decoded_streams, &[][..]),
         };
         if shuffle == Shuffle::Bit {
-            let (simd, room) = (Simd::detect(), scratch.planes.take(count * size)?);
+            let (simd, buffer) = (Simd::detect(), scratch.planes.take(count * size)?);
             let items = items.start / 8 * 8..items.end.next_multiple_of(8);
-            for (bits, plane) in planes.iter().zip(room.chunks_exact_mut(count)) {
+            for (bits, plane) in planes.iter().zip(buffer.chunks_exact_mut(count)) {
                 simd.bit_unshuffle(bits, items.start, &mut plane[items.clone()]);
             }
-            planes = simd::planes_of(room, size);
+            planes = simd::planes_of(buffer, size);
         }
         Ok(Block { planes, rest })
     }
 
-    /// Decodes the `wanted` range of each stream into `room`. Gives each stream of a shuffled
+    /// Decodes the `wanted` range of each stream into `buffer`. Gives each stream of a shuffled
     /// block, in `reader` if it is stored raw, or else the whole block as one piece.
     fn streams<'a>(
         &self,
         index: usize,
         wanted: impl Fn(usize) -> Range<usize>,
         reader: &'a mut Reader,
-        room: &'a mut [u8],
+        buffer: &'a mut [u8],
         contexts: &mut Contexts,
     ) -> Result<Planes<'a>> {
-        let (stored, streams) = (self.stored_range(index), self.header.streams(room.len()));
-        let len = room.len() / streams;
-        if len * streams != room.len() {
+        let (stored, streams) = (self.stored_range(index), self.header.streams(buffer.len()));
+        let len = buffer.len() / streams;
+        if len * streams != buffer.len() {
             return Err(damaged("its block size is no multiple of its item size"));
         }
-        let joined = streams > 1 && self.header.shuffle(room.len()) == Shuffle::None;
+        let joined = streams > 1 && self.header.shuffle(buffer.len()) == Shuffle::None;
         let wanted_len: usize = (0..streams).map(|stream| wanted(stream).len()).sum();
-        if wanted_len > room.len() / 4 * 3 || len_of(&stored) <= READ_WHOLE {
+        if wanted_len > buffer.len() / 4 * 3 || len_of(&stored) <= READ_WHOLE {
             reader.get(stored.clone())?;
         }
         let lends = reader.holds(&stored) && !joined;
 
         let mut lent: SmallVec<[Option<usize>; 16]> = smallvec![None; streams];
         let mut at = stored.start;
-        for (stream, out) in room.chunks_exact_mut(len).enumerate() {
+        for (stream, out) in buffer.chunks_exact_mut(len).enumerate() {
             let (data, wanted) = (next_stream(reader, at..stored.end, index)?, wanted(stream));
             at = data.end;
             if wanted.is_empty() {
@@ -119,11 +119,13 @@ impl Frame {
             }
         }
         if joined {
-            return Ok(smallvec![&*room]);
+            return Ok(smallvec![&*buffer]);
         }
         let block = if lends { reader.get(stored)? } else { &[] };
-        let pieces = lent.into_iter().zip(room.chunks_exact(len));
-        Ok(pieces.map(|(lent, decoded)| lent.map_or(decoded, |at| &block[at..at + len])).collect())
+        let decoded_streams = lent.into_iter().zip(buffer.chunks_exact(len));
+        Ok(decoded_streams
+            .map(|(lent, decoded)| lent.map_or(decoded, |at| &block[at..at + len]))
+            .collect())
     }
 }
 

@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::damaged;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 pub(crate) const HEADER_LEN: usize = 16;
 const VERSION: u8 = 2;
@@ -182,4 +181,8 @@ impl Frame {
     pub fn stored_range(&self, index: usize) -> Range<u64> {
         self.blocks[index].start.into()..self.blocks[index].end.into()
     }
+}
+
+pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::corrupt(format_args!("damaged Blosc frame: {cause}"))
 }

@@ -4,37 +4,23 @@
 //! compressed as one stream, or as one stream for each byte of an item.
 
 mod block;
+mod buffers;
 mod ffi;
 mod frame;
 #[cfg(test)]
 mod tests;
 mod writer;
 
+pub(super) use buffers::Scratch;
+use frame::damaged;
 pub(super) use frame::{Frame, HEADER_LEN, Header};
 pub(super) use writer::{Input, Writer};
 
 use super::reader::Reader;
-use super::scratch::{self, ScratchBuf, Slot};
+use super::scratch::{self, Slot};
 use super::streams::{self, Contexts};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::metadata::BloscSettings;
-
-/// The buffers in which one thread takes blocks apart and puts them together.
-#[derive(Default)]
-pub(super) struct Scratch {
-    /// A block as its streams hold it.
-    shuffled: ScratchBuf,
-    /// The byte planes of a bit-shuffled block.
-    planes: ScratchBuf,
-    zstd: Option<zstd::bulk::Compressor<'static>>,
-}
-
-impl Scratch {
-    pub fn trim(&mut self) {
-        self.shuffled.trim();
-        self.planes.trim();
-    }
-}
 
 thread_local!(static SCRATCH: Slot<Scratch> = const { Slot::new(None) });
 
@@ -52,11 +38,11 @@ pub(crate) fn decode(
     }
     out.truncate(header.len);
     if header.is_plain() {
-        streams::room(out, header.len)?.copy_from_slice(&frame[HEADER_LEN..][..header.len]);
+        streams::sized(out, header.len)?.copy_from_slice(&frame[HEADER_LEN..][..header.len]);
         return Ok(());
     }
     let (mut reader, frame) = (Reader::of_bytes(frame), Frame::parse(header, frame)?);
-    let out = streams::room(out, header.len)?;
+    let out = streams::sized(out, header.len)?;
     scratch::with_local(&SCRATCH, Scratch::trim, |scratch| {
         for index in 0..header.blocks() {
             let bytes = header.decoded_range(index);
@@ -75,14 +61,10 @@ pub(crate) fn encode(
     out: &mut Vec<u8>,
 ) -> Result<()> {
     let writer = Writer::new(chunk.len(), item_size, settings)?;
-    let space = streams::room(out, writer.max_len())?;
+    let space = streams::sized(out, writer.max_len())?;
     let len = scratch::with_local(&SCRATCH, Scratch::trim, |scratch| {
         writer.write(Input::Bytes(chunk), space, scratch)
     })?;
     out.truncate(len);
     Ok(())
-}
-
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::corrupt(format_args!("damaged Blosc frame: {cause}"))
 }

@@ -135,20 +135,20 @@ impl Writer {
         for index in 0..header.blocks() {
             put_word(out, HEADER_LEN + 4 * index, at);
             let range = header.decoded_range(index);
-            let (len, room) = (range.len(), shuffled.take(range.len())?);
+            let (len, buffer) = (range.len(), shuffled.take(range.len())?);
             let block = match (header.shuffle(len), input) {
                 (Shuffle::None, Input::Bytes(bytes)) => &bytes[range],
                 (shuffle, _) => {
                     match shuffle {
-                        Shuffle::None => input.copy(range, room),
-                        Shuffle::Byte => input.shuffle(range, size, room),
+                        Shuffle::None => input.copy(range, buffer),
+                        Shuffle::Byte => input.shuffle(range, size, buffer),
                         Shuffle::Bit => {
                             let planes = planes.take(len)?;
                             input.shuffle(range, size, planes);
-                            bit_shuffle(planes, size, room);
+                            bit_shuffle(planes, size, buffer);
                         }
                     }
-                    room
+                    buffer
                 }
             };
             for stream in block.chunks_exact(len / header.streams(len)) {
@@ -170,11 +170,13 @@ impl Writer {
         out: &mut [u8],
         zstd: Option<&mut zstd::bulk::Compressor>,
     ) -> Option<usize> {
-        // With no more room than a copy takes, liblz4 gives up before it copies noise itself.
-        let room = out.len().min(stream.len());
+        // With no more space than a copy takes, liblz4 gives up before it copies noise itself.
+        let capacity = out.len().min(stream.len());
         let compressed = match zstd {
             Some(zstd) => zstd.compress_to_buffer(stream, out).ok(),
-            None => ffi::lz4_encode(stream, &mut out[..room], 10 - i32::from(self.request.level)),
+            None => {
+                ffi::lz4_encode(stream, &mut out[..capacity], 10 - i32::from(self.request.level))
+            }
         };
         compressed.filter(|&len| len < stream.len()).or_else(|| {
             out.get_mut(..stream.len())?.copy_from_slice(stream);
@@ -185,7 +187,7 @@ impl Writer {
     /// The thread's zstd context at this writer's level, if it writes zstd.
     fn zstd_context<'a>(
         &self,
-        kept: &'a mut Option<zstd::bulk::Compressor<'static>>,
+        cached: &'a mut Option<zstd::bulk::Compressor<'static>>,
     ) -> Result<Option<&'a mut zstd::bulk::Compressor<'static>>> {
         if self.codec != BloscCodec::Zstd {
             return Ok(None);
@@ -194,7 +196,7 @@ impl Writer {
             9 => zstd::zstd_safe::max_c_level(),
             level => 2 * i32::from(level) - 1,
         };
-        let context = kept.get_or_insert_default();
+        let context = cached.get_or_insert_default();
         context.set_compression_level(level).map_err(|cause| Error::io("set up zstd", &cause))?;
         Ok(Some(context))
     }

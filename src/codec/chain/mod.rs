@@ -4,14 +4,11 @@ mod stage;
 
 use std::ops::Range;
 
-use self::stage::{Action, Stage, Step};
+use self::stage::{Action, MAX_OVERHEAD, Produced, Stage};
 use super::streams::{Contexts, Size, lzma};
 use crate::dtype::Descr;
 use crate::error::{Error, ErrorKind, Result, refuse_lfs_pointer};
 use crate::metadata::{Codec, CodecKind, Compression, Flow, bind};
-
-/// The room allowed for headers, padding and trailing bytes around compressed data.
-const SLACK: usize = 1 << 20;
 
 /// The codecs of an array. The chunks that it takes and gives are in stored order and byte order.
 pub(crate) struct Chain {
@@ -126,7 +123,7 @@ impl Chain {
         }
         scratch.run(chunk, self.stages.iter(), |stage, src, out, contexts| {
             match stage.encode(src, out, contexts) {
-                Ok(len) => Ok(Step::InOutput(0..len)),
+                Ok(len) => Ok(Produced::InOutput(0..len)),
                 Err(error) if error.kind() == ErrorKind::Corrupt => {
                     Err(error.with_kind(ErrorKind::InvalidInput))
                 }
@@ -138,12 +135,12 @@ impl Chain {
 
 /// Holds what passes between two codecs to the limit on a chunk.
 fn limit(size: Size) -> Result<Size> {
-    let most = Size::LIMIT + SLACK;
+    let max_len = Size::LIMIT + MAX_OVERHEAD;
     match size {
-        Size::Exact(len) if len > most => Err(Error::too_large(format_args!(
+        Size::Exact(len) if len > max_len => Err(Error::too_large(format_args!(
             "a chunk has {len} bytes, which is more than the limit of 2 GiB"
         ))),
-        _ => Ok(size.map(|len| len.min(most))),
+        _ => Ok(size.map(|len| len.min(max_len))),
     }
 }
 
@@ -164,13 +161,13 @@ pub(crate) struct ChainScratch {
 impl ChainScratch {
     /// Frees what an unusually large chunk left behind.
     pub(crate) fn trim(&mut self) {
-        const KEPT: usize = (16 << 20) + 1;
+        const MAX_RETAINED_BYTES: usize = (16 << 20) + 1;
         for buffer in [&mut self.front, &mut self.back] {
-            if buffer.capacity() > KEPT {
+            if buffer.capacity() > MAX_RETAINED_BYTES {
                 *buffer = Vec::new();
             }
         }
-        self.contexts.zstd.trim(KEPT);
+        self.contexts.zstd.trim(MAX_RETAINED_BYTES);
     }
 
     /// Hands each stage the result of the one before. A chain that writes once uses one buffer.
@@ -178,16 +175,16 @@ impl ChainScratch {
         &'a mut self,
         input: &'a [u8],
         stages: impl Iterator<Item = &'s Stage>,
-        apply: impl Fn(&Stage, &[u8], &mut Vec<u8>, &mut Contexts) -> Result<Step>,
+        apply: impl Fn(&Stage, &[u8], &mut Vec<u8>, &mut Contexts) -> Result<Produced>,
     ) -> Result<&'a [u8]> {
         let ChainScratch { front, back, contexts } = self;
         let (mut buffered, mut range): (bool, Range<usize>) = (false, 0..input.len());
         for stage in stages {
             let (src, out) = if buffered { (&front[..], &mut *back) } else { (input, &mut *front) };
-            let step = apply(stage, &src[range.clone()], out, contexts);
-            range = match step.map_err(|error| error.context(&stage.name))? {
-                Step::InSource(part) => range.start + part.start..range.start + part.end,
-                Step::InOutput(part) => {
+            let produced = apply(stage, &src[range.clone()], out, contexts);
+            range = match produced.map_err(|error| error.context(&stage.name))? {
+                Produced::InSource(part) => range.start + part.start..range.start + part.end,
+                Produced::InOutput(part) => {
                     if buffered {
                         std::mem::swap(front, back);
                     }

@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use super::SLACK;
 use crate::codec::filters::{BitRound, Numeric, checksum, packbits};
 use crate::codec::streams::deflate::Wrapper;
-use crate::codec::streams::{Contexts, Size, bz2, lz4, lzma, room};
+use crate::codec::streams::{Contexts, Size, bz2, lz4, lzma, sized};
 use crate::codec::{blosc, simd};
 use crate::error::{Error, Result};
 use crate::metadata::{Checksum, Codec, CodecKind, Compression, Flow, LzmaFormat, Member};
+
+/// The bytes allowed for headers, padding and trailing bytes around compressed data.
+pub(super) const MAX_OVERHEAD: usize = 1 << 20;
 
 pub(super) struct Stage {
     pub name: String,
@@ -28,7 +30,7 @@ pub(super) enum Action {
 }
 
 /// Where a stage left its result.
-pub(super) enum Step {
+pub(super) enum Produced {
     InSource(Range<usize>),
     InOutput(Range<usize>),
 }
@@ -79,7 +81,7 @@ impl Stage {
     pub(super) fn stored_size(&self) -> Size {
         // No compressor makes data a quarter longer.
         let compressed =
-            |len: usize| Size::AtMost(len.saturating_add(len / 4).saturating_add(SLACK));
+            |len: usize| Size::AtMost(len.saturating_add(len / 4).saturating_add(MAX_OVERHEAD));
         match &self.action {
             Action::Compress { .. } => compressed(self.size.max()),
             Action::Member(member) => compressed(self.inflated_max(member)),
@@ -100,16 +102,16 @@ impl Stage {
         needed: Option<usize>,
         out: &mut Vec<u8>,
         contexts: &mut Contexts,
-    ) -> Result<Step> {
+    ) -> Result<Produced> {
         let size = self.size;
-        let unchanged = || size.check(src.len()).map(|()| Step::InSource(0..src.len()));
+        let unchanged = || size.check(src.len()).map(|()| Produced::InSource(0..src.len()));
         let len = match &self.action {
             Action::Compress { compression, .. } => {
                 decompress(compression, src, size, needed, out, contexts)?
             }
             Action::Shuffle(item_size) => {
                 size.check(src.len())?;
-                simd::unshuffle(src, room(out, src.len())?, *item_size);
+                simd::unshuffle(src, sized(out, src.len())?, *item_size);
                 src.len()
             }
             Action::BitRound(_) => return unchanged(),
@@ -118,19 +120,19 @@ impl Stage {
                 let (decoded, stored) = numeric.item_sizes();
                 let len = count_items(src.len(), stored)?.saturating_mul(decoded);
                 size.check(len)?;
-                numeric.decode(src, room(out, len)?)?;
+                numeric.decode(src, sized(out, len)?)?;
                 len
             }
             Action::PackBits => packbits::decode(src, size, out)?,
             &Action::Checksum { algorithm, at_end } => {
                 let data = checksum::decode(algorithm, at_end, src)?;
-                return size.check(data.len()).map(|()| Step::InSource(data));
+                return size.check(data.len()).map(|()| Produced::InSource(data));
             }
             Action::Member(member) => {
-                return self.inflate_member(member, src, out, contexts).map(Step::InOutput);
+                return self.inflate_member(member, src, out, contexts).map(Produced::InOutput);
             }
         };
-        Ok(Step::InOutput(0..len))
+        Ok(Produced::InOutput(0..len))
     }
 
     /// Returns how many leading bytes of `out` are the result.
@@ -146,15 +148,17 @@ impl Stage {
             }
             Action::Shuffle(item_size) => {
                 count_items(src.len(), *item_size)?;
-                simd::shuffle(src, room(out, src.len())?, *item_size);
+                simd::shuffle(src, sized(out, src.len())?, *item_size);
                 Ok(src.len())
             }
             Action::Numeric(numeric) => {
                 let (decoded, stored) = numeric.item_sizes();
                 let len = count_items(src.len(), decoded)?.saturating_mul(stored);
-                numeric.encode(src, room(out, len)?).map(|()| len)
+                numeric.encode(src, sized(out, len)?).map(|()| len)
             }
-            Action::BitRound(round) => round.encode(src, room(out, src.len())?).map(|()| src.len()),
+            Action::BitRound(round) => {
+                round.encode(src, sized(out, src.len())?).map(|()| src.len())
+            }
             Action::PackBits => packbits::encode(src, out),
             &Action::Checksum { algorithm, at_end } => {
                 checksum::encode(algorithm, at_end, src, out)
@@ -165,7 +169,7 @@ impl Stage {
 
     /// A file may go on after its array, and the checksum covers that too.
     fn inflated_max(&self, member: &Member) -> usize {
-        self.size.max().saturating_add(member.skip).saturating_add(SLACK)
+        self.size.max().saturating_add(member.skip).saturating_add(MAX_OVERHEAD)
     }
 
     fn inflate_member(
@@ -176,8 +180,9 @@ impl Stage {
         contexts: &mut Contexts,
     ) -> Result<Range<usize>> {
         let wrapper = if member.gzip { Wrapper::Gzip } else { Wrapper::None };
-        let most = Size::AtMost(self.inflated_max(member).min(Size::LIMIT.saturating_add(SLACK)));
-        let len = contexts.deflate.decode(src, wrapper, most, out)?;
+        let max_len =
+            Size::AtMost(self.inflated_max(member).min(Size::LIMIT.saturating_add(MAX_OVERHEAD)));
+        let len = contexts.deflate.decode(src, wrapper, max_len, out)?;
         if let Some(stored) = member.crc32 {
             checksum::verify(Checksum::Crc32, &out[..len], stored)?;
         }

@@ -1,7 +1,6 @@
 //! Rounds the mantissas of floats, so that they compress better. Decoding changes nothing.
 
-use super::number::{BATCH, Number, batches};
-use super::unstorable;
+use super::number::{BATCH, Number, batches, unstorable};
 use crate::dtype::Descr;
 use crate::error::Result;
 use crate::metadata::mantissa_bits;

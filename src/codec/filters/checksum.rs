@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::codec::streams::room;
+use crate::codec::streams::sized;
 use crate::error::{Error, Result};
 use crate::metadata::Checksum;
 
@@ -25,7 +25,7 @@ pub(crate) fn encode(
     out: &mut Vec<u8>,
 ) -> Result<usize> {
     let (data_start, sum_start) = if at_end { (0, src.len()) } else { (LEN, 0) };
-    let out = room(out, src.len() + LEN)?;
+    let out = sized(out, src.len() + LEN)?;
     out[data_start..][..src.len()].copy_from_slice(src);
     out[sum_start..][..LEN].copy_from_slice(&compute(algorithm, src).to_le_bytes());
     Ok(out.len())

@@ -1,14 +1,13 @@
 //! The first item, then each item's difference from the one before.
 
-use super::number::{BATCH, Number, batches};
-use super::numeric::Outcome;
+use super::number::{BATCH, Conversion, Number, batches};
 
 /// `parts` is 2 for complex items, whose real and imaginary parts are summed apart.
 pub(super) fn decode(
     (stored, src): (Number, &[u8]),
     (decoded, dst): (Number, &mut [u8]),
     parts: usize,
-) -> Outcome {
+) -> Conversion {
     if stored.is_float() || decoded.is_float() {
         let (mut sums, mut values) = (Sums::new(decoded, stored, parts), [0.0; BATCH]);
         for (batch, (src, dst, count)) in batches((stored, src), (decoded, dst)).enumerate() {
@@ -34,7 +33,7 @@ pub(super) fn decode(
     Ok(())
 }
 
-pub(super) fn encode(from: (Number, &[u8]), to: (Number, &mut [u8]), parts: usize) -> Outcome {
+pub(super) fn encode(from: (Number, &[u8]), to: (Number, &mut [u8]), parts: usize) -> Conversion {
     if from.0.is_float() || to.0.is_float() {
         encode_floats(from, to, parts)
     } else {
@@ -43,7 +42,7 @@ pub(super) fn encode(from: (Number, &[u8]), to: (Number, &mut [u8]), parts: usiz
 }
 
 /// Differences wrap, and so do the sums that undo them. Only a narrower stored type loses any.
-fn encode_ints((decoded, src): (Number, &[u8]), (stored, dst): (Number, &mut [u8])) -> Outcome {
+fn encode_ints((decoded, src): (Number, &[u8]), (stored, dst): (Number, &mut [u8])) -> Conversion {
     let (mut previous, mut values) = (0, [0; BATCH]);
     for (batch, (src, dst, count)) in batches((decoded, src), (stored, dst)).enumerate() {
         let values = &mut values[..count];
@@ -69,7 +68,7 @@ fn encode_floats(
     (decoded, src): (Number, &[u8]),
     (stored, dst): (Number, &mut [u8]),
     parts: usize,
-) -> Outcome {
+) -> Conversion {
     let exact = !decoded.is_float() || !stored.is_float();
     let (mut sums, mut previous) = (Sums::new(decoded, stored, parts), [0.0; 2]);
     let (mut values, mut steps) = ([0.0; BATCH], [0.0; BATCH]);
@@ -83,13 +82,13 @@ fn encode_floats(
         stored.load_floats(dst, &mut steps);
         for (index, (&value, &step)) in values[..count].iter().zip(&steps).enumerate() {
             let back = decoded.precision().round(sums.add(step));
-            let kept = if decoded.is_float() {
+            let restored = if decoded.is_float() {
                 let close = !exact && back.is_finite() && value.is_finite();
                 back == value || close || (back.is_nan() && value.is_nan())
             } else {
                 back == value && value.abs() < (1_u64 << f64::MANTISSA_DIGITS) as f64
             };
-            if !kept {
+            if !restored {
                 return Err(batch * BATCH + index);
             }
         }

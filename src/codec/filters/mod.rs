@@ -10,11 +10,3 @@ pub(super) mod packbits;
 
 pub(super) use bitround::BitRound;
 pub(super) use numeric::Numeric;
-
-use crate::error::Error;
-
-/// The error for a value that a filter cannot store.
-fn unstorable(cause: impl std::fmt::Display) -> Error {
-    Error::invalid(cause)
-        .advise("the filter must hold every value, and the fill value that pads a chunk too")
-}

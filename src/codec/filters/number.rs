@@ -7,6 +7,7 @@ use std::fmt;
 use half::f16;
 
 use crate::dtype::{DataType, Descr, Swap, f16_from_f64};
+use crate::error::Error;
 
 /// How many numbers a filter converts at a time. They stay in the first-level cache.
 pub(super) const BATCH: usize = 512;
@@ -205,4 +206,13 @@ impl fmt::Display for Number {
             Class::Float => write!(f, "float{bits}"),
         }
     }
+}
+
+/// The index of the first number that a filter cannot convert.
+pub(super) type Conversion = std::result::Result<(), usize>;
+
+/// The error for a value that a filter cannot store.
+pub(super) fn unstorable(cause: impl fmt::Display) -> Error {
+    Error::invalid(cause)
+        .advise("the filter must hold every value, and the fill value that pads a chunk too")
 }

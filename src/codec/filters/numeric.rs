@@ -1,7 +1,7 @@
 //! The filters from numbers to numbers: astype, fixedscaleoffset, quantize and delta.
 
-use super::number::{BATCH, Class, Number, batches};
-use super::{delta, unstorable};
+use super::delta;
+use super::number::{BATCH, Class, Conversion, Number, batches, unstorable};
 use crate::dtype::{DataType, Descr};
 use crate::error::{Error, Result};
 use crate::metadata::{Operation, Scalar, components};
@@ -13,9 +13,6 @@ pub(crate) struct Numeric {
     /// The numbers in an item: 2 if it is complex, or else 1.
     parts: usize,
 }
-
-/// The place of the first number that a filter cannot convert.
-pub(super) type Outcome = std::result::Result<(), usize>;
 
 impl Numeric {
     pub(crate) fn new(operation: Operation, decoded: &Descr, stored: &Descr) -> Result<Numeric> {
@@ -84,7 +81,7 @@ impl Numeric {
         })
     }
 
-    fn try_decode(&self, src: &[u8], dst: &mut [u8]) -> Outcome {
+    fn try_decode(&self, src: &[u8], dst: &mut [u8]) -> Conversion {
         let (from, to) = ((self.stored, src), (self.decoded, dst));
         match self.operation {
             Operation::Cast | Operation::Quantize { .. } => cast(from, to),
@@ -97,7 +94,7 @@ impl Numeric {
         }
     }
 
-    fn try_encode(&self, src: &[u8], dst: &mut [u8]) -> Outcome {
+    fn try_encode(&self, src: &[u8], dst: &mut [u8]) -> Conversion {
         let (from, to) = ((self.decoded, src), (self.stored, dst));
         let float = self.decoded.precision();
         match self.operation {
@@ -125,7 +122,7 @@ impl Numeric {
     }
 
     /// Rounding can carry a value that was stored out of the decoded type's range.
-    fn check_decodable(&self, stored: &[u8]) -> Outcome {
+    fn check_decodable(&self, stored: &[u8]) -> Conversion {
         let rounds = match self.operation {
             Operation::ScaleOffset { .. } => true,
             Operation::Cast => self.stored.is_float() && !self.decoded.is_float(),
@@ -141,7 +138,7 @@ impl Numeric {
     }
 }
 
-fn cast(from: (Number, &[u8]), to: (Number, &mut [u8])) -> Outcome {
+fn cast(from: (Number, &[u8]), to: (Number, &mut [u8])) -> Conversion {
     // Only 64-bit integers are too wide for `f64`.
     if from.0.is_float() || from.0.size < 8 {
         map_floats(from, to, |value| value)
@@ -155,7 +152,7 @@ fn map_floats(
     (from, src): (Number, &[u8]),
     (to, dst): (Number, &mut [u8]),
     change: impl Fn(f64) -> f64,
-) -> Outcome {
+) -> Conversion {
     let (mut before, mut after) = ([0.0; BATCH], [0.0; BATCH]);
     for (batch, (src, dst, count)) in batches((from, src), (to, dst)).enumerate() {
         let (before, after) = (&mut before[..count], &mut after[..count]);
@@ -183,7 +180,7 @@ fn map_ints(
     (from, src): (Number, &[u8]),
     (to, dst): (Number, &mut [u8]),
     change: impl Fn(i128) -> i128,
-) -> Outcome {
+) -> Conversion {
     let (mut ints, mut floats) = ([0; BATCH], [0.0; BATCH]);
     for (batch, (src, dst, count)) in batches((from, src), (to, dst)).enumerate() {
         let (ints, floats) = (&mut ints[..count], &mut floats[..count]);

@@ -1,6 +1,6 @@
 //! One byte that counts the padding bits, then the booleans, highest bit first.
 
-use crate::codec::streams::{Size, room};
+use crate::codec::streams::{Size, sized};
 use crate::error::{Error, Result};
 
 /// Multiplying by this moves each of eight bits to, or from, its own byte, in reverse order.
@@ -17,7 +17,7 @@ pub(crate) fn decode(src: &[u8], size: Size, out: &mut Vec<u8>) -> Result<usize>
     let bits = packed.len().saturating_mul(8);
     let len = bits.checked_sub(padding.into()).ok_or_else(bad_padding)?;
     size.check(len)?;
-    for (eight, &byte) in room(out, bits)?.as_chunks_mut::<8>().0.iter_mut().zip(packed) {
+    for (eight, &byte) in sized(out, bits)?.as_chunks_mut::<8>().0.iter_mut().zip(packed) {
         *eight = (u64::from(byte).wrapping_mul(SPREAD) >> 7 & 0x0101_0101_0101_0101).to_le_bytes();
     }
     Ok(len)
@@ -28,7 +28,7 @@ pub(crate) fn encode(src: &[u8], out: &mut Vec<u8>) -> Result<usize> {
         let bits = u64::from_le_bytes(eight.map(|byte| u8::from(byte != 0)));
         (bits.wrapping_mul(SPREAD) >> 56) as u8
     };
-    let out = room(out, stored_len(src.len()))?;
+    let out = sized(out, stored_len(src.len()))?;
     let (whole, rest) = src.as_chunks::<8>();
     out[0] = ((8 - rest.len()) % 8) as u8;
     out[1..].iter_mut().zip(whole).for_each(|(byte, eight)| *byte = pack(*eight));

@@ -10,13 +10,13 @@ use crate::codec::walk::Walk;
 use crate::error::{Error, Result};
 
 /// Raw bytes are read in pieces that stay in the second cache until they are scattered.
-const PIECE: usize = 128 << 10;
+const READ_BYTES: usize = 128 << 10;
 /// A transposition takes larger pieces, so that each holds long stretches of the slab's rows.
-const WIDE_PIECE: usize = 4 << 20;
+const TRANSPOSED_READ_BYTES: usize = 4 << 20;
 /// Reading this many unwanted bytes costs about as much as another call.
-const GAP: usize = 8 << 10;
+const MAX_GAP_BYTES: usize = 8 << 10;
 /// Rows this long are read straight into their place.
-const LONG_ROW: usize = 16 << 10;
+const DIRECT_ROW_BYTES: usize = 16 << 10;
 
 /// Where an object keeps its items.
 #[derive(Debug)]
@@ -67,8 +67,8 @@ pub(super) struct Transfer<'a, 'r, 's> {
 }
 
 impl Transfer<'_, '_, '_> {
-    pub fn run(&mut self, layout: &ChunkFraming, window: Range<usize>) -> Result<()> {
-        match layout {
+    pub fn run(&mut self, framing: &ChunkFraming, window: Range<usize>) -> Result<()> {
+        match framing {
             ChunkFraming::Flat(offset) => self.flat(*offset, window),
             ChunkFraming::Blocks(frame) => {
                 let Header { item_size, block_len, .. } = frame.header;
@@ -85,11 +85,11 @@ impl Transfer<'_, '_, '_> {
 
     fn flat(&mut self, offset: u64, window: Range<usize>) -> Result<()> {
         let (walk, size) = (self.walk, self.item_size);
-        if walk.run_len() > 1 && walk.run_len() * size >= LONG_ROW {
+        if walk.run_len() > 1 && walk.run_len() * size >= DIRECT_ROW_BYTES {
             return self.sink.load(walk, window, &mut self.reader, offset);
         }
-        let piece = if walk.transposes() { WIDE_PIECE } else { PIECE };
-        for items in walk.stretches(window, GAP / size, piece / size) {
+        let read_bytes = if walk.transposes() { TRANSPOSED_READ_BYTES } else { READ_BYTES };
+        for items in walk.stretches(window, MAX_GAP_BYTES / size, read_bytes / size) {
             let at = |item: usize| offset + (item * size) as u64;
             let bytes = self.reader.get(at(items.start)..at(items.end))?;
             self.sink.scatter(walk, items.clone(), &[bytes], items.start)?;
@@ -114,14 +114,14 @@ impl Transfer<'_, '_, '_> {
     /// Unshuffles several blocks side by side first: for transpositions, and for blocks that do not
     /// follow the array's items.
     fn joined_blocks(&mut self, frame: &Frame, window: Range<usize>) -> Result<()> {
-        let CodecScratch { items: room, blosc, chain } = &mut *self.scratch;
+        let CodecScratch { items: buffer, blosc, chain } = &mut *self.scratch;
         let (header, size) = (&frame.header, self.item_size);
-        let cell = WIDE_PIECE.next_multiple_of(header.block_len).div_ceil(size);
+        let cell = TRANSPOSED_READ_BYTES.next_multiple_of(header.block_len).div_ceil(size);
         for items in self.walk.cells(window, cell) {
             let blocks = items.start * size / header.block_len
                 ..(items.end * size).div_ceil(header.block_len);
             let start = header.decoded_range(blocks.start).start;
-            let joined = room.take(header.decoded_range(blocks.end - 1).end - start)?;
+            let joined = buffer.take(header.decoded_range(blocks.end - 1).end - start)?;
             for index in blocks {
                 let bytes = header.decoded_range(index);
                 let overlap =

@@ -1,4 +1,4 @@
-//! AxisChunks the read of a part into ranges of its object, to fetch only those or to share them out.
+//! Splits the read of a part into ranges of its object, to fetch only those or to share them out.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -54,14 +54,14 @@ pub(crate) struct Fragment {
     /// The range of the object that it needs.
     pub bytes: Range<u64>,
     windows: SmallVec<[Range<usize>; 1]>,
-    cut: Arc<Cut>,
+    plan: Arc<FragmentPlan>,
 }
 
 /// What the fragments of one part share.
 #[derive(Debug)]
-struct Cut {
+struct FragmentPlan {
     walk: Walk,
-    layout: ChunkFraming,
+    framing: ChunkFraming,
     item_size: usize,
 }
 
@@ -86,7 +86,7 @@ impl Pipeline {
         }
     }
 
-    /// AxisChunks the part's share of an object of `size` bytes that starts with `head`. A fragment
+    /// Splits the part's share of an object of `size` bytes that starts with `head`. A fragment
     /// bridges up to `gap` unwanted bytes, and has at most `max_len` unless a block or item has more.
     pub fn fragments(
         &self,
@@ -97,30 +97,30 @@ impl Pipeline {
         max_len: u64,
     ) -> Result<Fragments> {
         let (len, lacks) = (self.chunk_bytes(), |len: u64| (head.len() as u64) < len.min(size));
-        let blame_pointer = |error| refuse_lfs_pointer(head).err().unwrap_or(error);
+        let or_lfs_pointer = |error| refuse_lfs_pointer(head).err().unwrap_or(error);
         let Some(item_size) = self.item_size else { return Ok(Fragments::Whole) };
-        let layout = match self.form {
+        let framing = match self.form {
             Form::Other => return Ok(Fragments::Whole),
             Form::Raw if size == len => ChunkFraming::Flat(0),
             // Reading it tells whether it is a pointer.
             _ if size < MAX_POINTER && lacks(POINTER_HEAD as u64) => return Ok(Fragments::Whole),
-            Form::Raw => ChunkFraming::of_raw(size, len).map_err(blame_pointer)?,
+            Form::Raw => ChunkFraming::of_raw(size, len).map_err(or_lfs_pointer)?,
             Form::Blosc if lacks(HEADER_LEN as u64) => {
                 return Ok(Fragments::NeedHead(MIN_HEAD.min(size)));
             }
             Form::Blosc => {
-                let header = ChunkFraming::blosc_header(head, size, len).map_err(blame_pointer)?;
+                let header = ChunkFraming::blosc_header(head, size, len).map_err(or_lfs_pointer)?;
                 if lacks(header.head_len()) {
                     return Ok(Fragments::NeedHead(header.head_len()));
                 }
                 ChunkFraming::of_blosc(header, head)?
             }
         };
-        let cut = Arc::new(Cut { walk: self.walk(part), layout, item_size });
-        Ok(match &cut.layout {
-            ChunkFraming::Flat(offset) => Fragments::Ready(cut.flat(*offset, gap, max_len)?),
+        let plan = Arc::new(FragmentPlan { walk: self.walk(part), framing, item_size });
+        Ok(match &plan.framing {
+            ChunkFraming::Flat(offset) => Fragments::Ready(plan.flat(*offset, gap, max_len)?),
             ChunkFraming::Blocks(frame) if frame.header.block_len.is_multiple_of(item_size) => {
-                Fragments::Ready(cut.blocks(frame, gap, max_len))
+                Fragments::Ready(plan.blocks(frame, gap, max_len))
             }
             ChunkFraming::Blocks(_) => Fragments::Whole,
         })
@@ -135,21 +135,21 @@ impl Pipeline {
         part: &ChunkSelection,
         output: &Output,
     ) -> Result<()> {
-        let Cut { walk, layout, item_size } = &*fragment.cut;
+        let FragmentPlan { walk, framing, item_size } = &*fragment.plan;
         debug_assert_eq!(walk.len(), part.len());
-        with_scratch(|Scratch { stored: room, codecs: scratch, .. }| {
+        with_scratch(|Scratch { stored: buffer, codecs: scratch, .. }| {
             output.write(&self.swap, |sink| {
-                let reader = Reader::new(stored, fragment.bytes.clone(), room);
+                let reader = Reader::new(stored, fragment.bytes.clone(), buffer);
                 let mut transfer = Transfer { walk, item_size: *item_size, reader, sink, scratch };
-                fragment.windows.iter().try_for_each(|window| transfer.run(layout, window.clone()))
+                fragment.windows.iter().try_for_each(|window| transfer.run(framing, window.clone()))
             })
         })
     }
 }
 
-impl Cut {
+impl FragmentPlan {
     fn fragment(self: &Arc<Self>, bytes: Range<u64>, window: Range<usize>) -> Fragment {
-        Fragment { bytes, windows: smallvec![window], cut: self.clone() }
+        Fragment { bytes, windows: smallvec![window], plan: self.clone() }
     }
 
     fn flat(self: &Arc<Self>, offset: u64, gap: u64, max_len: u64) -> Result<Vec<Fragment>> {
@@ -170,12 +170,12 @@ impl Cut {
         };
         let mut fragments: Vec<_> = self.walk.cells(ALL, block_items).map(of_block).collect();
         fragments.sort_by_key(|fragment| fragment.bytes.start);
-        fragments.dedup_by(|next, kept| {
-            let is_near = next.bytes.start.saturating_sub(kept.bytes.end) <= gap;
-            let joins = is_near && next.bytes.end - kept.bytes.start <= max_len;
+        fragments.dedup_by(|next, previous| {
+            let is_near = next.bytes.start.saturating_sub(previous.bytes.end) <= gap;
+            let joins = is_near && next.bytes.end - previous.bytes.start <= max_len;
             if joins {
-                kept.bytes.end = next.bytes.end;
-                kept.windows.append(&mut next.windows);
+                previous.bytes.end = next.bytes.end;
+                previous.windows.append(&mut next.windows);
             }
             joins
         });

@@ -64,10 +64,11 @@ impl Pipeline {
     /// Reads and decodes as little of `stored` as the part needs.
     pub fn read(&self, stored: &dyn ReadAt, part: &ChunkSelection, output: &Output) -> Result<()> {
         let walk = self.walk(part);
-        with_scratch(|Scratch { stored: room, codecs, .. }| match self.item_size {
-            Some(size) => output
-                .write(&self.swap, |sink| self.read_fixed(stored, &walk, size, sink, room, codecs)),
-            None => self.with_variable(stored, room, &mut codecs.chain, |bytes, bounds| {
+        with_scratch(|Scratch { stored: buffer, codecs, .. }| match self.item_size {
+            Some(size) => output.write(&self.swap, |sink| {
+                self.read_fixed(stored, &walk, size, sink, buffer, codecs)
+            }),
+            None => self.with_variable(stored, buffer, &mut codecs.chain, |bytes, bounds| {
                 output.pick(&walk, |index| bounds.item(bytes, index))
             }),
         })
@@ -75,13 +76,13 @@ impl Pipeline {
 
     /// Decodes all of a chunk. Its booleans and text are checked only as they are read.
     pub fn decode(&self, stored: &dyn ReadAt) -> Result<Chunk> {
-        with_scratch(|Scratch { stored: room, codecs, .. }| match self.item_size {
+        with_scratch(|Scratch { stored: buffer, codecs, .. }| match self.item_size {
             Some(size) => {
                 let mut items = Filled::zeroed(self.whole_len(size)?)?;
-                self.decode_fixed(stored, size, &mut items, room, codecs)?;
+                self.decode_fixed(stored, size, &mut items, buffer, codecs)?;
                 Ok(Chunk(Items::Fixed(items)))
             }
-            None => self.with_variable(stored, room, &mut codecs.chain, |bytes, bounds| {
+            None => self.with_variable(stored, buffer, &mut codecs.chain, |bytes, bounds| {
                 let mut copy = Vec::new();
                 reserve(&mut copy, bytes.len())?;
                 copy.extend_from_slice(bytes);
@@ -112,11 +113,11 @@ impl Pipeline {
         stored: &dyn ReadAt,
         size: usize,
         items: &mut [u8],
-        room: &mut ScratchBuf,
+        buffer: &mut ScratchBuf,
         scratch: &mut CodecScratch,
     ) -> Result<()> {
         let mut sink = Sink::new(Target::new(items), size, &self.swap, None);
-        self.read_fixed(stored, &Walk::run(self.chunk_items), size, &mut sink, room, scratch)
+        self.read_fixed(stored, &Walk::run(self.chunk_items), size, &mut sink, buffer, scratch)
     }
 
     fn read_fixed(
@@ -125,25 +126,25 @@ impl Pipeline {
         walk: &Walk,
         item_size: usize,
         sink: &mut Sink,
-        room: &mut ScratchBuf,
+        buffer: &mut ScratchBuf,
         scratch: &mut CodecScratch,
     ) -> Result<()> {
         let size = stored.size();
-        let mut reader = Reader::new(stored, 0..size, room);
-        let layout = match self.form {
+        let mut reader = Reader::new(stored, 0..size, buffer);
+        let framing = match self.form {
             Form::Raw => ChunkFraming::of_raw(size, self.chunk_bytes()),
-            Form::Blosc => self.blosc_layout(&mut reader, size, walk),
+            Form::Blosc => self.blosc_framing(&mut reader, size, walk),
             Form::Other => {
                 let needed = (walk.end() < self.chunk_items).then(|| walk.end() * item_size);
                 let decoded = self.run_chain(stored, &mut reader, needed, &mut scratch.chain)?;
                 return scatter_decoded(&decoded, walk, item_size, sink, &mut scratch.items);
             }
         };
-        let layout = layout.map_err(|error| blame_pointer(stored, error))?;
-        Transfer { walk, item_size, reader, sink, scratch }.run(&layout, ALL)
+        let framing = framing.map_err(|error| or_lfs_pointer(stored, error))?;
+        Transfer { walk, item_size, reader, sink, scratch }.run(&framing, ALL)
     }
 
-    fn blosc_layout(&self, reader: &mut Reader, size: u64, walk: &Walk) -> Result<ChunkFraming> {
+    fn blosc_framing(&self, reader: &mut Reader, size: u64, walk: &Walk) -> Result<ChunkFraming> {
         let needs_most = walk.len() > self.chunk_items / 4 * 3;
         let at_once = size <= if needs_most { CACHED_FRAME } else { SMALL_FRAME };
         let head = reader.get(0..if at_once { size } else { HEADER_LEN as u64 })?;
@@ -155,14 +156,14 @@ impl Pipeline {
     pub(super) fn with_variable<R>(
         &self,
         stored: &dyn ReadAt,
-        room: &mut ScratchBuf,
+        buffer: &mut ScratchBuf,
         chain: &mut ChainScratch,
         work: impl FnOnce(&[u8], Bounds) -> Result<R>,
     ) -> Result<R> {
-        let mut reader = Reader::new(stored, 0..stored.size(), room);
+        let mut reader = Reader::new(stored, 0..stored.size(), buffer);
         let bytes = self.run_chain(stored, &mut reader, None, chain)?.bytes;
         let bounds = Bounds::find(bytes, self.chunk_items);
-        work(bytes, bounds.map_err(|error| blame_pointer(stored, error))?)
+        work(bytes, bounds.map_err(|error| or_lfs_pointer(stored, error))?)
     }
 
     fn run_chain<'a>(
@@ -178,7 +179,7 @@ impl Pipeline {
         } else {
             self.chain.decode(reader.get(0..size)?, needed, scratch)
         };
-        decoded.map_err(|error| blame_pointer(stored, error))
+        decoded.map_err(|error| or_lfs_pointer(stored, error))
     }
 }
 
@@ -187,12 +188,12 @@ fn scatter_decoded(
     walk: &Walk,
     item_size: usize,
     sink: &mut Sink,
-    room: &mut ScratchBuf,
+    buffer: &mut ScratchBuf,
 ) -> Result<()> {
     if !decoded.shuffled {
         sink.scatter(walk, ALL, &[decoded.bytes], 0)
     } else if walk.transposes() {
-        let items = room.take(decoded.bytes.len())?;
+        let items = buffer.take(decoded.bytes.len())?;
         simd::unshuffle(decoded.bytes, items, item_size);
         sink.scatter(walk, ALL, &[items], 0)
     } else {
@@ -201,7 +202,7 @@ fn scatter_decoded(
 }
 
 /// Replaces the error of an object that is a Git LFS pointer, since that is the real cause.
-fn blame_pointer(stored: &dyn ReadAt, error: Error) -> Error {
+fn or_lfs_pointer(stored: &dyn ReadAt, error: Error) -> Error {
     let mut head = [0; POINTER_HEAD];
     let readable = stored.size() >= POINTER_HEAD as u64 && stored.read_at(0, &mut head).is_ok();
     refuse_lfs_pointer(&head).err().filter(|_| readable).unwrap_or(error)

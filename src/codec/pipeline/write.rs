@@ -117,12 +117,14 @@ impl Pipeline {
     fn frame_variable(&self, update: &Update, scratch: &mut Scratch) -> Result<Option<Vec<u8>>> {
         let merge = |old: Option<(&[u8], &Bounds)>| {
             let fill = self.fill.item();
-            let kept = |index| old.map_or(fill, |(bytes, bounds)| bounds.item(bytes, index));
+            let unchanged = |index| old.map_or(fill, |(bytes, bounds)| bounds.item(bytes, index));
             let mut items = Vec::new();
             reserve(&mut items, self.chunk_items)?;
-            items.extend((0..self.chunk_items).map(kept));
+            items.extend((0..self.chunk_items).map(unchanged));
             update.walk.batches(ALL, |batch| {
-                batch.pairs().for_each(|(index, place)| items[index] = update.values.item(place));
+                batch
+                    .pairs()
+                    .for_each(|(index, slab_index)| items[index] = update.values.item(slab_index));
             });
             let is_skipped = update.skip_fill && items.iter().all(|&item| item == fill);
             (!is_skipped).then(|| vlen::frame(&items)).transpose()

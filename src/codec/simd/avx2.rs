@@ -8,7 +8,8 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::copy_nonoverlapping;
 
-use super::{Batch, Step, by_size, portable};
+use super::portable::{self, by_size};
+use super::{Batch, Step};
 
 const LINE: usize = 64;
 /// Shorter rows are unshuffled faster through the cache, where their neighbours soon join them.
@@ -168,27 +169,27 @@ unsafe fn transpose<const SIZE: usize, const T: usize>(
 ) {
     let mut block = MaybeUninit::<[__m256i; BLOCK.0 * BLOCK.1 / 32]>::uninit();
     let block = block.as_mut_ptr().cast::<u8>();
-    for piece in batch.tiles(BLOCK.0, BLOCK.1 / SIZE) {
-        let (rows, columns, stride) = (piece.outer.count, piece.inner.count, piece.inner.from);
-        // SAFETY: tiles stay within the piece, which fits the block. They cover all of its
+    for tile in batch.tiles(BLOCK.0, BLOCK.1 / SIZE) {
+        let (rows, columns, stride) = (tile.outer.count, tile.inner.count, tile.inner.from);
+        // SAFETY: vectors stay within the tile, which fits the block. They cover all of its
         // `rows` by `columns` items before those are copied out.
         unsafe {
             if rows < 2 * T || columns < T {
-                portable::copy(from, to, &piece, SIZE, false);
+                portable::copy(from, to, &tile, SIZE, false);
                 continue;
             }
             cover(0..columns, T, |column| {
                 cover(0..rows, 2 * T, |row| {
                     let tiles =
-                        load(|i| from.add((piece.from + (column + i) * stride + row) * SIZE));
+                        load(|i| from.add((tile.from + (column + i) * stride + row) * SIZE));
                     for (i, pair) in riffle::<T, SIZE>(tiles, T.ilog2()).into_iter().enumerate() {
                         let low = block.add(((row + i) * columns + column) * SIZE);
                         _mm256_storeu2_m128i(low.add(T * columns * SIZE).cast(), low.cast(), pair);
                     }
                 });
             });
-            let outer = Step { from: columns, ..piece.outer };
-            let rows = Batch { from: 0, to: piece.to, outer, inner: Step::run(columns) };
+            let outer = Step { from: columns, ..tile.outer };
+            let rows = Batch { from: 0, to: tile.to, outer, inner: Step::run(columns) };
             copy_rows(block, to, &rows, SIZE, stream);
         }
     }
@@ -365,10 +366,10 @@ pub(super) fn swap_words(bytes: &mut [u8], width: usize) {
     if !matches!(width, 2 | 4 | 8 | 16) {
         return portable::swap_words(bytes, width);
     }
-    let places = bytemuck::cast(from_fn::<u8, 32, _>(|i| ((i % 16) ^ (width - 1)) as u8));
+    let indices = bytemuck::cast(from_fn::<u8, 32, _>(|i| ((i % 16) ^ (width - 1)) as u8));
     let (vectors, rest) = bytes.as_chunks_mut::<32>();
     for vector in vectors {
-        *vector = bytemuck::cast(_mm256_shuffle_epi8(bytemuck::cast(*vector), places));
+        *vector = bytemuck::cast(_mm256_shuffle_epi8(bytemuck::cast(*vector), indices));
     }
     portable::swap_words(rest, width);
 }

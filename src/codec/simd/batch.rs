@@ -49,8 +49,8 @@ impl Batch {
 
     /// The same moves, with rows that are contiguous in the target if either direction is.
     pub fn along_target(self) -> Batch {
-        let turn = self.inner.to != 1 && self.outer.to == 1 && self.outer.count > 1;
-        if turn { Batch { outer: self.inner, inner: self.outer, ..self } } else { self }
+        let swaps = self.inner.to != 1 && self.outer.to == 1 && self.outer.count > 1;
+        if swaps { Batch { outer: self.inner, inner: self.outer, ..self } } else { self }
     }
 
     /// The first item of each row, in the source and in the target.
@@ -74,7 +74,7 @@ impl Batch {
         batch.rows().flat_map(move |(_, to)| (0..runs).map(move |j| (to + j * stride, len)))
     }
 
-    /// AxisChunks it into rectangles of at most `rows` by `columns` items.
+    /// Splits it into rectangles of at most `rows` by `columns` items.
     #[inline]
     pub(super) fn tiles(&self, rows: usize, columns: usize) -> impl Iterator<Item = Batch> + use<> {
         let Batch { from, to, outer, inner } = *self;

@@ -39,17 +39,6 @@ macro_rules! dispatch {
     };
 }
 
-/// Calls `$kernel::<N>` if `$size` is one of the listed constants, and else runs `$other`.
-macro_rules! by_size {
-    ($size:expr, [$($n:literal),*] => $kernel:ident $arguments:tt, _ => $other:expr) => {
-        match $size {
-            $($n => $kernel::<$n> $arguments,)*
-            _ => $other,
-        }
-    };
-}
-use by_size;
-
 impl Simd {
     pub fn detect() -> Simd {
         Simd {
@@ -117,7 +106,7 @@ impl Simd {
     }
 }
 
-/// AxisChunks shuffled bytes into the planes of their whole items.
+/// Splits shuffled bytes into the planes of their whole items.
 pub(crate) fn planes_of(shuffled: &[u8], item_size: usize) -> Planes<'_> {
     let items = shuffled.len() / item_size.max(1);
     (0..item_size).map(|byte| &shuffled[byte * items..][..items]).collect()

@@ -5,7 +5,18 @@
 
 use std::ptr::copy_nonoverlapping;
 
-use super::{Batch, by_size};
+use super::Batch;
+
+/// Calls `$kernel::<N>` if `$size` is one of the listed constants, and else runs `$other`.
+macro_rules! by_size {
+    ($size:expr, [$($n:literal),*] => $kernel:ident $arguments:tt, _ => $other:expr) => {
+        match $size {
+            $($n => $kernel::<$n> $arguments,)*
+            _ => $other,
+        }
+    };
+}
+pub(super) use by_size;
 
 pub(super) unsafe fn copy(from: *const u8, to: *mut u8, batch: &Batch, size: usize, _: bool) {
     // SAFETY: the caller vouches for every item of the batch.

@@ -4,8 +4,7 @@ use std::io::Read;
 
 use bzip2::bufread::{BzEncoder, MultiBzDecoder};
 
-use super::scratch::read_all;
-use super::{Size, cannot_compress};
+use super::scratch::{Size, cannot_compress, read_all};
 use crate::error::Result;
 
 pub(crate) fn decode(src: &[u8], size: Size, out: &mut Vec<u8>) -> Result<usize> {

@@ -2,8 +2,7 @@
 
 use zlib_rs::{Deflate, DeflateFlush, Inflate, InflateFlush, Status};
 
-use super::scratch::collect;
-use super::{Size, cannot_compress, cut_short, damaged, room};
+use super::scratch::{Size, cannot_compress, collect, cut_short, damaged, sized};
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,7 +74,7 @@ impl Context {
         });
         deflate.reset();
         // The bound allows for zlib's wrapper, and gzip's is 12 bytes longer.
-        let free = room(out, zlib_rs::compress_bound(src.len()) + 12)?;
+        let free = sized(out, zlib_rs::compress_bound(src.len()) + 12)?;
         match deflate.compress(src, free, DeflateFlush::Finish) {
             Ok(Status::StreamEnd) => Ok(deflate.total_out() as usize),
             Ok(_) => Err(cannot_compress("it is too long")),

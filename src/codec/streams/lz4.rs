@@ -3,7 +3,7 @@
 
 use std::ffi::{c_char, c_int};
 
-use super::{Size, cut_short, damaged, room};
+use super::scratch::{Size, cut_short, damaged, sized};
 use crate::error::{Error, Result};
 
 // lz4-sys builds and links this function, but does not declare it.
@@ -65,7 +65,7 @@ pub(crate) fn decode(
         return Err(cut_short());
     }
     let needed = needed.map_or(len, |needed| needed.min(len));
-    block(body, room(out, len)?, needed)?;
+    block(body, sized(out, len)?, needed)?;
     Ok(needed)
 }
 
@@ -75,7 +75,7 @@ pub(crate) fn encode(src: &[u8], acceleration: i32, out: &mut Vec<u8>) -> Result
         return Err(too_large());
     }
     let bound = src.len() + src.len() / MAX_RATIO + 16;
-    let (header, body) = room(out, HEADER + bound)?.split_at_mut(HEADER);
+    let (header, body) = sized(out, HEADER + bound)?.split_at_mut(HEADER);
     header.copy_from_slice(&(src.len() as u32).to_le_bytes());
     let (from, to) = (src.as_ptr().cast(), body.as_mut_ptr().cast());
     // SAFETY: each length is that of its slice, and fits a C int since the input is at most

@@ -9,8 +9,7 @@ use lzma_rust2::{
     LzmaReader, LzmaWriter, XzOptions, XzReader, XzWriter,
 };
 
-use super::scratch::{read_all, read_error};
-use super::{Size, cannot_compress};
+use super::scratch::{Size, cannot_compress, read_all, read_error};
 use crate::error::{Error, Result};
 use crate::metadata::{LzmaFilter, LzmaFormat, LzmaSettings};
 

@@ -1,6 +1,6 @@
 //! The general-purpose compressors.
 //!
-//! Whole chunks go into a `Vec` that is reused. Its length is the room that it has, so it is never
+//! Whole chunks go into a `Vec` that is reused. Its length is its capacity, so it is never
 //! cleared or zeroed again, and each function returns how many of its leading bytes are the result.
 
 pub(crate) mod bz2;
@@ -10,9 +10,10 @@ pub(crate) mod lzma;
 mod scratch;
 pub(crate) mod zstd;
 
-pub(crate) use scratch::{Size, room};
+use scratch::damaged;
+pub(crate) use scratch::{Size, sized};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// The state that one thread's compressors keep between chunks.
 #[derive(Default)]
@@ -49,16 +50,4 @@ impl Contexts {
         let len = snap::raw::Decoder::new().decompress(src, out).map_err(damaged)?;
         Size::Exact(out.len()).check(len)
     }
-}
-
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::corrupt(format_args!("the data is damaged ({cause})"))
-}
-
-fn cut_short() -> Error {
-    Error::corrupt("the data is cut short")
-}
-
-fn cannot_compress(cause: impl std::fmt::Display) -> Error {
-    Error::invalid(format_args!("cannot compress the chunk: {cause}"))
 }

@@ -2,7 +2,6 @@
 
 use std::io::{self, Read};
 
-use super::{cut_short, damaged};
 use crate::error::{Error, Result};
 
 /// How many bytes a decoder must give.
@@ -50,9 +49,9 @@ impl Size {
         }
     }
 
-    /// The room to start with for `stored_len` compressed bytes. It holds nearly every real chunk,
+    /// The capacity to start with for `stored_len` compressed bytes. It holds nearly every real chunk,
     /// yet follows the bytes at hand and not what the metadata claims.
-    pub(super) fn first_room(self, stored_len: usize) -> usize {
+    pub(super) fn initial_capacity(self, stored_len: usize) -> usize {
         let (ratio, least) = if self.max() < Size::LIMIT { (64, 1 << 22) } else { (4, 1 << 16) };
         stored_len.saturating_mul(ratio).max(least).min(self.max())
     }
@@ -63,7 +62,7 @@ fn out_of_memory(len: usize) -> Error {
 }
 
 /// The first `len` bytes of `buffer`, with any content.
-pub(crate) fn room(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
+pub(crate) fn sized(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
     if buffer.capacity() < len {
         *buffer = Vec::new();
         // Fresh zeroed pages cost nothing until they are written.
@@ -74,7 +73,7 @@ pub(crate) fn room(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
     Ok(&mut buffer[..len])
 }
 
-/// Calls `produce` with free room until it says that it has ended, and returns the total length.
+/// Calls `produce` with free space until it says that it has ended, and returns the total length.
 /// `produce` returns how many bytes it wrote, and whether those were the last.
 pub(super) fn collect(
     stored_len: usize,
@@ -83,19 +82,19 @@ pub(super) fn collect(
     mut produce: impl FnMut(&mut [u8]) -> Result<(usize, bool)>,
 ) -> Result<usize> {
     // One spare byte lets a stream reach its end mark, or show that it is too long.
-    let most = size.max().saturating_add(1);
-    room(out, size.first_room(stored_len) + 1)?;
+    let max_len = size.max().saturating_add(1);
+    sized(out, size.initial_capacity(stored_len) + 1)?;
     let mut len = 0;
     loop {
         if len == out.len() {
-            let grown = len.saturating_mul(2).min(most);
+            let grown = len.saturating_mul(2).min(max_len);
             out.try_reserve_exact(grown - len).map_err(|_| out_of_memory(grown))?;
             out.resize(grown, 0);
         }
-        let end = out.len().min(most);
+        let end = out.len().min(max_len);
         let (written, ended) = produce(&mut out[len..end])?;
         len += written;
-        if len == most {
+        if len == max_len {
             return Err(size.exceeded());
         }
         if ended {
@@ -123,4 +122,16 @@ pub(super) fn read_error(cause: io::Error) -> Error {
         io::ErrorKind::OutOfMemory => Error::too_large(cause),
         _ => damaged(cause),
     }
+}
+
+pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::corrupt(format_args!("the data is damaged ({cause})"))
+}
+
+pub(super) fn cut_short() -> Error {
+    Error::corrupt("the data is cut short")
+}
+
+pub(super) fn cannot_compress(cause: impl std::fmt::Display) -> Error {
+    Error::invalid(format_args!("cannot compress the chunk: {cause}"))
 }

@@ -5,7 +5,7 @@ use zstd::zstd_safe::{
     self, CCtx, CParameter, DCtx, ErrorCode, InBuffer, OutBuffer, ResetDirective,
 };
 
-use super::{Size, cannot_compress, cut_short, damaged, room};
+use super::scratch::{Size, cannot_compress, cut_short, damaged, sized};
 use crate::error::{Error, Result};
 
 /// A frame is decoded in blocks of this size, so a prefix may cost one more.
@@ -32,16 +32,16 @@ impl Context {
         needed: Option<usize>,
         out: &mut Vec<u8>,
     ) -> Result<usize> {
-        let mut len = size.first_room(src.len()).max(out.len().min(size.max()));
+        let mut len = size.initial_capacity(src.len()).max(out.len().min(size.max()));
         if let Some(needed) = needed.filter(|&needed| needed <= len && can_stop(src, size, needed))
-            && self.prefix(src, room(out, needed)?)?
+            && self.prefix(src, sized(out, needed)?)?
         {
             return Ok(needed);
         }
-        // Starting again with more room costs a third more at worst, and only until the buffer has
+        // Starting again with a larger buffer costs a third more at worst, and only until the buffer has
         // grown. Streaming would copy every byte, and allocate whatever window the frame names.
         loop {
-            match self.attempt(src, room(out, len)?)? {
+            match self.attempt(src, sized(out, len)?)? {
                 Some(written) => return size.check(written).map(|()| written),
                 None if len == size.max() => return Err(size.exceeded()),
                 None => len = len.saturating_mul(4).min(size.max()),
@@ -57,8 +57,8 @@ impl Context {
         checksum: bool,
         out: &mut Vec<u8>,
     ) -> Result<usize> {
-        let encoder = kept(&mut self.encoder, CCtx::try_create)?;
-        let free = room(out, zstd_safe::compress_bound(src.len()))?;
+        let encoder = get_or_create(&mut self.encoder, CCtx::try_create)?;
+        let free = sized(out, zstd_safe::compress_bound(src.len()))?;
         let mut compress = || {
             encoder.reset(ResetDirective::SessionOnly)?;
             encoder.set_parameter(CParameter::CompressionLevel(level))?;
@@ -77,7 +77,7 @@ impl Context {
     /// None if `out` is too small.
     fn attempt(&mut self, src: &[u8], out: &mut [u8]) -> Result<Option<usize>> {
         let is = |code: ErrorCode, kind: ZSTD_ErrorCode| code.wrapping_neg() == kind as usize;
-        match kept(&mut self.decoder, DCtx::try_create)?.decompress(out, src) {
+        match get_or_create(&mut self.decoder, DCtx::try_create)?.decompress(out, src) {
             Ok(written) => Ok(Some(written)),
             Err(code) if is(code, ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall) => Ok(None),
             Err(code) if is(code, ZSTD_ErrorCode::ZSTD_error_srcSize_wrong) => Err(cut_short()),
@@ -87,7 +87,7 @@ impl Context {
 
     /// Whether the frame's first bytes filled `out`. If not, decoding it all tells why.
     fn prefix(&mut self, src: &[u8], out: &mut [u8]) -> Result<bool> {
-        let decoder = kept(&mut self.decoder, DCtx::try_create)?;
+        let decoder = get_or_create(&mut self.decoder, DCtx::try_create)?;
         let needed = out.len();
         let mut output = OutBuffer::around(out);
         let decoded = decoder.decompress_stream(&mut output, &mut InBuffer::around(src));
@@ -107,7 +107,7 @@ fn can_stop(src: &[u8], size: Size, needed: usize) -> bool {
         && zstd_safe::find_frame_compressed_size(src) == Ok(src.len())
 }
 
-fn kept<T>(slot: &mut Option<T>, create: fn() -> Option<T>) -> Result<&mut T> {
+fn get_or_create<T>(slot: &mut Option<T>, create: fn() -> Option<T>) -> Result<&mut T> {
     if slot.is_none() {
         *slot = create();
     }

@@ -53,7 +53,7 @@ impl Axis {
     }
 
     /// Where pick `i` lies in the chunk and in the slab, if the axis starts at `base`.
-    fn place(&self, i: usize, base: (usize, usize)) -> (usize, usize) {
+    fn offsets(&self, i: usize, base: (usize, usize)) -> (usize, usize) {
         let (from, to) = match &self.list {
             Some(pairs) => (pairs[i].0 - pairs[0].0, pairs[i].1),
             None => (i, i),
@@ -72,7 +72,7 @@ impl Axis {
 
     /// The distance from the first item of the first pick to the last item of the last.
     fn extent(&self) -> usize {
-        self.place(self.step.count - 1, (0, 0)).0 + self.reach
+        self.offsets(self.step.count - 1, (0, 0)).0 + self.reach
     }
 
     /// Takes in the next axis if the two make one even stride on both sides.
@@ -171,7 +171,7 @@ impl Walk {
 
     /// Visits the items in `window`. Of an item's places, the last in the slab comes last.
     pub fn batches(&self, window: Range<usize>, mut visit: impl FnMut(Batch)) {
-        within(&self.axes, self.origin, &window, &mut visit);
+        visit_window(&self.axes, self.origin, &window, &mut visit);
     }
 
     /// Like [`batches`](Self::batches), but passes over those that follow an error.
@@ -193,7 +193,7 @@ impl Walk {
     fn seek(&self, item: usize, depth: usize) -> Option<usize> {
         self.axes[..depth].iter().try_fold(self.origin.0, |at, axis| {
             let pick = axis.before(item, at + axis.reach);
-            (pick < axis.step.count).then(|| axis.place(pick, (at, 0)).0)
+            (pick < axis.step.count).then(|| axis.offsets(pick, (at, 0)).0)
         })
     }
 
@@ -205,12 +205,12 @@ impl Walk {
     pub fn tighten(&self, window: Range<usize>) -> Option<Range<usize>> {
         let first = self.first_in(window.clone())?;
         let last = self.axes.iter().try_fold(self.origin.0, |at, axis| {
-            Some(axis.place(axis.before(window.end, at).checked_sub(1)?, (at, 0)).0)
+            Some(axis.offsets(axis.before(window.end, at).checked_sub(1)?, (at, 0)).0)
         })?;
         Some(first..last + 1)
     }
 
-    /// AxisChunks `window` at every multiple of `len`, and gives the cells that hold items, tightened.
+    /// Splits `window` at every multiple of `len`, and gives the cells that hold items, tightened.
     pub fn cells(
         &self,
         mut window: Range<usize>,
@@ -254,7 +254,7 @@ fn transposes(outer: &Axis, inner: &Axis) -> bool {
 }
 
 /// Visits what `axes` pick in `window`. Only the picks that its ends cut are searched further.
-fn within(
+fn visit_window(
     axes: &[Axis],
     base: (usize, usize),
     window: &Range<usize>,
@@ -266,20 +266,25 @@ fn within(
     let start = axis.before(window.start, first).min(touched.end);
     let end = axis.before(window.end, last).max(start);
     for pick in touched.start..start {
-        within(inner, axis.place(pick, base), window, visit);
+        visit_window(inner, axis.offsets(pick, base), window, visit);
     }
     if start < end {
-        whole(axes, start..end, base, visit);
+        visit_picks(axes, start..end, base, visit);
     }
     for pick in end..touched.end {
-        within(inner, axis.place(pick, base), window, visit);
+        visit_window(inner, axis.offsets(pick, base), window, visit);
     }
 }
 
 /// Visits all that lies under some `picks` of the first axis.
-fn whole(axes: &[Axis], picks: Range<usize>, base: (usize, usize), visit: &mut dyn FnMut(Batch)) {
+fn visit_picks(
+    axes: &[Axis],
+    picks: Range<usize>,
+    base: (usize, usize),
+    visit: &mut dyn FnMut(Batch),
+) {
     let [axis, rest @ ..] = axes else { return };
-    let (start, step) = (axis.place(picks.start, base), Step { count: picks.len(), ..axis.step });
+    let (start, step) = (axis.offsets(picks.start, base), Step { count: picks.len(), ..axis.step });
     match (rest, &axis.list) {
         ([], None) => visit(Batch { from: start.0, to: start.1, outer: Step::run(1), inner: step }),
         ([], Some(pairs)) => {
@@ -287,7 +292,7 @@ fn whole(axes: &[Axis], picks: Range<usize>, base: (usize, usize), visit: &mut d
             let mut pick = picks.start;
             for run in pairs[picks].chunk_by(follows) {
                 let ((from, to), inner) =
-                    (axis.place(pick, base), Step { count: run.len(), ..step });
+                    (axis.offsets(pick, base), Step { count: run.len(), ..step });
                 visit(Batch { from, to, outer: Step::run(1), inner });
                 pick += run.len();
             }
@@ -297,17 +302,19 @@ fn whole(axes: &[Axis], picks: Range<usize>, base: (usize, usize), visit: &mut d
         {
             let mut rectangle =
                 |(from, to)| visit(Batch { from, to, outer: step, inner: inner.step });
-            each_place(middle, start, &mut rectangle);
+            each_offset(middle, start, &mut rectangle);
         }
         ([next, ..], _) => {
-            picks.for_each(|pick| whole(rest, 0..next.step.count, axis.place(pick, base), visit));
+            picks.for_each(|pick| {
+                visit_picks(rest, 0..next.step.count, axis.offsets(pick, base), visit)
+            });
         }
     }
 }
 
-fn each_place(axes: &[Axis], base: (usize, usize), visit: &mut dyn FnMut((usize, usize))) {
+fn each_offset(axes: &[Axis], base: (usize, usize), visit: &mut dyn FnMut((usize, usize))) {
     let Some((axis, inner)) = axes.split_first() else { return visit(base) };
-    (0..axis.step.count).for_each(|pick| each_place(inner, axis.place(pick, base), visit));
+    (0..axis.step.count).for_each(|pick| each_offset(inner, axis.offsets(pick, base), visit));
 }
 
 /// Renumbers points from C order to F order.
@@ -317,7 +324,8 @@ fn in_f_order(pairs: &[(usize, usize)], shape: &[usize]) -> Pairs {
             |(rest, new): (usize, usize), &len: &usize| (rest / len, new * len + rest % len);
         shape.iter().rev().fold((item, 0), digits).1
     };
-    let mut pairs: Vec<_> = pairs.iter().map(|&(item, place)| (renumber(item), place)).collect();
+    let mut pairs: Vec<_> =
+        pairs.iter().map(|&(item, slab_index)| (renumber(item), slab_index)).collect();
     pairs.sort_unstable();
     pairs.into()
 }

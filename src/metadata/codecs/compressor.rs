@@ -182,3 +182,10 @@ impl fmt::Display for Compressor {
         }
     }
 }
+
+/// Lets a compressor stand among the filters. [`Compressor::none`] is left out of the array.
+impl From<Compressor> for Codec {
+    fn from(compressor: Compressor) -> Codec {
+        compressor.into_codec().unwrap_or(Codec(CodecKind::Identity))
+    }
+}

@@ -134,13 +134,6 @@ impl Codec {
     }
 }
 
-/// Lets a compressor stand among the filters. [`Compressor::none`] is left out of the array.
-impl From<Compressor> for Codec {
-    fn from(compressor: Compressor) -> Codec {
-        compressor.into_codec().unwrap_or(Codec(CodecKind::Identity))
-    }
-}
-
 /// The name and the settings, such as `zstd(level=3)`.
 impl fmt::Display for Codec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

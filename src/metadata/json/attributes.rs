@@ -1,37 +1,13 @@
-//! A JSON object.
+//! Reads, edits and converts a JSON object.
 
 use std::ops::Index;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-
-use super::attribute::NULL;
 use super::text::Text;
-use super::{Attribute, Excerpt, write};
+use super::value::{Attribute, Attributes, NULL};
+use super::write::{self, Excerpt};
 use crate::error::{Error, Result};
-
-/// The attributes of an array or a group: names with values, in the order they were added.
-///
-/// Cloning is cheap, and order does not count in comparisons. It parses from and displays as JSON
-/// in Python's dialect, with bare `NaN`, `Infinity` and `-Infinity`; `{:#}` indents.
-///
-/// ```
-/// use hyperslab::Attributes;
-///
-/// let mut attributes = Attributes::from([("units", "K")]);
-/// attributes.insert("valid_range", [180, 340]);
-/// attributes.insert("missing", f64::NAN);
-/// assert_eq!(attributes["units"].as_str(), Some("K"));
-/// assert!(attributes["absent"].is_null());
-///
-/// let text = attributes.to_string();
-/// assert_eq!(text, r#"{"units": "K", "valid_range": [180, 340], "missing": NaN}"#);
-/// assert_eq!(text.parse::<Attributes>()?, attributes);
-/// # Ok::<(), hyperslab::Error>(())
-/// ```
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Attributes(pub(super) Arc<IndexMap<Text, Attribute>>);
 
 impl Attributes {
     /// No attributes.

@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::allowance::Allowance;
-use super::attribute::{Float, Value};
+use super::budget::MemoryBudget;
 use super::text::Text;
-use super::{Attribute, Attributes};
+use super::value::{Attribute, Attributes, Float, Value};
 use crate::error::{Error, Result};
 
 /// How deep lists and objects may nest in a document.
 pub(in crate::metadata) const MAX_NESTING: usize = 128;
 
-/// About the memory of an item or a member, with its share of spare room and of small allocations.
+/// About the memory of an item or a member, with its share of spare capacity and of small allocations.
 const ITEM_COST: usize = 64;
 /// What an object takes beside its members.
 const OBJECT_COST: usize = 256;
@@ -21,7 +20,7 @@ const OBJECT_COST: usize = 256;
 /// Parses one value, in which lists and objects nest at most `levels` deep.
 pub(in crate::metadata) fn parse(text: &str, levels: usize) -> Result<Attribute> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let mut parser = Parser { text, at: 0, levels, allowance: Allowance::new() };
+    let mut parser = Parser { text, at: 0, levels, budget: MemoryBudget::new() };
     let value = parser.value()?;
     match parser.skip_space() {
         None => Ok(value),
@@ -35,7 +34,7 @@ struct Parser<'a> {
     at: usize,
     /// How many more lists or objects may open.
     levels: usize,
-    allowance: Allowance,
+    budget: MemoryBudget,
 }
 
 impl<'a> Parser<'a> {
@@ -57,13 +56,13 @@ impl<'a> Parser<'a> {
     }
 
     fn object(&mut self) -> Result<Value> {
-        self.allowance.take(OBJECT_COST)?;
+        self.budget.take(OBJECT_COST)?;
         let mut members = IndexMap::new();
         self.sequence(b'}', |parser| {
             if parser.skip_space() != Some(b'"') {
                 return Err(parser.expected("a name in double quotes"));
             }
-            parser.allowance.take(ITEM_COST)?;
+            parser.budget.take(ITEM_COST)?;
             let name = parser.string()?;
             parser.skip_space();
             if !parser.eat(":") {
@@ -96,7 +95,7 @@ impl<'a> Parser<'a> {
         self.at += 1;
         if self.skip_space() != Some(close) {
             loop {
-                self.allowance.take(ITEM_COST)?;
+                self.budget.take(ITEM_COST)?;
                 item(self)?;
                 match self.skip_space() {
                     Some(b',') => self.at += 1,
@@ -125,7 +124,7 @@ impl<'a> Parser<'a> {
             self.digits()?;
         }
         let spelling = &self.text[start..self.at];
-        self.allowance.take(spelling.len())?;
+        self.budget.take(spelling.len())?;
         Ok(if self.at == integer_end {
             let small = spelling.parse().ok().filter(|_| spelling != "-0");
             small.map_or_else(|| Value::BigInteger(spelling.into()), Value::Integer)
@@ -146,17 +145,17 @@ impl<'a> Parser<'a> {
         self.at += 1;
         let head = self.take_while(literal);
         if self.eat("\"") {
-            self.allowance.take(head.len())?;
+            self.budget.take(head.len())?;
             return Ok(Text::new(head));
         }
-        // A byte of text takes a unit of two bytes, as much spare room, and then its place again.
+        // A byte of text takes a unit of two bytes, as much spare capacity, and then its place again.
         let cost = |text: &str| (text.len() + 1).saturating_mul(5);
-        self.allowance.take(cost(head))?;
+        self.budget.take(cost(head))?;
         // Escapes spell UTF-16, which need not be well formed.
         let mut units = Vec::from_iter(head.encode_utf16());
         while self.eat("\\") {
             let (unit, run) = (self.escape()?, self.take_while(literal));
-            self.allowance.take(cost(run))?;
+            self.budget.take(cost(run))?;
             units.push(unit);
             units.extend(run.encode_utf16());
         }

@@ -2,12 +2,11 @@
 
 use std::fmt::{self, Debug, Display, Formatter, Write};
 
-use super::attribute::{Value, non_finite_name};
 use super::text::Text;
-use super::{Attribute, Attributes};
+use super::value::{Attribute, Attributes, Value, non_finite_name};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Flavour {
+enum Dialect {
     /// Python's dialect, for people to read.
     Shown,
     /// Python's dialect in ASCII, which is all that old versions of zarr-python read.
@@ -18,26 +17,26 @@ enum Flavour {
 
 /// The text of a document, laid out as zarr-python does.
 pub(in crate::metadata) fn stored(members: &Attributes) -> String {
-    fmt::from_fn(|out| Writer { out, flavour: Flavour::Stored, level: Some(0) }.object(members))
+    fmt::from_fn(|out| Writer { out, dialect: Dialect::Stored, level: Some(0) }.object(members))
         .to_string()
 }
 
 /// One line of standard JSON.
 pub(super) fn standard(value: &Attribute) -> String {
-    fmt::from_fn(|out| Writer { out, flavour: Flavour::Standard, level: None }.value(value))
+    fmt::from_fn(|out| Writer { out, dialect: Dialect::Standard, level: None }.value(value))
         .to_string()
 }
 
 struct Writer<'a, 'b> {
     out: &'a mut Formatter<'b>,
-    flavour: Flavour,
+    dialect: Dialect,
     /// The level of indentation, or `None` to stay on one line.
     level: Option<usize>,
 }
 
 impl<'a, 'b> Writer<'a, 'b> {
     fn shown(out: &'a mut Formatter<'b>) -> Self {
-        Writer { level: out.alternate().then_some(0), out, flavour: Flavour::Shown }
+        Writer { level: out.alternate().then_some(0), out, dialect: Dialect::Shown }
     }
 
     fn value(&mut self, value: &Attribute) -> fmt::Result {
@@ -47,7 +46,7 @@ impl<'a, 'b> Writer<'a, 'b> {
             Value::Integer(value) => write!(self.out, "{value}"),
             Value::BigInteger(digits) => self.out.write_str(digits),
             Value::Float(float) => match non_finite_name(float.value()) {
-                Some(name) if self.flavour == Flavour::Standard => write!(self.out, "\"{name}\""),
+                Some(name) if self.dialect == Dialect::Standard => write!(self.out, "\"{name}\""),
                 _ => self.out.write_str(&float.0),
             },
             Value::String(text) => self.string(text),
@@ -110,7 +109,7 @@ impl<'a, 'b> Writer<'a, 'b> {
     fn character(&mut self, c: char) -> fmt::Result {
         match c {
             '"' | '\\' | '\n' | '\r' | '\t' => write!(self.out, "{}", c.escape_default()),
-            _ if c.is_control() || (self.flavour == Flavour::Stored && !c.is_ascii()) => {
+            _ if c.is_control() || (self.dialect == Dialect::Stored && !c.is_ascii()) => {
                 c.encode_utf16(&mut [0; 2]).iter().try_for_each(|&unit| self.escape(unit))
             }
             _ => self.out.write_char(c),
@@ -151,22 +150,22 @@ pub(in crate::metadata) struct Excerpt<'a>(pub &'a Attribute);
 
 impl Display for Excerpt<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mut start = Start { text: String::new(), room: 60 };
+        let mut start = Truncated { text: String::new(), remaining: 60 };
         let rest = if write!(start, "{}", self.0).is_ok() { "" } else { "..." };
         write!(f, "{}{rest}", start.text)
     }
 }
 
-/// Takes `room` more characters and then fails, so that a huge value is never written out.
-struct Start {
+/// Takes `remaining` more characters and then fails, so that a huge value is never written out.
+struct Truncated {
     text: String,
-    room: usize,
+    remaining: usize,
 }
 
-impl Write for Start {
+impl Write for Truncated {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         text.chars().try_for_each(|c| {
-            self.room = self.room.checked_sub(1).ok_or(fmt::Error)?;
+            self.remaining = self.remaining.checked_sub(1).ok_or(fmt::Error)?;
             self.text.write_char(c)
         })
     }

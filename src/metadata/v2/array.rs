@@ -1,9 +1,10 @@
 //! `.zarray`: read in every writer's dialect, written in the most portable one.
 
 use super::codecs::codecs_to_v2;
-use super::{FORMAT, check_version, fill, malformed, required};
+use super::fill;
 use crate::dtype::{ByteOrder, DataType, Descr, Dialect};
 use crate::error::{Error, ErrorKind, Result};
+use crate::metadata::members::{FORMAT, check_version, lengths, malformed, required};
 use crate::metadata::{ArrayMetadata, Attribute, Attributes, Codec, Document, Order};
 
 /// The most JSON values in a type or in a list of codecs, which are copied as they are read.
@@ -45,14 +46,6 @@ fn read(document: &Document) -> Result<ArrayMetadata> {
     let metadata = ArrayMetadata { shape, chunks, descr, fill, order, codecs, separator, source };
     metadata.validate()?;
     Ok(metadata)
-}
-
-fn lengths(members: &Attributes, name: &str) -> Result<Vec<u64>> {
-    let value = required(members, name)?;
-    let length = |item: &Attribute| u64::try_from(item.as_whole()?).ok();
-    let lengths = value.as_array().and_then(|items| items.iter().map(length).collect());
-    lengths
-        .ok_or_else(|| malformed(name, "a list of integers from 0 to the limit of 2^63 - 1", value))
 }
 
 /// The data type and the codecs, together because a codec tells what an object array holds.

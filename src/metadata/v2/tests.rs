@@ -1,4 +1,5 @@
 use super::*;
+use crate::Attributes;
 use crate::dtype::{DataType, Descr};
 use crate::error::ErrorKind;
 use crate::metadata::{ArrayMetadata, Order, default_fill};

@@ -1,6 +1,6 @@
 //! Keeps count of the memory that a document takes as it is parsed.
 //!
-//! Values take up to fifty times the room of their text, mostly in small pieces whose allocation
+//! Values take up to fifty times the memory of their text, mostly in small pieces whose allocation
 //! can only succeed or abort the process. So the parser asks first.
 
 use std::hint::black_box;
@@ -11,15 +11,15 @@ const LIMIT: usize = 2 << 30;
 /// How much may be taken between two checks. Nearly every document stays within the first step.
 const STEP: usize = 32 << 20;
 
-pub(super) struct Allowance {
+pub(super) struct MemoryBudget {
     taken: usize,
     /// Up to here, memory is known to be there.
     checked: usize,
 }
 
-impl Allowance {
-    pub fn new() -> Allowance {
-        Allowance { taken: 0, checked: STEP }
+impl MemoryBudget {
+    pub fn new() -> MemoryBudget {
+        MemoryBudget { taken: 0, checked: STEP }
     }
 
     /// Call it before allocating about `bytes`.
@@ -50,9 +50,9 @@ mod tests {
 
     #[test]
     fn the_sum_is_limited() {
-        let mut allowance = Allowance::new();
-        allowance.take(LIMIT / 2).unwrap();
-        allowance.take(LIMIT / 2).unwrap();
-        assert!(allowance.take(1).unwrap_err().to_string().contains("limit of 2 GiB"));
+        let mut budget = MemoryBudget::new();
+        budget.take(LIMIT / 2).unwrap();
+        budget.take(LIMIT / 2).unwrap();
+        assert!(budget.take(1).unwrap_err().to_string().contains("limit of 2 GiB"));
     }
 }

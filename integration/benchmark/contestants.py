@@ -53,6 +53,12 @@ def has_floor(row: Row, data: Data) -> bool:
 
 
 HYPERSLAB = Contestant("hyperslab", "hyperslab", lambda builds: [builds.hyperslab], lambda *_: True)
+RELEASED = Contestant(
+    "hyperslab-release",
+    "hyperslab, last release",
+    lambda builds: [builds.released],
+    lambda *_: True,
+)
 BINDING = Contestant(
     "hyperslab-python",
     "hyperslab from Python",
@@ -63,6 +69,7 @@ FLOOR = Contestant("floor", "floor", lambda builds: [builds.native["floor"]], ha
 
 CONTESTANTS = [
     HYPERSLAB,
+    RELEASED,
     BINDING,
     python(
         "zarr-fused",

@@ -1,4 +1,4 @@
-"""The data sets: a smooth field plus noise, most of them about 256 MiB, kept in the work folder."""
+"""The data sets: most are a smooth field plus noise, of about 256 MiB, kept in the work folder."""
 
 import shutil
 from collections.abc import Callable
@@ -32,6 +32,11 @@ def climate_plane(step: int, shape: Shape, noise: np.random.Generator) -> NDArra
     waves = 6 * np.sin(5 * longitude + step / 4) * np.sin(6 * latitude)
     kelvin = 250 + 50 * np.cos(latitude) + waves + noise.normal(0, 0.3, shape)
     return np.asarray(np.round(kelvin * 512) / 512)
+
+
+def noise_plane(_: int, shape: Shape, noise: np.random.Generator) -> NDArray[Any]:
+    """Values that do not compress, so that all their bytes cross the network."""
+    return noise.integers(1 << 16, size=shape)
 
 
 @dataclass(frozen=True)
@@ -161,6 +166,7 @@ def data_sets(*, tiny: bool) -> dict[str, Data]:
     volume = Field("volume", (128, 128, 64) if tiny else (512, 512, 512), "<u2", 1, volume_plane)
     climate = Field("climate", (3 if tiny else 65, 721, 1440), "<f4", 2, climate_plane)
     steps = Field("steps", (8, 73, 144) if tiny else (520, 721, 1440), "<f4", 3, climate_plane)
+    noise = Field("noise", volume.shape, "<u2", 4, noise_plane)
     bitshuffle = Blosc("zstd", 3, Blosc.BITSHUFFLE)
     sets: list[Data] = [
         ArrayData(folder, "volume_lz4", volume, compressor=LZ4),
@@ -175,6 +181,8 @@ def data_sets(*, tiny: bool) -> dict[str, Data]:
         ArrayData(folder, "climate", climate, (1, 728, 1440), LZ4),
         ArrayData(folder, "steps", steps, (1, *steps.shape[1:]), LZ4),
         ArrayData(folder, "one_chunk", volume, volume.shape, LZ4),
+        # 32 chunks of 8 MiB.
+        ArrayData(folder, "noise", noise, (32, 32, 32) if tiny else (128, 128, 256), LZ4),
         ArrayData(folder, "data_x10", volume, compressor=LZ4, copies=10),
         # 40 × 16 × 8 chunks, where `volume_lz4` has 8 × 8 × 8.
         ArrayData(folder, "chunks_x10", volume, (13, 32, 64), LZ4),

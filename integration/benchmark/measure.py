@@ -14,13 +14,14 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
 
 from benchmark.builds import Builds
 from benchmark.checksum import checksum
-from benchmark.contestants import BINDING, FLOOR, HYPERSLAB, Contestant
+from benchmark.contestants import BINDING, FLOOR, HYPERSLAB, RELEASED, Contestant
 from benchmark.data import ArrayData, Data
 from benchmark.rows import Row
 from benchmark.runners.python import TensorStore
@@ -69,6 +70,10 @@ class Entry:
         return min(self.samples, key=lambda sample: sample.seconds)
 
     @property
+    def median_seconds(self) -> float:
+        return median(sample.seconds for sample in self.samples)
+
+    @property
     def peak(self) -> int | None:
         return max((sample.peak for sample in self.samples if sample.peak), default=None)
 
@@ -88,8 +93,8 @@ class Result:
 
     @property
     def rivals(self) -> list[Entry]:
-        ours = self.entry(HYPERSLAB)
-        return [e for e in self.entries if e is not ours and e.contestant not in (FLOOR, BINDING)]
+        ours, references = self.entry(HYPERSLAB), (FLOOR, BINDING, RELEASED)
+        return [e for e in self.entries if e is not ours and e.contestant not in references]
 
     @property
     def fastest_rival(self) -> Entry | None:
@@ -121,6 +126,8 @@ def enter(row: Row, settings: Settings) -> list[Entry]:
         sizes = [data, settings.data_sets[row.grown_from]]
         chosen = [each for each in (HYPERSLAB, FLOOR) if each in settings.contestants]
         pairs = [(each, size) for each in chosen for size in sizes if HYPERSLAB in chosen]
+        if pairs and RELEASED in settings.contestants:
+            pairs.append((RELEASED, data))
     return [Entry(each, data, WORKLOADS[row.workload].payload(data)) for each, data in pairs]
 
 

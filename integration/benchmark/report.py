@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmark.builds import NATIVE
-from benchmark.contestants import BINDING, FLOOR, HYPERSLAB
+from benchmark.builds import NATIVE, RELEASED_COMMIT
+from benchmark.contestants import BINDING, FLOOR, HYPERSLAB, RELEASED
 from benchmark.measure import Entry, Result, Settings
 from benchmark.rows import BINDING_LIMIT, GROWTH_LIMIT, MEMORY_LIMIT
 from benchmark.stores import STORES
@@ -18,6 +18,15 @@ from harness import programs
 from harness.work import ROOT
 
 ENTRY_COLUMNS = ["seconds", "CPU seconds", "peak MiB", "MiB beyond data"]
+RELEASE_COLUMNS = [
+    "seconds",
+    "the release's",
+    "change",
+    "of the median",
+    "of CPU seconds",
+    "peak MiB",
+    "the release's",
+]
 MISSED = " (missed)"
 
 
@@ -31,11 +40,15 @@ def seconds(entry: Entry | None) -> str:
     return f"{entry.best.seconds:.3f}" if entry else ""
 
 
+def mebibytes(count: int | None) -> str:
+    return "" if count is None else str(count >> 20)
+
+
 def cells(entry: Entry | None, result: Result) -> list[str]:
     """The values of `ENTRY_COLUMNS`."""
     if not entry:
         return [""] * len(ENTRY_COLUMNS)
-    peak, beyond = ("" if n is None else str(n >> 20) for n in (entry.peak, entry.beyond))
+    peak, beyond = mebibytes(entry.peak), mebibytes(entry.beyond)
     row, is_ours = result.row, entry.contestant is HYPERSLAB
     if is_ours and row.peak:
         peak += f" of {row.peak >> 20}{MISSED if (entry.peak or 0) > row.peak else ''}"
@@ -77,6 +90,20 @@ def from_python(result: Result) -> list[str]:
     return [seconds(rust), seconds(python), f"{ratio - 1:+.0%}", limit]
 
 
+def since_release(result: Result) -> list[str]:
+    """The values of `RELEASE_COLUMNS`, if both builds ran."""
+    now, then = result.entry(HYPERSLAB), result.entry(RELEASED)
+    if not now or not then:
+        return []
+    ratios = [
+        now.best.seconds / then.best.seconds,
+        now.median_seconds / then.median_seconds,
+        now.best.cpu / then.best.cpu,
+    ]
+    changes = [f"{ratio - 1:+.0%}" for ratio in ratios]
+    return [seconds(now), seconds(then), *changes, mebibytes(now.peak), mebibytes(then.peak)]
+
+
 def details(result: Result) -> str:
     """Every contestant of one row, the fastest first."""
     entries = sorted(result.entries, key=lambda entry: entry.best.seconds)
@@ -90,11 +117,13 @@ def details(result: Result) -> str:
     heading = result.row.name
     if result.ratio:
         heading += ": {}, target {}".format(*verdict(result))
+    if compared := since_release(result):
+        heading += f"; {compared[2]} in time since the release"
     return f"{heading}\n\n{table(['', *ENTRY_COLUMNS], rows)}\n"
 
 
 def summary(results: Sequence[Result]) -> str:
-    """hyperslab against the fastest peer on each row, then against itself: grown, from Python."""
+    """hyperslab against the fastest peer on each row, then itself: grown, from Python, released."""
     races, growth = [], []
     for result in results:
         rival = result.fastest_rival
@@ -107,6 +136,7 @@ def summary(results: Sequence[Result]) -> str:
             peer = [rival.contestant.label if rival else "", *cells(rival, result)[:3]]
             races.append([*ours, seconds(result.entry(FLOOR)), *peer, *verdict(result)])
     bound = [[*title(result), *times] for result in results if (times := from_python(result))]
+    since = [[*title(result), *times] for result in results if (times := since_release(result))]
     columns = ["store", "workload", "data", *ENTRY_COLUMNS]
     peer = ["fastest peer", *(f"its {column}" for column in ENTRY_COLUMNS[:3])]
     base = ["grown from", "its seconds", "time per byte", "limit"]
@@ -114,6 +144,7 @@ def summary(results: Sequence[Result]) -> str:
         ([*columns, "floor", *peer, "ratio", "target"], races),
         ([*columns, *base, "floor", "its time per byte"], growth),
         ([*columns[:3], "seconds from Rust", "from Python", "difference", "limit"], bound),
+        ([*columns[:3], *RELEASE_COLUMNS], since),
     ]
     return "\n\n".join(table(header, rows) for header, rows in tables if rows)
 
@@ -167,6 +198,8 @@ def versions(results: Sequence[Result]) -> list[str]:
         f"Python {platform.python_version()}",
         f"Rust {_word(1, 'rustc', '--version')}",
     ]
+    if any(result.entry(RELEASED) for result in results):
+        found.insert(1, f"its release at {RELEASED_COMMIT[:7]}")
     stores = {result.row.store for result in results}
     if "s3" in stores:
         found.append(f"MinIO {_word(2, programs.minio(), '--version')}")

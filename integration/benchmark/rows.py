@@ -65,6 +65,8 @@ ROWS = [
     Row("tail", "read", "volume_lz4", 1.7),
     Row("delay", "open", "group_consolidated", 1.5),
     Row("capped", "read", "one_chunk", 3.0),
+    Row("distant", "read", "noise", 1.0),
+    Row("distant", "write", "noise", 1.0),
     Row("disk", "read", "data_x10", grown_from="volume_lz4"),
     Row("disk", "read", "chunks_x10", grown_from="volume_lz4"),
     Row("disk", "write", "data_x10", grown_from="volume_lz4"),

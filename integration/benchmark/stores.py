@@ -1,5 +1,6 @@
 """Where a row's data lies. A server runs only during its own row, so it disturbs no other."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -46,6 +47,16 @@ class S3Site(Site):
         return place.replace("s3:/", self.endpoint, 1)
 
 
+class SlowS3Site(S3Site):
+    """The slow server, whose folders pass for buckets."""
+
+    def publish(self, source: Path) -> str:
+        bucket = self.scratch / s3.BUCKET
+        bucket.mkdir(exist_ok=True)
+        (bucket / source.name).symlink_to(source)
+        return f"s3://{s3.BUCKET}/{source.name}"
+
+
 Start = Callable[[Path, Builds], AbstractContextManager[Site]]
 
 
@@ -68,12 +79,16 @@ def nginx(scratch: Path, _: Builds) -> Iterator[Site]:
         yield WebSite(scratch, web)
 
 
-def slow_server(*settings: str) -> Start:
+def slow_server(*settings: str, as_s3: bool = False) -> Start:
     @contextmanager
     def start(scratch: Path, builds: Builds) -> Iterator[Site]:
         program, port = builds.native["slow-server"], servers.free_port()
         with servers.serve([program, str(port), scratch, *settings], port) as url:
-            yield WebSite(scratch, servers.Web(url, scratch))
+            if as_s3:
+                os.environ["AWS_ENDPOINT_URL"] = url
+                yield SlowS3Site(scratch, url)
+            else:
+                yield WebSite(scratch, servers.Web(url, scratch))
 
     return start
 
@@ -93,4 +108,7 @@ STORES = {
     "delay": Store("30 ms", slow_server("30"), 64),
     "tail": Store("30 ms, slow tail", slow_server("30", "tail=0.02,500"), 64),
     "capped": Store("30 ms, 100 MB/s a connection", slow_server("30", "cap=100e6"), 64),
+    "distant": Store(
+        "S3, 30 ms, 50 MB/s a connection", slow_server("30", "cap=50e6", as_s3=True), 64
+    ),
 }

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from harness.work import ROOT
 
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+
 
 def build(*arguments: str, **env: str) -> dict[str, Path]:
     """Runs `cargo build`, and returns the programs by the names of their targets."""
@@ -21,6 +23,12 @@ def build(*arguments: str, **env: str) -> dict[str, Path]:
     return {m["target"]["name"]: Path(m["executable"]) for m in messages if m.get("executable")}
 
 
-def hyperslab(*targets: str, release: bool) -> dict[str, Path]:
+def hyperslab(*arguments: str, release: bool) -> dict[str, Path]:
     """Builds targets of the main package, with the features that the tests use."""
-    return build("--all-features", f"--profile={'release' if release else 'dev'}", *targets)
+    return build("--all-features", f"--profile={'release' if release else 'dev'}", *arguments)
+
+
+def tested_programs() -> dict[str, Path]:
+    """Debug builds of the command line program and the examples."""
+    # With the examples, features are those of `cargo test`, so nothing is compiled twice.
+    return hyperslab("--bins", "--examples", release=False)

@@ -1,10 +1,11 @@
-//! A static file server on loopback that is slow in the ways of a distant object store, and
-//! takes little CPU from the program that is being timed.
+//! A file server on loopback that is slow in the ways of a distant object store, and takes little
+//! CPU from the program that is being timed. It has enough of S3 to get and put whole chunks, and
+//! checks no signature.
 //!
 //! Usage: slow-server PORT FOLDER DELAY_MS [tail=SHARE,MS] [cap=BYTES_PER_SECOND]
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::ops::Range;
 use std::sync::Mutex;
@@ -14,7 +15,7 @@ use std::time::{Duration, Instant};
 use benchmark_native::protocol::Result;
 use memmap2::Mmap;
 
-/// A body is sent, and paced, in steps of this many bytes.
+/// A body is moved, and paced, in steps of this many bytes.
 const STEP: usize = 1 << 20;
 
 struct Server {
@@ -23,7 +24,7 @@ struct Server {
     /// The share of requests that are slow, and their delay. Every request is a fresh draw.
     tail: (f64, Duration),
     draws: Mutex<fastrand::Rng>,
-    /// For each connection, in bytes a second.
+    /// For each connection, in bytes a second, up or down.
     cap: f64,
 }
 
@@ -72,10 +73,17 @@ impl Server {
             let slow = self.draws.lock().is_ok_and(|mut draws| draws.f64() < self.tail.0);
             thread::sleep(if slow { self.tail.1 } else { self.delay });
 
-            let file = File::open(format!("{}{path}", self.folder)).ok();
-            let found = file.and_then(|file| Some((file.metadata().ok()?, file)));
-            let Some((metadata, file)) = found.filter(|(m, _)| m.is_file() && !path.contains(".."))
-            else {
+            if path.contains("..") {
+                return Err("the path leaves the folder".into());
+            }
+            let path = format!("{}{path}", self.folder);
+            if method == "PUT" {
+                let status = self.receive(&mut reader, &request, &path)?;
+                send_head(stream, status, 0)?;
+                continue;
+            }
+            let found = File::open(path).ok().and_then(|file| Some((file.metadata().ok()?, file)));
+            let Some((metadata, file)) = found.filter(|(metadata, _)| metadata.is_file()) else {
                 send_head(stream, "404 Not Found", 0)?;
                 continue;
             };
@@ -103,20 +111,51 @@ impl Server {
 
     /// Sends from a mapping, which saves a copy.
     fn send_body(&self, mut stream: &TcpStream, file: &File, range: Range<u64>) -> Result<()> {
-        // SAFETY: nothing changes the benchmark's data while it runs.
+        // SAFETY: the benchmark changes no file while it is being read.
         let content = unsafe { Mmap::map(file)? };
         let body = content.get(range.start as usize..range.end as usize).unwrap_or_default();
         let mut due = Instant::now();
         for step in body.chunks(STEP) {
-            due += Duration::from_secs_f64(step.len() as f64 / self.cap);
-            thread::sleep(due.saturating_duration_since(Instant::now()));
+            self.pace(&mut due, step.len());
             stream.write_all(step)?;
         }
         Ok(())
     }
+
+    /// Stores the body of a PUT, and returns the status of the reply.
+    fn receive(
+        &self,
+        reader: &mut BufReader<&TcpStream>,
+        request: &str,
+        path: &str,
+    ) -> Result<&'static str> {
+        let mut left: usize = header(request, "content-length").ok_or("no length")?.parse()?;
+        if header(request, "expect").is_some() {
+            reader.get_mut().write_all(b"HTTP/1.1 100 Continue\r\n\r\n")?;
+        }
+        let is_refused = header(request, "if-none-match").is_some() && std::fs::exists(path)?;
+        let mut file = if is_refused { None } else { Some(File::create(path)?) };
+        let (mut buffer, mut due) = (vec![0; left.min(STEP)], Instant::now());
+        while left > 0 {
+            let step = &mut buffer[..left.min(STEP)];
+            reader.read_exact(step)?;
+            if let Some(file) = &mut file {
+                file.write_all(step)?;
+            }
+            self.pace(&mut due, step.len());
+            left -= step.len();
+        }
+        Ok(if is_refused { "412 Precondition Failed" } else { "200 OK" })
+    }
+
+    /// Waits until `len` more bytes would have crossed the connection.
+    fn pace(&self, due: &mut Instant, len: usize) {
+        *due += Duration::from_secs_f64(len as f64 / self.cap);
+        thread::sleep(due.saturating_duration_since(Instant::now()));
+    }
 }
 
-/// The data never changes, so one version serves for every file.
+/// No file is replaced, so one version serves for every file.
 fn send_head(mut stream: &TcpStream, status: &str, len: u64) -> Result<()> {
     let head = format!(
         "HTTP/1.1 {status}\r\nContent-Length: {len}\r\nAccept-Ranges: bytes\r\nETag: \"1\"\r\n\
@@ -125,9 +164,13 @@ fn send_head(mut stream: &TcpStream, status: &str, len: u64) -> Result<()> {
     Ok(stream.write_all(head.as_bytes())?)
 }
 
+fn header<'a>(request: &'a str, name: &str) -> Option<&'a str> {
+    let mut fields = request.lines().filter_map(|line| line.split_once(':'));
+    fields.find(|(found, _)| found.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
+}
+
 fn requested_range(request: &str, size: u64) -> Option<Range<u64>> {
-    let request = request.to_ascii_lowercase();
-    let range = request.lines().find_map(|line| line.strip_prefix("range: bytes="))?;
+    let range = header(request, "range")?.strip_prefix("bytes=")?;
     Some(match range.split_once('-')? {
         ("", suffix) => size.saturating_sub(suffix.parse().ok()?)..size,
         (first, "") => first.parse().ok()?..size,

@@ -1,4 +1,4 @@
-"""Checks the release binary against a conformance corpus, from disk, nginx and S3.
+"""Checks the command line program against a conformance corpus, from disk, nginx and S3.
 
 Usage: integration/with-servers python -m harness.corpus FOLDER [OPTIONS OF check.py]
 """
@@ -6,10 +6,14 @@ Usage: integration/with-servers python -m harness.corpus FOLDER [OPTIONS OF chec
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from harness import cargo, s3
 from harness.work import say
+
+AREAS = ["core", "types", "codecs", "groups", "blobs"]
+"""The areas of the corpus that must pass, unless the command names others."""
 
 
 def main(arguments: list[str]) -> int:
@@ -19,8 +23,11 @@ def main(arguments: list[str]) -> int:
     corpus = Path(arguments[0]).resolve()
     if not (corpus / "check.py").is_file():
         sys.exit(f"{corpus} is not a corpus: it has no check.py")
-    # With an example, Cargo resolves the same features as for the benchmark, and builds them once.
-    binary = cargo.hyperslab("--bin=hyperslab", "--example=quickstart", release=True)["hyperslab"]
+    options = arguments[1:]
+    if not any(option.startswith("--area") for option in options):
+        options += [f"--area={area}" for area in AREAS]
+    # The cases are small, so starting the program costs more than a release build would save.
+    binary = cargo.tested_programs()["hyperslab"]
     Path(os.environ["HYPERSLAB_TEST_HTTP_DIR"], "corpus").symlink_to(corpus)
     bases = {
         "disk": [],
@@ -29,9 +36,10 @@ def main(arguments: list[str]) -> int:
     }
     failed = False
     for store, base in bases.items():
-        say(f"corpus from {store}")
-        command = [sys.executable, str(corpus / "check.py"), str(binary), *base, *arguments[1:]]
+        start = time.monotonic()
+        command = [sys.executable, str(corpus / "check.py"), str(binary), *base, *options]
         failed |= subprocess.run(command, check=False).returncode != 0
+        say(f"that was the corpus from {store}, in {time.monotonic() - start:.0f} s")
     return int(failed)
 
 

@@ -40,8 +40,7 @@ class HttpFolder:
 @pytest.fixture(scope="session")
 def programs():
     """Fresh debug builds of the command line program and the examples, by name."""
-    # With the examples, features are those of `cargo test`, so nothing is compiled twice.
-    return cargo.hyperslab("--bins", "--examples", release=False)
+    return cargo.tested_programs()
 
 
 @pytest.fixture(scope="session")

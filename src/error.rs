@@ -125,6 +125,11 @@ impl Error {
         Error::new(ErrorKind::TooLarge, message)
     }
 
+    pub(crate) fn oversized(limit: u64) -> Error {
+        Error::too_large(format_args!("its size is past the limit of {limit} bytes"))
+            .marked(Mark::Oversized)
+    }
+
     pub(crate) fn mismatch(message: impl Display) -> Error {
         Error::new(ErrorKind::TypeMismatch, message)
     }

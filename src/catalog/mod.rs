@@ -15,5 +15,5 @@ pub(crate) use create::{Existing, a, check_name, create};
 pub(crate) use documents::{Documents, absent, exists_if_permitted};
 pub(crate) use growth::{check_shape, reserve, reshape};
 pub(crate) use probe::{Root, probe};
-pub(crate) use remove::{remove, shrink};
-pub(crate) use walk::{if_listable, stored_chunks, walk};
+pub(crate) use remove::remove;
+pub(crate) use walk::walk;

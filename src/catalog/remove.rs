@@ -1,15 +1,9 @@
-//! Deletes nodes, and the chunks that a smaller shape leaves out.
+//! Deletes nodes.
 
-use std::sync::Arc;
-
-use futures::{StreamExt, TryStreamExt, stream};
-
-use super::{if_listable, republish, stored_chunks};
-use crate::chunks::ArraySnapshot;
+use super::republish;
 use crate::engine::StoreClient;
 use crate::error::Result;
 use crate::metadata::v2;
-use crate::selection::Region;
 use crate::store::{Entry, List, join, relative, split};
 
 /// Deletes the node in `folder` with all beneath it, and says whether there was one.
@@ -70,38 +64,7 @@ pub(super) fn is_chunk_name(name: &str) -> bool {
 /// What lies directly in `folder`, but for hidden files, as far as the store can tell.
 pub(super) async fn contents(client: &StoreClient, folder: &str) -> Result<Vec<Entry>> {
     let mut entries =
-        if_listable(client, client.list(folder, List::default())).await?.unwrap_or_default();
+        client.if_listable(client.list(folder, List::default())).await?.unwrap_or_default();
     entries.retain(|entry| entry.size.is_none() || !split(&entry.key).1.starts_with('.'));
     Ok(entries)
-}
-
-/// Erases every stored value that lies outside `shape`, so that growth cannot bring it back.
-pub(crate) async fn shrink(chunks: &Arc<ArraySnapshot>, shape: &[u64]) -> Result<()> {
-    let old = &chunks.metadata;
-    let (mut outside, mut cut) = (Vec::new(), Vec::new());
-    for (coords, _) in stored_chunks(chunks).await? {
-        let within = |shape: &[u64]| -> Vec<_> {
-            let axes = coords.iter().zip(&old.chunks).zip(shape);
-            let edge = |at: u64, chunk: u64, len: u64| at.saturating_mul(chunk).min(len);
-            axes.map(|((&at, &chunk), &len)| {
-                edge(at, chunk, len)..edge(at.saturating_add(1), chunk, len)
-            })
-            .collect()
-        };
-        let least: Vec<u64> =
-            shape.iter().zip(&old.shape).map(|(&new, &old)| new.min(old)).collect();
-        let kept = within(&least);
-        if kept.iter().any(|range| range.is_empty()) {
-            outside.push(chunks.key(&coords));
-        } else if kept != within(&old.shape) {
-            cut.push((coords, Region::from_ranges(kept)));
-        }
-    }
-    if !cut.is_empty() {
-        chunks.pipeline()?.check_writable()?;
-    }
-    chunks.client.delete_all(outside).await?;
-    let trim =
-        |(coords, kept): (Vec<u64>, Region)| async move { chunks.trim(&coords, &kept).await };
-    stream::iter(cut).map(trim).buffer_unordered(16).try_collect().await
 }

@@ -1,11 +1,10 @@
-//! Finds nodes and chunks by listing the store.
+//! Finds nodes by listing the store.
 
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Documents;
-use crate::chunks::ArraySnapshot;
 use crate::engine::StoreClient;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::metadata::NodeKind;
 use crate::store::{Entry, List, relative};
 
@@ -72,37 +71,4 @@ pub(crate) async fn walk(
 
 fn endless(problem: String) -> Error {
     Error::too_large(problem).advise("is there a loop of links?")
-}
-
-/// `None` if the store has no listings, or gives none to this reader.
-pub(crate) async fn if_listable<T>(
-    client: &StoreClient,
-    listing: impl Future<Output = Result<T>>,
-) -> Result<Option<T>> {
-    if !client.store.capabilities().list {
-        return Ok(None);
-    }
-    match listing.await {
-        Err(error)
-            if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::PermissionDenied) =>
-        {
-            Ok(None)
-        }
-        listing => listing.map(Some),
-    }
-}
-
-/// The coordinates and sizes of an array's stored chunks, sorted. Some may lie outside its shape.
-pub(crate) async fn stored_chunks(chunks: &ArraySnapshot) -> Result<Vec<(Vec<u64>, u64)>> {
-    let ArraySnapshot { client, folder, metadata, .. } = chunks;
-    if chunks.is_whole_file() {
-        let coords = vec![0; metadata.shape.len()];
-        let size = client.size(&chunks.key(&coords)).await?;
-        return Ok(size.map(|size| (coords, size)).into_iter().collect());
-    }
-    let parse =
-        |entry: Entry| Some((metadata.chunk_coords(relative(folder, &entry.key)?)?, entry.size?));
-    let mut stored: Vec<_> = client.list_all(folder).await?.into_iter().filter_map(parse).collect();
-    stored.sort_unstable();
-    Ok(stored)
 }

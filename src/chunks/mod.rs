@@ -1,8 +1,16 @@
 //! Where an array's chunks lie, and how they are read, written, cached and listed.
+//!
+//! The unit of locating, retrying and swapping is the *object*: a shard, or else one chunk.
 
+mod extent;
 pub(crate) mod grid;
+mod listing;
+mod map;
 mod read;
+mod shrink;
 mod snapshot;
 mod write;
 
-pub(crate) use snapshot::{ArraySnapshot, item_bytes, missing_chunk};
+pub(crate) use extent::FileRange;
+pub(crate) use map::ChunkTable;
+pub(crate) use snapshot::{ArraySnapshot, item_bytes};

@@ -3,15 +3,21 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
+use super::extent::Extent;
+use super::grid::Coords;
+use super::map::{ChunkMap, ChunkTable};
 use crate::codec::Pipeline;
 use crate::dtype::DataType;
-use crate::engine::StoreClient;
-use crate::error::{Error, ErrorKind, Mark, Result};
+use crate::engine::{Fetched, StoreClient};
+use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{ArrayMetadata, Codec};
-use crate::store::join;
+use crate::selection::{Plan, Region};
+use crate::store::{ByteRange, join};
 
 /// Up to this size, handing a chunk to a thread costs more than decoding it on the spot.
-const TINY: u64 = 32 << 10;
+const INLINE_BYTES: u64 = 32 << 10;
+/// The limit on a decoded chunk, and room for a codec's overhead.
+const MAX_STORED_CHUNK: u64 = 3 << 30;
 
 /// An array as it was at one moment.
 pub(crate) struct ArraySnapshot {
@@ -19,6 +25,9 @@ pub(crate) struct ArraySnapshot {
     /// The array's folder.
     pub folder: String,
     pub metadata: ArrayMetadata,
+    map: ChunkMap,
+    /// The stored objects, sorted, if they are known.
+    listing: Option<Arc<[Coords]>>,
     /// A layout's own key for an array that is one chunk.
     pub only_key: Option<String>,
     pipeline: OnceLock<Result<Pipeline>>,
@@ -30,16 +39,28 @@ impl ArraySnapshot {
         client: Arc<StoreClient>,
         folder: String,
         metadata: ArrayMetadata,
-        only_key: Option<String>,
+        table: Option<Arc<dyn ChunkTable>>,
     ) -> ArraySnapshot {
-        ArraySnapshot {
-            client,
-            folder,
-            metadata,
-            only_key,
-            pipeline: OnceLock::new(),
-            origin: OnceLock::new(),
-        }
+        let map = table.map_or(ChunkMap::Keys, ChunkMap::Table);
+        let (listing, only_key, pipeline, origin) = Default::default();
+        ArraySnapshot { client, folder, metadata, map, listing, only_key, pipeline, origin }
+    }
+
+    pub fn with_only_key(self, only_key: Option<String>) -> ArraySnapshot {
+        ArraySnapshot { only_key, ..self }
+    }
+
+    /// The same stored bytes, read as `metadata` says.
+    pub(super) fn viewed_as(&self, metadata: ArrayMetadata) -> ArraySnapshot {
+        let (client, folder) = (self.client.clone(), self.folder.clone());
+        ArraySnapshot::new(client, folder, metadata, self.table().cloned())
+            .with_only_key(self.only_key.clone())
+    }
+
+    /// The array with these stored objects, which are sorted. The others cost no request, and one of
+    /// these that has gone is an error.
+    pub fn with_listing(&self, stored: Arc<[Coords]>) -> Arc<ArraySnapshot> {
+        Arc::new(ArraySnapshot { listing: Some(stored), ..self.viewed_as(self.metadata.clone()) })
     }
 
     /// Built on first use, so that an array which cannot be read still opens.
@@ -53,6 +74,41 @@ impl ArraySnapshot {
         self.client.describe(&self.folder)
     }
 
+    pub(super) fn table(&self) -> Option<&Arc<dyn ChunkTable>> {
+        match &self.map {
+            ChunkMap::Keys => None,
+            ChunkMap::Table(table) => Some(table),
+        }
+    }
+
+    pub fn plan(&self, region: &Region) -> Plan {
+        Plan::new(region, &self.metadata.chunks)
+    }
+
+    /// Where an object lies, unless it is known to be absent.
+    pub(super) fn locate(&self, coords: &[u64]) -> Option<Extent> {
+        let client = self.client.clone();
+        if let Some(table) = self.table() {
+            return Some(Extent::in_file(client, table.locate(coords)?));
+        }
+        if let Some(listing) = &self.listing {
+            listing.binary_search_by(|stored| stored[..].cmp(coords)).ok()?;
+        }
+        Some(Extent::at_key(client, self.key(coords), self.listing.is_some()))
+    }
+
+    /// Whether its objects are read with blocking calls.
+    pub fn is_local(&self) -> bool {
+        let first = self.table().and_then(|_| self.locate(&vec![0; self.metadata.shape.len()]));
+        first.map_or_else(|| self.client.store.direct().is_some(), |first| first.is_local())
+    }
+
+    /// The bytes of an object's values, or `u64::MAX` if they are more.
+    pub fn object_bytes(&self) -> u64 {
+        self.metadata.chunks.iter().copied().fold(self.item_bytes(), u64::saturating_mul)
+    }
+
+    /// The key of an object.
     pub fn key(&self, coords: &[u64]) -> String {
         self.only_key
             .clone()
@@ -75,13 +131,39 @@ impl ArraySnapshot {
         let ArrayMetadata { shape, chunks, fill, codecs, .. } = &self.metadata;
         let is_one_chunk = shape.iter().zip(chunks).all(|(&len, &chunk)| len.max(1) == chunk);
         let is_plain = fill.is_none() && codecs.iter().all(Codec::is_private);
-        self.client.is_layout && is_one_chunk && is_plain
+        self.table().is_some() || (self.client.is_layout && is_one_chunk && is_plain)
     }
 
-    /// Names the chunk in an error. One that is longer than its metadata allows is damaged.
-    pub fn error_at_key(&self, key: &str, error: Error) -> Error {
-        let error = error.at(self.client.describe(key));
-        if error.is(Mark::Oversized) { error.with_kind(ErrorKind::Corrupt) } else { error }
+    /// Names the object at `coords` in an error.
+    pub fn error_at(&self, coords: &[u64], error: Error) -> Error {
+        Extent::at_key(self.client.clone(), self.key(coords), false).name_in(error)
+    }
+
+    /// Refuses an absent chunk, if the caller asked for that.
+    pub(super) fn check_may_be_absent(&self) -> Result<()> {
+        let problem = "the chunk is absent, and the option `strict` is on";
+        if self.client.policy.strict {
+            Err(Error::new(ErrorKind::MissingChunk, problem))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn allow_absent(&self, coords: &[u64]) -> Result<()> {
+        self.check_may_be_absent().map_err(|error| self.error_at(coords, error))
+    }
+
+    /// An object as it is stored, never from the cache.
+    pub async fn fetch_object(&self, coords: &[u64]) -> Result<Option<Fetched>> {
+        // A codec that hyperslab lacks has no limit of its own.
+        let limit = self.limit().unwrap_or(MAX_STORED_CHUNK);
+        if let Some(extent) = self.locate(coords) {
+            let reply = extent.fetch(ByteRange::All, limit).await;
+            if let Some(object) = reply.map_err(|error| extent.name_in(error))? {
+                return Ok(Some(object));
+            }
+        }
+        self.allow_absent(coords).map(|()| None)
     }
 
     /// Decodes or encodes one chunk.
@@ -90,7 +172,9 @@ impl ArraySnapshot {
         work: impl FnOnce(&Pipeline) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let pipeline = self.pipeline()?;
-        if pipeline.chunk_bytes() <= TINY && self.metadata.descr.data_type.item_size().is_some() {
+        if pipeline.chunk_bytes() <= INLINE_BYTES
+            && self.metadata.descr.data_type.item_size().is_some()
+        {
             tokio::task::coop::consume_budget().await;
             return work(pipeline);
         }
@@ -103,7 +187,8 @@ impl ArraySnapshot {
         *self.origin.get_or_init(|| {
             let ArrayMetadata { chunks, descr, order, codecs, .. } = &self.metadata;
             let mut hasher = DefaultHasher::new();
-            (self.client.origin, chunks, format!("{descr:?}{order:?}{codecs:?}")).hash(&mut hasher);
+            let origin = self.table().map_or(self.client.origin, |table| table.origin());
+            (origin, chunks, format!("{descr:?}{order:?}{codecs:?}")).hash(&mut hasher);
             hasher.finish()
         })
     }
@@ -112,8 +197,4 @@ impl ArraySnapshot {
 /// The bytes that one value takes in a slab, or a guess for types of variable length.
 pub(crate) fn item_bytes(data_type: &DataType) -> u64 {
     data_type.item_size().unwrap_or(if data_type.packed_bits().is_some() { 1 } else { 64 }) as u64
-}
-
-pub(crate) fn missing_chunk() -> Error {
-    Error::new(ErrorKind::MissingChunk, "the chunk is absent, and the option `strict` is on")
 }

@@ -9,7 +9,8 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 use tracing::Span;
 
-use crate::chunks::ArraySnapshot;
+use super::grid::Coords;
+use super::snapshot::ArraySnapshot;
 use crate::engine::{Engine, Fetched, Outdated, Update, WorkQueue, on_tasks};
 use crate::error::{Error, ErrorKind, Result};
 use crate::selection::{ChunkTask, Plan, Region};
@@ -26,8 +27,8 @@ struct Write {
     engine: Engine,
     plan: Plan,
     values: Slab,
-    /// What the values leave out of a chunk is not kept.
-    replaces: bool,
+    /// If set, only these objects are written, which are sorted, and nothing of them is kept.
+    replaced: Option<Vec<Coords>>,
     /// The first failure. It stops new work, but what has begun ends before the write returns.
     failure: OnceLock<Error>,
     /// Local folders with renames that are not yet synced.
@@ -59,28 +60,38 @@ impl ArraySnapshot {
 
     /// Writes checked values, as many as the region has.
     pub async fn write(self: &Arc<Self>, region: &Region, values: Slab) -> Result<()> {
-        self.write_chunks(region, values, false).await
+        self.write_chunks(region, values, None).await
+    }
+
+    /// Makes these objects anew, which are sorted, from the region's values and the fill value.
+    pub async fn replace_objects(
+        self: &Arc<Self>,
+        region: &Region,
+        values: Slab,
+        objects: Vec<Coords>,
+    ) -> Result<()> {
+        self.write_chunks(region, values, Some(objects)).await
     }
 
     /// Resets all of one chunk but `kept` to the fill value.
     pub async fn trim(self: &Arc<Self>, coords: &[u64], kept: &Region) -> Result<()> {
         // A cached copy may lack what another process has written since.
         drop(self.client.outdate(&self.key(coords))?);
-        self.write_chunks(kept, self.read(kept, None).await?, true).await
+        self.replace_objects(kept, self.read(kept, None).await?, vec![coords.to_vec()]).await
     }
 
     async fn write_chunks(
         self: &Arc<Self>,
         region: &Region,
         values: Slab,
-        replaces: bool,
+        replaced: Option<Vec<Coords>>,
     ) -> Result<()> {
         let write = Arc::new(Write {
             chunks: self.clone(),
             engine: self.client.engine()?.clone(),
             plan: Plan::new(region, &self.metadata.chunks),
             values,
-            replaces,
+            replaced,
             failure: OnceLock::new(),
             unsynced: Mutex::default(),
             span: Span::current(),
@@ -99,9 +110,15 @@ impl Write {
         self.chunks.client.policy.skip_fill_chunks && self.chunks.metadata.fill.is_some()
     }
 
+    fn is_wanted(&self, task: &ChunkTask) -> bool {
+        let is_among =
+            |all: &Vec<Coords>| all.binary_search_by(|at| at[..].cmp(&task.coords)).is_ok();
+        self.replaced.as_ref().is_none_or(is_among)
+    }
+
     fn record(&self, piece: &ChunkTask, outcome: Result<()>) {
         if let Err(error) = outcome {
-            _ = self.failure.set(self.chunks.error_at_key(&self.chunks.key(&piece.coords), error));
+            _ = self.failure.set(self.chunks.error_at(&piece.coords, error));
         }
     }
 
@@ -110,9 +127,9 @@ impl Write {
         let metadata = &self.chunks.metadata;
         let axes = piece.coords.iter().zip(&metadata.chunks).zip(&metadata.shape);
         let in_bounds: u64 = axes.map(|((at, &chunk), len)| chunk.min(len - at * chunk)).product();
-        if self.replaces {
+        if self.replaced.is_some() {
             Some(Condition::Always)
-        } else if piece.part.distinct() as u64 != in_bounds {
+        } else if piece.selection.distinct() as u64 != in_bounds {
             None
         } else if in_bounds == metadata.chunks.iter().product::<u64>() {
             Some(Condition::Always)
@@ -127,8 +144,8 @@ impl Write {
         let write_piece = move |number| {
             let write = write.clone();
             async move {
-                if write.failure.get().is_none() {
-                    let piece = write.plan.piece(number);
+                let piece = write.plan.task(number);
+                if write.failure.get().is_none() && write.is_wanted(&piece) {
                     write.record(&piece, write.put(&piece, write.blind_put(&piece)).await);
                 }
                 Ok(())
@@ -166,7 +183,7 @@ impl Write {
         piece: &ChunkTask,
         old: Option<Fetched>,
     ) -> Result<Option<Bytes>> {
-        let (write, part) = (self.clone(), piece.part.clone());
+        let (write, part) = (self.clone(), piece.selection.clone());
         let encoded = self.chunks.compute(move |pipeline| {
             let old = old.as_ref().map(|old| old as &dyn ReadAt);
             pipeline.encode(&write.values, &part, old, write.skips_fill(), |content| {
@@ -178,7 +195,7 @@ impl Write {
 
     async fn run_local(self: &Arc<Self>, syncs: bool) -> Result<()> {
         // Lanes beyond the threads keep them busy while others wait, but spoil their caches.
-        let merges = self.plan.len() > 0 && self.blind_put(&self.plan.piece(0)).is_none();
+        let merges = self.plan.len() > 0 && self.blind_put(&self.plan.task(0)).is_none();
         let most = self.engine.pool().threads() * if merges { 2 } else { 1 }
             + if syncs { SYNCS } else { 0 };
         let (lanes, numbers) = WorkQueue::new(self.plan.len(), most);
@@ -208,7 +225,7 @@ impl Write {
                 else {
                     return Ok(Break(None));
                 };
-                let piece = write.plan.piece(number);
+                let piece = write.plan.task(number);
                 match write.write_file(&piece) {
                     Ok(Some(rest)) => return Ok(Break(Some((piece, rest)))),
                     outcome => write.record(&piece, outcome.map(drop)),
@@ -221,6 +238,9 @@ impl Write {
     }
 
     fn write_file(&self, piece: &ChunkTask) -> Result<Option<Rest>> {
+        if !self.is_wanted(piece) {
+            return Ok(None);
+        }
         let Some(condition) = self.blind_put(piece) else { return Ok(Some(Rest::Merge)) };
         let (direct, key, counters) =
             (self.direct()?, self.chunks.key(&piece.coords), self.engine.counters());
@@ -234,8 +254,13 @@ impl Write {
             counters.bytes_written.add(content.len() as u64);
             direct.stage(&key, content)
         };
-        let mut staged =
-            self.chunks.pipeline()?.encode(&self.values, &piece.part, None, false, stage)??;
+        let mut staged = self.chunks.pipeline()?.encode(
+            &self.values,
+            &piece.selection,
+            None,
+            false,
+            stage,
+        )??;
         if direct.syncs() {
             self.unsynced.lock().insert(split(&key).0.to_owned());
         }

@@ -18,5 +18,5 @@ mod streams;
 mod vlen;
 mod walk;
 
-pub(crate) use output::Output;
+pub(crate) use output::{Claim, Output};
 pub(crate) use pipeline::{Access, Chunk, Fragment, Fragments, Pipeline};

@@ -1,7 +1,9 @@
 //! The slab that a read is filling.
 #![allow(unsafe_code)]
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicUsize};
 
 use parking_lot::Mutex;
 
@@ -12,23 +14,40 @@ use super::vlen::Picked;
 use super::walk::Walk;
 use crate::dtype::{DataType, Swap, item_count};
 use crate::error::{Error, Result};
+use crate::selection::ChunkSelection;
 use crate::slab::{Buffer, Slab};
 
 /// An output this large leaves the cache before it is used, so it is best written past it.
 const STREAMING_LEN: usize = 8 << 20;
 
-/// A slab that many threads fill at once, each with other parts.
+/// The states of a part.
+const EMPTY: u8 = 0;
+const CLAIMED: u8 = 1;
+const FILLED: u8 = 2;
+
+/// A slab that many threads fill at once, in parts: one for each chunk of a plan.
 ///
 /// Its memory is neither zeroed nor locked. That rests on the plan's promise that parts never share
-/// a place: then a count of the written items shows that none is left out.
+/// a place, and on each part being written through one [`Claim`] at a time, and counted once.
 pub(crate) struct Output {
     data_type: DataType,
     shape: Vec<u64>,
     len: usize,
-    written: AtomicUsize,
+    parts: Vec<AtomicU8>,
+    /// The items of the parts that are filled.
+    filled: AtomicUsize,
     /// `None` for a variable-length type, whose items wait in `picked`.
     memory: Option<Memory>,
-    picked: Mutex<Vec<Result<Picked>>>,
+    picked: Mutex<Vec<Picked>>,
+}
+
+/// The sole right to write one part. If it is dropped before all of the part is written, the part
+/// is empty again, for another attempt.
+pub(crate) struct Claim {
+    output: Arc<Output>,
+    part: usize,
+    selection: ChunkSelection,
+    written: AtomicUsize,
 }
 
 struct Memory {
@@ -44,7 +63,12 @@ unsafe impl Sync for Memory {}
 
 impl Output {
     /// Takes the memory of `reuse`, if that is unshared and large enough.
-    pub fn new(data_type: DataType, shape: Vec<u64>, reuse: Option<Slab>) -> Result<Output> {
+    pub fn new(
+        data_type: DataType,
+        shape: Vec<u64>,
+        part_count: usize,
+        reuse: Option<Slab>,
+    ) -> Result<Arc<Output>> {
         let len = item_count(&shape)?;
         let allocate = |item_size: usize| -> Result<Memory> {
             let bytes = len.saturating_mul(item_size);
@@ -53,55 +77,78 @@ impl Output {
             Ok(Memory { start: buffer.as_mut_ptr(), buffer, item_size })
         };
         let memory = data_type.item_size().map(allocate).transpose()?;
-        let (written, picked) = Default::default();
-        Ok(Output { data_type, shape, len, written, memory, picked })
+        let (mut parts, filled, picked) = Default::default();
+        reserve(&mut parts, part_count)?;
+        parts.resize_with(part_count, || AtomicU8::new(EMPTY));
+        Ok(Arc::new(Output { data_type, shape, len, parts, filled, memory, picked }))
+    }
+
+    /// `None` if the part is filled, or another claim on it is alive.
+    pub fn claim(self: &Arc<Self>, part: usize, selection: ChunkSelection) -> Option<Claim> {
+        self.parts.get(part)?.compare_exchange(EMPTY, CLAIMED, Acquire, Relaxed).ok()?;
+        Some(Claim { output: self.clone(), part, selection, written: AtomicUsize::new(0) })
+    }
+
+    /// Fails unless every part was filled.
+    pub fn finish(self: Arc<Self>) -> Result<Slab> {
+        let Output { data_type, shape, len, parts, filled, memory, picked } =
+            Arc::into_inner(self).ok_or_else(Error::task_lost)?;
+        let filled = filled.into_inner();
+        if filled != len || parts.into_iter().any(|part| part.into_inner() != FILLED) {
+            let cause = format_args!("the read gave {filled} items in place of {len}");
+            return Err(Error::invalid(cause).advise("this is a bug in hyperslab"));
+        }
+        if let Some(Memory { buffer, .. }) = memory {
+            // SAFETY: the parts hold `len` items, no two in one place, and each part was written.
+            return Slab::from_filled(data_type, shape, unsafe { buffer.assume_filled() });
+        }
+        let (picked, mut items) = (picked.into_inner(), Vec::new());
+        reserve(&mut items, len)?;
+        items.resize(len, &[][..]);
+        picked.iter().flat_map(Picked::items).for_each(|(place, item)| items[place] = item);
+        Slab::from_items(data_type, shape, items.into_iter())
+    }
+}
+
+impl Claim {
+    pub fn selection(&self) -> &ChunkSelection {
+        &self.selection
     }
 
     /// Lets `write` scatter stored items of a fixed size. They count only if it succeeds.
-    pub(super) fn write<E>(
+    pub(super) fn write(
         &self,
         swap: &Swap,
-        write: impl FnOnce(&mut Sink) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let Some(Memory { buffer, start, item_size }) = &self.memory else { return Ok(()) };
-        let checked = self.data_type.has_booleans().then_some(&self.data_type);
+        write: impl FnOnce(&mut Sink) -> Result<()>,
+    ) -> Result<()> {
+        let Output { data_type, memory, .. } = &*self.output;
+        let Some(Memory { buffer, start, item_size }) = memory else { return Ok(()) };
+        let checked = data_type.has_booleans().then_some(data_type);
         let reads_back = checked.is_some() || !matches!(swap, Swap::None);
         let streaming = buffer.len() >= STREAMING_LEN && !reads_back;
-        // SAFETY: the buffer outlives the borrow of `self`. A sink touches only the places of its
-        // part, which no other part has, and each of them once unless it reads back.
+        // SAFETY: the buffer outlives the borrow of `self`. A sink touches only the places of this
+        // part, which no other claim has, and each of them once unless it reads back.
         let target = unsafe { Target::shared(*start, buffer.len(), streaming) };
         let mut sink = Sink::new(target, *item_size, swap, checked);
         write(&mut sink)?;
-        self.written.fetch_add(sink.finish(), Ordering::Relaxed);
+        self.written.fetch_add(sink.finish(), Relaxed);
         Ok(())
     }
 
     /// Keeps a copy of the variable-length items of `walk`, which `item` gives by their number.
     pub(super) fn pick<'a>(&self, walk: &Walk, item: impl Fn(usize) -> &'a [u8]) -> Result<()> {
-        let picked = Picked::new(walk, item, self.data_type == DataType::String);
-        let result = picked.as_ref().map(drop).map_err(Error::clone);
-        self.picked.lock().push(picked);
-        self.written.fetch_add(walk.len(), Ordering::Relaxed);
-        result
+        let picked = Picked::new(walk, item, self.output.data_type == DataType::String)?;
+        self.output.picked.lock().push(picked);
+        self.written.fetch_add(walk.len(), Relaxed);
+        Ok(())
     }
+}
 
-    /// Fails unless every item was written.
-    pub fn finish(self) -> Result<Slab> {
-        let Output { data_type, shape, len, written, memory, picked } = self;
-        let written = written.into_inner();
-        if written != len {
-            let cause = format_args!("the read gave {written} items in place of {len}");
-            return Err(Error::invalid(cause).advise("this is a bug in hyperslab"));
-        }
-        if let Some(Memory { buffer, .. }) = memory {
-            // SAFETY: `len` items were written, and no two to one place.
-            return Slab::from_filled(data_type, shape, unsafe { buffer.assume_filled() });
-        }
-        let picked = picked.into_inner().into_iter().collect::<Result<Vec<_>>>()?;
-        let mut items = Vec::new();
-        reserve(&mut items, len)?;
-        items.resize(len, &[][..]);
-        picked.iter().flat_map(Picked::items).for_each(|(place, item)| items[place] = item);
-        Slab::from_items(data_type, shape, items.into_iter())
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let len = self.selection.len();
+        let is_filled = *self.written.get_mut() == len;
+        self.output.filled.fetch_add(if is_filled { len } else { 0 }, Relaxed);
+        self.output.parts[self.part].store(if is_filled { FILLED } else { EMPTY }, Release);
     }
 }

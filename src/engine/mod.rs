@@ -15,4 +15,4 @@ pub(crate) use cache::Cached;
 pub use handle::{Engine, EngineBuilder};
 pub(crate) use request::{Fetched, Outdated, Policy, StoreClient, Update};
 pub use stats::Stats;
-pub(crate) use tasks::{WorkQueue, on_own_task, on_tasks, on_threads};
+pub(crate) use tasks::{WorkQueue, on_own_task, on_tasks, on_tasks_until_conflict, on_threads};

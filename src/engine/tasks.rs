@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::pool::Pool;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::store::BoxFuture;
 
 /// Tasks share lanes, so that they fill a few stretches of the output while those are in the cache.
@@ -84,6 +84,30 @@ pub(crate) async fn on_tasks<F: Future<Output = Result<()>> + Send>(
         outcome.map_err(|_| Error::task_lost())??;
     }
     Ok(())
+}
+
+/// Like [`on_tasks`], but a conflict lets what has begun come to its end, so that nothing of this
+/// attempt is still running when the next one starts.
+pub(crate) async fn on_tasks_until_conflict<F: Future<Output = Result<()>> + Send>(
+    count: usize,
+    most: usize,
+    work: impl Fn(usize) -> F + Send + Sync + 'static,
+) -> Result<()> {
+    let conflict = Arc::new(std::sync::OnceLock::new());
+    let seen = conflict.clone();
+    let unless_conflict = move |number| {
+        let (work, seen) = (seen.get().is_none().then(|| work(number)), seen.clone());
+        async move {
+            let Some(work) = work else { return Ok(()) };
+            match work.await {
+                Err(error) if error.kind() == ErrorKind::Conflict => _ = seen.set(error),
+                outcome => outcome?,
+            }
+            Ok(())
+        }
+    };
+    on_tasks(count, most, unless_conflict).await?;
+    conflict.get().cloned().map_or(Ok(()), Err)
 }
 
 /// Runs `work` on a task that ends with the future.

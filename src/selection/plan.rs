@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::region::{Line, Region};
 use super::{ChunkSelection, Picks, Span};
@@ -17,22 +17,33 @@ type Pairs = Arc<[(usize, usize)]>;
 /// One touched chunk.
 #[derive(Clone, Debug)]
 pub(crate) struct ChunkTask {
+    /// Its number in the plan.
+    pub number: usize,
     /// The chunk's place in the grid of chunks.
     pub coords: Coords,
-    pub part: ChunkSelection,
+    pub selection: ChunkSelection,
 }
 
-/// The touched chunks, each once, in C order.
+/// The touched chunks, each once, and the objects that hold them. An object is a shard, or else
+/// one chunk.
 #[derive(Debug)]
-pub(crate) enum Plan {
-    /// Each axis's cuts, with its stride in the slab.
+pub(crate) struct Plan {
+    chunks: TouchedChunks,
+    /// For each axis of `chunks`, where each shard's chunks start, and where the last one's end.
+    shard_bounds: Option<Vec<Vec<usize>>>,
+}
+
+#[derive(Debug)]
+enum TouchedChunks {
+    /// Each axis's chunks, with its stride in the slab.
     Grid(Vec<(AxisChunks, usize)>),
+    /// One axis, along which the chunks of a shard follow each other.
     Listed(Vec<ChunkTask>),
 }
 
 /// The touched chunks along one axis.
 #[derive(Debug)]
-pub(crate) enum AxisChunks {
+enum AxisChunks {
     Strided { start: u64, step: u64, count: u64, chunk: u64 },
     Listed(Vec<(u64, Pairs)>),
 }
@@ -40,17 +51,12 @@ pub(crate) enum AxisChunks {
 impl Plan {
     /// The caller has checked that the region's slab, and a chunk, each fit in a `usize`.
     pub fn new(region: &Region, chunks: &[u64]) -> Plan {
-        match region {
-            _ if region.len() == 0 => Plan::Listed(Vec::new()),
+        let chunks = match region {
+            _ if region.len() == 0 => TouchedChunks::Listed(Vec::new()),
             Region::Grid(lines) => {
                 let stride = |axis: usize| lines[axis + 1..].iter().map(Line::len).product::<u64>();
-                let axes = lines.iter().zip(chunks).enumerate();
-                Plan::Grid(
-                    axes.map(|(i, (line, &chunk))| {
-                        (AxisChunks::new(line, chunk), stride(i) as usize)
-                    })
-                    .collect(),
-                )
+                let axis = |(i, (line, &chunk))| (AxisChunks::new(line, chunk), stride(i) as usize);
+                TouchedChunks::Grid(lines.iter().zip(chunks).enumerate().map(axis).collect())
             }
             Region::Points { count, coords } => {
                 let places = (0..*count).map(|point| {
@@ -59,39 +65,89 @@ impl Plan {
                         axes.clone().fold(0, |index, (at, chunk)| index * chunk + at % chunk);
                     (axes.map(|(at, chunk)| at / chunk).collect(), inside)
                 });
-                let pieces = by_chunk(places).map(|(coords, pairs)| ChunkTask {
-                    coords,
-                    part: ChunkSelection::Points(pairs),
+                let tasks = by_chunk(places).enumerate().map(|(number, (coords, pairs))| {
+                    ChunkTask { number, coords, selection: ChunkSelection::Points(pairs) }
                 });
-                Plan::Listed(pieces.collect())
+                TouchedChunks::Listed(tasks.collect())
             }
-        }
-    }
-
-    pub fn len(&self) -> usize {
-        match self {
-            Plan::Grid(axes) => axes.iter().map(|(cuts, _)| cuts.len()).product(),
-            Plan::Listed(pieces) => pieces.len(),
-        }
-    }
-
-    pub fn piece(&self, mut number: usize) -> ChunkTask {
-        let axes = match self {
-            Plan::Grid(axes) => axes,
-            Plan::Listed(pieces) => return pieces[number].clone(),
         };
-        let (mut coords, mut spans) = (Coords::new(), SmallVec::new());
-        for (cuts, slab_stride) in axes.iter().rev() {
-            let len = cuts.len();
-            let (chunk, picks) = cuts.get(number % len);
+        Plan { chunks, shard_bounds: None }
+    }
+
+    /// Makes its objects shards, with this many chunks along each axis.
+    pub fn in_shards(mut self, chunks_per_shard: &[u64]) -> Plan {
+        let bounds = match &mut self.chunks {
+            TouchedChunks::Grid(axes) => {
+                let axis_bounds = |((axis, _), count): (&(AxisChunks, usize), &u64)| {
+                    bounds_of_runs(axis.len(), |number| axis.get(number).0 / count)
+                };
+                axes.iter().zip(chunks_per_shard).map(axis_bounds).collect()
+            }
+            TouchedChunks::Listed(tasks) => {
+                let shard = |task: &ChunkTask| -> Coords {
+                    task.coords.iter().zip(chunks_per_shard).map(|(at, count)| at / count).collect()
+                };
+                tasks.sort_by_cached_key(shard);
+                tasks.iter_mut().enumerate().for_each(|(number, task)| task.number = number);
+                vec![bounds_of_runs(tasks.len(), |number| shard(&tasks[number]))]
+            }
+        };
+        Plan { shard_bounds: Some(bounds), ..self }
+    }
+
+    /// How many chunks it touches.
+    pub fn len(&self) -> usize {
+        self.lengths().iter().product()
+    }
+
+    /// How many objects it touches.
+    pub fn objects(&self) -> usize {
+        let shards = |bounds: &Vec<Vec<usize>>| bounds.iter().map(|axis| axis.len() - 1).product();
+        self.shard_bounds.as_ref().map_or_else(|| self.len(), shards)
+    }
+
+    /// The numbers of the touched chunks in one object. There is at least one.
+    pub fn object(&self, mut object: usize) -> Vec<usize> {
+        let Some(bounds) = &self.shard_bounds else { return vec![object] };
+        let (mut numbers, mut stride) = (vec![0], 1);
+        for (bounds, len) in bounds.iter().zip(self.lengths()).rev() {
+            let shard = object % (bounds.len() - 1);
+            let row = |at: usize| numbers.iter().map(move |inner| at * stride + inner);
+            numbers = (bounds[shard]..bounds[shard + 1]).flat_map(row).collect();
+            (object, stride) = (object / (bounds.len() - 1), stride * len);
+        }
+        numbers
+    }
+
+    pub fn task(&self, number: usize) -> ChunkTask {
+        let axes = match &self.chunks {
+            TouchedChunks::Grid(axes) => axes,
+            TouchedChunks::Listed(tasks) => return tasks[number].clone(),
+        };
+        let (mut coords, mut spans, mut rest) = (Coords::new(), SmallVec::new(), number);
+        for (axis, slab_stride) in axes.iter().rev() {
+            let len = axis.len();
+            let (chunk, picks) = axis.get(rest % len);
             coords.push(chunk);
             spans.push(Span { picks, slab_stride: *slab_stride });
-            number /= len;
+            rest /= len;
         }
         coords.reverse();
         spans.reverse();
-        ChunkTask { coords, part: ChunkSelection::Grid(spans) }
+        ChunkTask { number, coords, selection: ChunkSelection::Grid(spans) }
     }
+
+    fn lengths(&self) -> SmallVec<[usize; 4]> {
+        match &self.chunks {
+            TouchedChunks::Grid(axes) => axes.iter().map(|(axis, _)| axis.len()).collect(),
+            TouchedChunks::Listed(tasks) => smallvec![tasks.len()],
+        }
+    }
+}
+
+/// The numbers at which `key` changes, between 0 and `len`, which are included.
+fn bounds_of_runs<K: PartialEq>(len: usize, key: impl Fn(usize) -> K) -> Vec<usize> {
+    (0..len).filter(|&at| at == 0 || key(at) != key(at - 1)).chain([len]).collect()
 }
 
 /// Sorts places, each a chunk and an index in it, into their chunks, and pairs each with its number.

@@ -108,10 +108,10 @@ fn a_plan_places_each_value_once_and_visits_each_chunk_once() {
         let chunks: Vec<u64> = shape.iter().map(|_| rng.u64(1..6)).collect();
         let region = random_region(&mut rng, &shape);
         let plan = Plan::new(&region, &chunks);
-        let pieces: Vec<ChunkTask> = (0..plan.len()).map(|number| plan.piece(number)).collect();
+        let pieces: Vec<ChunkTask> = (0..plan.len()).map(|number| plan.task(number)).collect();
         assert!(pieces.is_sorted_by(|a, b| a.coords < b.coords));
         let mut placed = Vec::new();
-        for ChunkTask { coords, part } in pieces {
+        for ChunkTask { coords, selection: part, .. } in pieces {
             let ChunkSelection::Grid(spans) = part else { panic!("a grid gives grids") };
             let axes = spans.iter().enumerate().map(|(axis, span)| {
                 assert!(span.picks.len() > 0);
@@ -133,12 +133,35 @@ fn a_plan_places_each_value_once_and_visits_each_chunk_once() {
 }
 
 #[test]
+fn each_chunk_is_in_one_object_and_each_shard_is_one() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    for round in 0..2000 {
+        let shape: Vec<u64> = (0..rng.u8(round as u8 % 2..4)).map(|_| rng.u64(1..14)).collect();
+        let [chunks, counts]: [Vec<u64>; 2] =
+            [(); 2].map(|()| shape.iter().map(|_| rng.u64(1..4)).collect());
+        let mut region = random_region(&mut rng, &shape);
+        if round % 2 == 1 {
+            let coords = (0..9).flat_map(|_| &shape).map(|&len| rng.u64(..len)).collect();
+            region = Region::Points { count: 9, coords };
+        }
+        let plan = Plan::new(&region, &chunks).in_shards(&counts);
+        let shard_of = |number: usize| -> Vec<u64> {
+            assert_eq!(plan.task(number).number, number);
+            plan.task(number).coords.iter().zip(&counts).map(|(at, count)| at / count).collect()
+        };
+        let mut expected = std::collections::BTreeMap::<_, Vec<_>>::new();
+        (0..plan.len()).for_each(|n| expected.entry(shard_of(n)).or_default().push(n));
+        assert!((0..plan.objects()).map(|object| plan.object(object)).eq(expected.into_values()));
+    }
+}
+
+#[test]
 fn points_are_sorted_into_their_chunks() {
     let region = Selection::points([[3, 4], [0, 1], [2, 3]]).resolve(&[4, 6], None).unwrap();
     let plan = Plan::new(&region, &[2, 3]);
     assert_eq!(plan.len(), 2);
-    assert_eq!(plan.piece(1).coords[..], [1, 1]);
-    assert_eq!(plan.piece(1).part, ChunkSelection::Points([(0, 2), (4, 0)].into()));
+    assert_eq!(plan.task(1).coords[..], [1, 1]);
+    assert_eq!(plan.task(1).selection, ChunkSelection::Points([(0, 2), (4, 0)].into()));
     assert_eq!(elements(&region.slice(&[1], &[2])), [[0, 1], [2, 3]]);
 }
 

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::chunks::ArraySnapshot;
+use crate::chunks::extent::Extent;
+use crate::chunks::snapshot::ArraySnapshot;
 use crate::dtype::{ByteOrder, DataType, Descr};
 use crate::error::{Error, Result};
 use crate::metadata::{ArrayMetadata, Order};
 use crate::selection::Region;
 use crate::slab::Slab;
-use crate::store::{ByteRange, Get};
+use crate::store::ByteRange;
 
 impl ArraySnapshot {
     /// Whether the array is one uncompressed chunk in C order.
@@ -21,17 +22,17 @@ impl ArraySnapshot {
     pub(super) async fn borrow(&self, region: &Region) -> Result<Option<Slab>> {
         let ArrayMetadata { shape, descr, .. } = &self.metadata;
         let little = || *descr == Descr::new(descr.data_type.clone(), ByteOrder::Little);
-        if !(self.client.policy.mapped && self.is_flat() && little()) {
-            return Ok(None);
-        }
+        let is_mapped = |extent: &Extent| {
+            self.client.policy.mapped || extent.file().is_some_and(|file| file.is_mapped())
+        };
+        let extent = (self.is_whole_file() && self.is_flat() && little())
+            .then(|| self.locate(&vec![0; shape.len()]));
+        let Some(extent) = extent.flatten().filter(is_mapped) else { return Ok(None) };
         let (Some(run), Some(size)) = (region.run(shape), descr.data_type.item_size()) else {
             return Ok(None);
         };
         let range = ByteRange::Bounded(run.start * size as u64..run.end * size as u64);
-        let reply = self
-            .client
-            .get(&self.key(&vec![0; shape.len()]), Get { range, ..Get::default() }, u64::MAX)
-            .await?;
+        let reply = extent.fetch(range, u64::MAX).await?;
         let slab = |bytes| {
             Slab::from_bytes(descr.data_type.clone(), region.shape(), ByteOrder::Little, bytes)
         };
@@ -44,7 +45,7 @@ impl ArraySnapshot {
         if region.len() == 0 {
             return Slab::from_bytes(data_type, region.shape(), ByteOrder::Little, Vec::new());
         }
-        if !(self.client.is_layout && self.is_flat()) {
+        if !(self.is_whole_file() && self.is_flat()) {
             return Err(Error::unsupported(format_args!(
                 "the type {data_type} is read only from safetensors files"
             )));
@@ -56,12 +57,7 @@ impl ArraySnapshot {
             Descr::new(DataType::UInt8, ByteOrder::Little),
         );
         let key = self.key(&vec![0; self.metadata.shape.len()]);
-        let view = Arc::new(ArraySnapshot::new(
-            self.client.clone(),
-            self.folder.clone(),
-            as_bytes,
-            Some(key),
-        ));
+        let view = Arc::new(self.viewed_as(as_bytes).with_only_key(Some(key)));
         let bytes = view.read_items(&in_bytes, None).await?.into_bytes();
         Slab::from_bytes(data_type, region.shape(), ByteOrder::Little, bytes)
     }

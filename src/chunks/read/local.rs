@@ -1,129 +1,90 @@
 //! Reads files on the threads that decode them.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use tracing::Span;
-
-use super::{PARALLEL_FETCH_BYTES, RANGE_BYTES, Read};
-use crate::codec::Fragments;
-use crate::engine::{Engine, on_tasks, on_threads};
+use super::job::Read;
+use crate::chunks::extent::{Extent, PARALLEL_FETCH_BYTES, RANGE_BYTES};
+use crate::codec::{Claim, Fragments};
+use crate::engine::{on_tasks, on_threads};
 use crate::error::Result;
-use crate::selection::ChunkSelection;
-use crate::store::{ReadAt, Uninit};
+use crate::store::ReadAt;
 
 /// Reading over a gap of this size costs about as much as one more system call.
-const GAP: u64 = 4096;
+const MAX_GAP_BYTES: u64 = 4096;
 
 impl Read {
     pub(super) async fn run_local(self: &Arc<Self>) -> Result<()> {
-        let (read, pool) = (self.clone(), self.engine.pool());
-        if !self.splits_chunks()? {
-            return on_threads(pool, self.plan.len(), move |number| read.read_file(number)).await;
+        let (read, pool, objects) = (self.clone(), self.engine.pool(), self.plan.objects());
+        if !self.splits_objects() {
+            return on_threads(pool, objects, move |object| read.read_file(object)).await;
         }
-        on_tasks(self.plan.len(), pool.threads(), move |number| read.clone().split_file(number))
-            .await
+        on_tasks(objects, pool.threads(), move |object| read.clone().split_file(object)).await
     }
 
-    /// Whether chunks are so few that threads would idle, or so large that one would hog a thread.
-    fn splits_chunks(&self) -> Result<bool> {
-        let (bytes, threads) =
-            (self.chunks.pipeline()?.chunk_bytes(), self.engine.pool().threads());
-        Ok(bytes >= 4 * PARALLEL_FETCH_BYTES
-            || (bytes >= RANGE_BYTES && self.plan.len() < 2 * threads))
+    /// Whether objects are so few that threads would idle, or so large that one would hog a thread.
+    fn splits_objects(&self) -> bool {
+        let (bytes, threads) = (self.array.object_bytes(), self.engine.pool().threads());
+        bytes >= 4 * PARALLEL_FETCH_BYTES
+            || (bytes >= RANGE_BYTES && self.plan.objects() < 2 * threads)
     }
 
-    fn open(&self, key: &str) -> Result<Option<Counted>> {
-        let span = self.span.in_scope(|| self.chunks.client.span("get", key));
-        self.engine.counters().requests.add(1);
-        let file = self.chunks.client.store.direct().map(|direct| direct.open(key)).transpose()?;
-        Ok(file.flatten().map(|file| Counted { file, engine: self.engine.clone(), _span: span }))
+    fn open(&self, extent: &Extent) -> Result<Option<Arc<dyn ReadAt>>> {
+        self.span.in_scope(|| extent.open(&self.engine))
     }
 
-    fn read_file(&self, number: usize) -> Result<()> {
-        let piece = self.plan.piece(number);
-        let key = self.chunks.key(&piece.coords);
-        let outcome = self.open(&key).and_then(|file| match file {
-            Some(file) => self.chunks.pipeline()?.read(&file, &piece.part, &self.output),
-            None => self.fill(&piece.part),
+    fn read_file(&self, object: usize) -> Result<()> {
+        let (task, extent) = self.locate(object);
+        let claim = self.claim(task)?;
+        let Some(extent) = extent else { return self.fill(&claim) };
+        let outcome = self.open(&extent).and_then(|file| match file {
+            Some(file) => self.array.pipeline()?.read(&*file, &claim),
+            None => self.fill(&claim),
         });
-        outcome.map_err(|error| self.chunks.error_at_key(&key, error))
+        outcome.map_err(|error| extent.name_in(error))
     }
 
-    async fn split_file(self: Arc<Self>, number: usize) -> Result<()> {
-        let piece = self.plan.piece(number);
-        let key = self.chunks.key(&piece.coords);
+    async fn split_file(self: Arc<Self>, object: usize) -> Result<()> {
+        let ((task, extent), read) = (self.locate(object), self.clone());
+        let bytes = (task.selection.len() as u64).saturating_mul(self.array.item_bytes());
+        let Some(extent) = extent.filter(|_| bytes >= RANGE_BYTES) else {
+            return self.engine.compute(move || read.read_file(object)).await;
+        };
         let outcome = async {
-            if (piece.part.len() as u64).saturating_mul(self.chunks.item_bytes()) < RANGE_BYTES {
-                let read = self.clone();
-                return self.engine.compute(move || read.read_file(number)).await;
-            }
-            let _permit = self.budgets.open_file().await;
-            let (read, key) = (self.clone(), key.clone());
-            match self.engine.compute(move || read.open(&key)).await? {
-                Some(file) => self.decode_split(Arc::new(file), piece.part).await,
-                None => self.fill_later(piece.part).await,
+            let (_permit, extent) = (self.budgets.open_file().await, extent.clone());
+            match self.engine.compute(move || read.open(&extent)).await? {
+                Some(file) => self.decode_split(file, self.claim(task)?).await,
+                None => self.fill_later(self.claim(task)?).await,
             }
         };
-        outcome.await.map_err(|error| self.chunks.error_at_key(&key, error))
+        outcome.await.map_err(|error| extent.name_in(error))
     }
 
     /// Decodes one chunk on all threads, if its encoding allows that.
-    pub(super) async fn decode_split(
-        self: &Arc<Self>,
-        stored: Arc<dyn ReadAt>,
-        part: ChunkSelection,
-    ) -> Result<()> {
-        let shared = Arc::new((self.clone(), stored, part));
+    pub(super) async fn decode_split(&self, stored: Arc<dyn ReadAt>, claim: Claim) -> Result<()> {
+        let (shared, threads) = (Arc::new((stored, claim)), self.engine.pool().threads() as u64);
         let job = shared.clone();
-        let cut = self.chunks.compute(move |pipeline| {
-            let (read, stored, part) = &*job;
-            let mut head = Vec::new();
-            let share =
-                (stored.size() / (4 * read.engine.pool().threads() as u64)).clamp(GAP, RANGE_BYTES);
+        let split = self.array.compute(move |pipeline| {
+            let ((stored, claim), mut head) = (&*job, Vec::new());
+            let size = stored.size();
+            let share = (size / (4 * threads)).clamp(MAX_GAP_BYTES, RANGE_BYTES);
             loop {
-                match pipeline.fragments(part, &head, stored.size(), GAP, share)? {
+                match pipeline.fragments(claim.selection(), &head, size, MAX_GAP_BYTES, share)? {
                     Fragments::Ready(fragments) => return Ok(fragments),
                     Fragments::NeedHead(len)
-                        if len > head.len() as u64
-                            && len <= stored.size().min(PARALLEL_FETCH_BYTES) =>
+                        if len > head.len() as u64 && len <= size.min(PARALLEL_FETCH_BYTES) =>
                     {
                         head.resize(len as usize, 0);
                         stored.read_at(0, &mut head)?;
                     }
-                    _ => return pipeline.read(&**stored, part, &read.output).map(|()| Vec::new()),
+                    _ => return pipeline.read(&**stored, claim).map(|()| Vec::new()),
                 }
             }
         });
-        let fragments = cut.await?;
+        let (fragments, array) = (split.await?, self.array.clone());
         on_threads(self.engine.pool(), fragments.len(), move |number| {
-            let (read, stored, part) = &*shared;
-            read.chunks.pipeline()?.read_fragment(&fragments[number], &**stored, part, &read.output)
+            let (stored, claim) = &*shared;
+            array.pipeline()?.read_fragment(&fragments[number], &**stored, claim)
         })
         .await
-    }
-}
-
-/// A file whose reads show in the engine's statistics, and whose span lasts while it is open.
-struct Counted {
-    file: Arc<dyn ReadAt>,
-    engine: Engine,
-    _span: Span,
-}
-
-impl ReadAt for Counted {
-    fn size(&self) -> u64 {
-        self.file.size()
-    }
-
-    fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {
-        self.engine.counters().bytes_read.add(buffer.len() as u64);
-        self.file.read_uninit(offset, buffer)
-    }
-
-    fn lend(&self, range: Range<u64>) -> Option<&[u8]> {
-        self.file
-            .lend(range)
-            .inspect(|lent| self.engine.counters().bytes_read.add(lent.len() as u64))
     }
 }

@@ -3,17 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
-
-use super::{PARALLEL_FETCH_BYTES, RANGE_BYTES, Read};
-use crate::codec::{Access, Fragment, Fragments};
-use crate::engine::{Fetched, on_tasks};
+use super::job::Read;
+use crate::chunks::extent::{Extent, MAX_GAP_BYTES, PARALLEL_FETCH_BYTES, RANGE_BYTES};
+use crate::codec::{Access, Claim, Fragment, Fragments};
+use crate::engine::{Fetched, on_tasks_until_conflict};
 use crate::error::{Error, ErrorKind, Result};
-use crate::selection::ChunkSelection;
-use crate::store::{ByteRange, Get, ReadAt, Version};
+use crate::selection::ChunkTask;
+use crate::store::{ByteRange, ReadAt};
 
-/// Ranges this close are fetched as one.
-const GAP: u64 = 64 << 10;
 /// The decoded bytes that must be saved to pay for the round trip that fetches a head.
 const WORTH_A_HEAD: u64 = 1 << 20;
 
@@ -26,80 +23,90 @@ enum Ranged {
     Unfit,
 }
 
-fn ranged(range: Range<u64>, version: Option<&Version>) -> Get {
-    Get { range: ByteRange::Bounded(range), version: version.cloned(), for_update: false }
-}
-
-/// A later range of a chunk must come from the same version as the first.
-fn unchanged(reply: Option<Fetched>, version: &Version) -> Result<Fetched> {
-    let reply = reply.filter(|reply| reply.version.as_ref() == Some(version));
-    reply.ok_or_else(|| Error::new(ErrorKind::Conflict, "it was replaced while it was being read"))
-}
-
 impl Read {
     pub(super) async fn read_remote(
         self: &Arc<Self>,
-        key: &str,
-        part: ChunkSelection,
+        extent: &Extent,
+        task: ChunkTask,
     ) -> Result<()> {
-        let pipeline = self.chunks.pipeline()?;
-        let large = self.in_ranges && pipeline.chunk_bytes() >= PARALLEL_FETCH_BYTES;
         let mut ranged = Ranged::Unfit;
-        if self.in_ranges
-            && pipeline.chunk_bytes() > GAP
-            && let Access::Ranged { head_len, share } = pipeline.access(&part)
-        {
-            let saved = ((1.0 - share) * pipeline.chunk_bytes() as f64) as u64;
-            if large || (head_len == 0 && saved >= GAP) || (share <= 0.5 && saved >= WORTH_A_HEAD) {
-                ranged = Box::pin(self.read_ranges(key, &part, head_len)).await?;
-            }
+        if self.array.pipeline()?.chunk_bytes() > MAX_GAP_BYTES {
+            ranged = match Box::pin(self.read_in_ranges(extent, task.clone())).await {
+                // It changed between two of its ranges. One request cannot lose that race.
+                Err(error) if error.kind() == ErrorKind::Conflict && !extent.is_pinned() => {
+                    Ranged::Unfit
+                }
+                outcome => outcome?,
+            };
         }
         let whole = match ranged {
             Ranged::Done => return Ok(()),
             Ranged::Whole(whole) => whole,
-            Ranged::Unfit if large => return Box::pin(self.read_joined(key, part)).await,
-            Ranged::Unfit => self.fetch(key, Get::default()).await?,
+            Ranged::Unfit => {
+                extent.fetch_in_budget(&self.engine, ByteRange::All, self.array.limit()?).await?
+            }
         };
-        let Some(whole) = whole else { return self.fill_later(part).await };
-        let read = self.clone();
-        self.chunks.compute(move |pipeline| pipeline.read(&whole, &part, &read.output)).await
+        let claim = self.claim(task)?;
+        let Some(whole) = whole else { return self.fill_later(claim).await };
+        self.array.compute(move |pipeline| pipeline.read(&whole, &claim)).await
     }
 
-    async fn fetch(&self, key: &str, request: Get) -> Result<Option<Fetched>> {
-        self.chunks.client.get_in_budget(&self.engine, key, request, self.chunks.limit()?).await
+    /// Uses ranges where they save bytes, or where the chunk is too large for one connection.
+    async fn read_in_ranges(self: &Arc<Self>, extent: &Extent, task: ChunkTask) -> Result<Ranged> {
+        let pipeline = self.array.pipeline()?;
+        let is_large = pipeline.chunk_bytes() >= PARALLEL_FETCH_BYTES;
+        let mut ranged = Ranged::Unfit;
+        if let Access::Ranged { head_len, share } = pipeline.access(&task.selection) {
+            let saved = ((1.0 - share) * pipeline.chunk_bytes() as f64) as u64;
+            if is_large
+                || (head_len == 0 && saved >= MAX_GAP_BYTES)
+                || (share <= 0.5 && saved >= WORTH_A_HEAD)
+            {
+                ranged = self.read_fragments(extent, self.claim(task.clone())?, head_len).await?;
+            }
+        }
+        match ranged {
+            Ranged::Unfit if is_large => self.read_joined(extent, task).await,
+            ranged => Ok(ranged),
+        }
     }
 
-    async fn read_ranges(
+    async fn fetch_range(&self, extent: &Extent, range: Range<u64>) -> Result<Option<Fetched>> {
+        extent.fetch_in_budget(&self.engine, ByteRange::Bounded(range), self.array.limit()?).await
+    }
+
+    async fn read_fragments(
         self: &Arc<Self>,
-        key: &str,
-        part: &ChunkSelection,
+        extent: &Extent,
+        claim: Claim,
         mut head_len: u64,
     ) -> Result<Ranged> {
-        let pipeline = self.chunks.pipeline()?;
-        let mut version = None;
+        let (pipeline, claim) = (self.array.pipeline()?, Arc::new(claim));
+        let split = |head: &[u8], size| {
+            pipeline.fragments(claim.selection(), head, size, MAX_GAP_BYTES, RANGE_BYTES)
+        };
+        let mut extent = extent.clone();
         let mut fragments = loop {
-            let cut = if head_len == 0 {
-                pipeline.fragments(part, &[], pipeline.chunk_bytes(), GAP, RANGE_BYTES)?
+            let outcome = if head_len == 0 {
+                split(&[], pipeline.chunk_bytes())?
             } else {
-                let head = match self.fetch(key, ranged(0..head_len, None)).await? {
+                let head = match self.fetch_range(&extent, 0..head_len).await? {
                     Some(head) if !head.is_whole() => head,
                     whole => return Ok(Ranged::Whole(whole)),
                 };
-                let Some(pin) = head.pin() else { return Ok(Ranged::Unfit) };
-                version = Some(pin);
-                pipeline.fragments(part, &head.content, head.size, GAP, RANGE_BYTES)?
+                let Some(pinned) = extent.pinned_exactly(&head) else { return Ok(Ranged::Unfit) };
+                extent = pinned;
+                split(&head.content, head.size)?
             };
-            match cut {
+            match outcome {
                 Fragments::Ready(fragments) => break fragments,
                 Fragments::NeedHead(len) if len > head_len => head_len = len,
                 _ => return Ok(Ranged::Unfit),
             }
         };
         // With no head, one of the fragments tells the size and the version.
-        if version.is_none()
-            && let Some(fragment) = fragments.pop()
-        {
-            let reply = match self.fetch(key, ranged(fragment.bytes.clone(), None)).await? {
+        if let Some(fragment) = fragments.pop_if(|_| !extent.is_pinned()) {
+            let reply = match self.fetch_range(&extent, fragment.bytes.clone()).await? {
                 Some(reply) if !reply.is_whole() => reply,
                 whole => return Ok(Ranged::Whole(whole)),
             };
@@ -107,92 +114,55 @@ impl Read {
                 // What is wrong shows best in the chunk's first bytes.
                 let size = reply.size;
                 drop(reply);
-                let head = self.fetch(key, ranged(0..GAP, None)).await?.map(|head| head.content);
-                return pipeline
-                    .fragments(part, &head.unwrap_or_default(), size, GAP, RANGE_BYTES)
-                    .map(|_| Ranged::Unfit);
+                let head = self.fetch_range(&extent, 0..MAX_GAP_BYTES).await?;
+                let head = head.map(|head| head.content).unwrap_or_default();
+                return split(&head, size).map(|_| Ranged::Unfit);
             }
-            version = reply.pin();
-            if version.is_none() && !fragments.is_empty() {
-                return Ok(Ranged::Unfit);
+            match extent.pinned_exactly(&reply) {
+                Some(pinned) => extent = pinned,
+                None if fragments.is_empty() => {}
+                None => return Ok(Ranged::Unfit),
             }
-            self.decode_fragment(fragment, reply, part.clone()).await?;
+            self.decode_fragment(fragment, reply, claim.clone()).await?;
         }
-        if let Some(version) = version {
-            self.read_fragments(key, part, fragments, version).await?;
-        }
+        let (count, shared) = (fragments.len(), Arc::new((self.clone(), extent, fragments)));
+        let read_one = move |number: usize| {
+            let (shared, claim) = (shared.clone(), claim.clone());
+            async move {
+                let (read, extent, fragments) = &*shared;
+                let fragment = fragments[number].clone();
+                let reply = read.fetch_range(extent, fragment.bytes.clone()).await?;
+                read.decode_fragment(fragment, reply.ok_or_else(Error::task_lost)?, claim).await
+            }
+        };
+        on_tasks_until_conflict(count, self.budgets.tasks(RANGE_BYTES), read_one).await?;
         Ok(Ranged::Done)
     }
 
-    async fn read_fragments(
-        self: &Arc<Self>,
-        key: &str,
-        part: &ChunkSelection,
-        fragments: Vec<Fragment>,
-        version: Version,
-    ) -> Result<()> {
-        let count = fragments.len();
-        let shared = Arc::new((self.clone(), key.to_owned(), part.clone(), fragments, version));
-        let read_one = move |number: usize| {
-            let shared = shared.clone();
-            async move {
-                let (read, key, part, fragments, version) = &*shared;
-                let fragment = fragments[number].clone();
-                let reply = read.fetch(key, ranged(fragment.bytes.clone(), Some(version))).await?;
-                read.decode_fragment(fragment, unchanged(reply, version)?, part.clone()).await
-            }
-        };
-        on_tasks(count, self.budgets.tasks(RANGE_BYTES), read_one).await
-    }
-
     async fn decode_fragment(
-        self: &Arc<Self>,
+        &self,
         fragment: Fragment,
         reply: Fetched,
-        part: ChunkSelection,
+        claim: Arc<Claim>,
     ) -> Result<()> {
-        let read = self.clone();
-        self.chunks
-            .compute(move |pipeline| pipeline.read_fragment(&fragment, &reply, &part, &read.output))
-            .await
+        self.array.compute(move |pipeline| pipeline.read_fragment(&fragment, &reply, &claim)).await
     }
 
-    /// Fetches all of a large chunk as parallel ranges, since stores cap each connection's speed.
-    async fn read_joined(self: &Arc<Self>, key: &str, part: ChunkSelection) -> Result<()> {
-        let (client, limit) = (&self.chunks.client, self.chunks.limit()?);
-        let mut room = self.budgets.buffer(self.chunks.pipeline()?.chunk_bytes()).await;
-        let mut first = client.get(key, ranged(0..RANGE_BYTES / 4, None), limit).await?;
-        if first
-            .as_ref()
-            .is_some_and(|first| !first.is_whole() && (first.pin().is_none() || first.size > limit))
-        {
-            first = client.get(key, Get::default(), limit).await?;
-        }
-        let Some(first) = first else { return self.fill_later(part).await };
-        room.shrink_to(first.size);
-        let (Some(version), false) = (first.pin(), first.is_whole()) else {
-            return self.decode_split(Arc::new(first), part).await;
+    /// Fetches all of a large chunk as parallel ranges.
+    async fn read_joined(&self, extent: &Extent, task: ChunkTask) -> Result<Ranged> {
+        let limit = self.array.limit()?;
+        let mut permit = self.budgets.buffer(self.array.pipeline()?.chunk_bytes()).await;
+        let first = extent.fetch(ByteRange::Bounded(0..RANGE_BYTES / 4), limit).await?;
+        let Some(first) = first else { return Ok(Ranged::Whole(None)) };
+        permit.shrink_to(first.size);
+        let stored: Arc<dyn ReadAt> = match extent.pinned_exactly(&first) {
+            _ if first.is_whole() => Arc::new(first),
+            Some(pinned) if first.size <= limit => {
+                let rest = first.content.len() as u64..first.size;
+                Arc::new(pinned.join(rest, first.content.into()).await?)
+            }
+            _ => return Ok(Ranged::Unfit),
         };
-        let (version, size) = (&version, first.size);
-        let starts = (first.content.len() as u64..size).step_by(RANGE_BYTES as usize);
-        let fetch = |start: u64| async move {
-            let range = start..size.min(start + RANGE_BYTES);
-            let reply = unchanged(
-                client.get(key, ranged(range.clone(), Some(version)), limit).await?,
-                version,
-            )?;
-            let lent = reply.lend(range).map(|lent| reply.content.slice_ref(lent));
-            lent.ok_or_else(|| {
-                Error::new(ErrorKind::Unavailable, "the store sent a range cut short")
-            })
-        };
-        let mut rest =
-            stream::iter(starts).map(fetch).buffered(self.budgets.tasks(RANGE_BYTES).min(16));
-        let mut joined = Vec::from(first.content);
-        while let Some(piece) = rest.try_next().await? {
-            joined.try_reserve(piece.len()).map_err(Error::too_large)?;
-            joined.extend_from_slice(&piece);
-        }
-        self.decode_split(Arc::new(joined), part).await
+        self.decode_split(stored, self.claim(task)?).await.map(|()| Ranged::Done)
     }
 }

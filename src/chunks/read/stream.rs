@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use crate::chunks::ArraySnapshot;
+use crate::chunks::snapshot::ArraySnapshot;
 use crate::engine::Permit;
 use crate::error::{Error, Result};
 use crate::selection::{Bands, Region};
@@ -14,12 +14,12 @@ use crate::slab::Slab;
 use crate::store::BoxStream;
 
 /// Large enough to keep all threads busy, and small enough that the first slab comes soon.
-const AIM: u64 = 16 << 20;
+const TARGET_SLAB_BYTES: u64 = 16 << 20;
 /// A row of chunks that is larger than this is decoded in several passes.
 const MAX_SLAB_BYTES: u64 = 64 << 20;
 
 struct Reader {
-    chunks: Arc<ArraySnapshot>,
+    array: Arc<ArraySnapshot>,
     bands: Bands,
     next: Option<Region>,
     /// The read of `next`, if there was room to start it early. Dropping it cancels that read.
@@ -29,7 +29,7 @@ struct Reader {
 impl ArraySnapshot {
     pub fn read_stream(self: Arc<Self>, region: Region) -> BoxStream<'static, Slab> {
         let reader =
-            Reader { chunks: self, bands: Bands::new(region), next: None, ahead: JoinSet::new() };
+            Reader { array: self, bands: Bands::new(region), next: None, ahead: JoinSet::new() };
         let advance = |mut reader: Reader| async move {
             Ok(reader.advance().await?.map(|slab| (slab, reader)))
         };
@@ -46,30 +46,30 @@ impl Reader {
         let Some(band) = band else { return Ok(None) };
         let slab = match self.ahead.join_next().await {
             Some(ended) => ended.map_err(|_| Error::task_lost())?.0?,
-            None => self.chunks.read(&band, None).await?,
+            None => self.array.read(&band, None).await?,
         };
         self.next = self.next_band()?;
         if let Some(next) = self.next.clone()
-            && let Some(room) =
-                self.chunks.client.engine()?.try_read_ahead(next.len() * self.chunks.item_bytes())
+            && let Some(permit) =
+                self.array.client.engine()?.try_read_ahead(next.len() * self.array.item_bytes())
         {
-            let chunks = self.chunks.clone();
+            let array = self.array.clone();
             self.ahead
-                .spawn(async move { (chunks.read(&next, None).await, room) }.in_current_span());
+                .spawn(async move { (array.read(&next, None).await, permit) }.in_current_span());
         }
         Ok(Some(slab))
     }
 
     fn next_band(&mut self) -> Result<Option<Region>> {
-        let (chunks, item) = (&self.chunks, self.chunks.item_bytes().max(1));
-        let engine = chunks.client.engine()?;
+        let (array, item) = (&self.array, self.array.item_bytes().max(1));
+        let engine = array.client.engine()?;
         let mut most = MAX_SLAB_BYTES.min(engine.memory() / 8);
-        let mut edges = chunks.metadata.chunks.clone();
-        let packed = chunks.metadata.descr.data_type.packed_bits().is_some();
-        let chunk_bytes = if packed { 0 } else { chunks.pipeline()?.chunk_bytes() };
-        if chunks.is_flat() {
+        let mut edges = array.metadata.chunks.clone();
+        let packed = array.metadata.descr.data_type.packed_bits().is_some();
+        let chunk_bytes = if packed { 0 } else { array.pipeline()?.chunk_bytes() };
+        if array.is_flat() {
             edges.fill(1);
-        } else if !chunks.metadata.codecs.is_empty() {
+        } else if !array.metadata.codecs.is_empty() {
             // Decoding needs that much memory anyway.
             most = most.max(chunk_bytes);
         }
@@ -77,7 +77,7 @@ impl Reader {
         // Aiming at half leaves room to go on to the next edge of a chunk.
         Ok(self.bands.next_by_size(
             &edges,
-            AIM.min(most / 2) / item,
+            TARGET_SLAB_BYTES.min(most / 2) / item,
             most / item,
             if packed { 4 } else { 1 },
         ))

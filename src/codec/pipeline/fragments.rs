@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::blocks::{ChunkFraming, Transfer};
 use super::read::POINTER_HEAD;
 use super::{Pipeline, Scratch, with_scratch};
-use crate::codec::Output;
+use crate::codec::Claim;
 use crate::codec::blosc::{Frame, HEADER_LEN};
 use crate::codec::chain::Form;
 use crate::codec::reader::Reader;
@@ -132,13 +132,12 @@ impl Pipeline {
         &self,
         fragment: &Fragment,
         stored: &dyn ReadAt,
-        part: &ChunkSelection,
-        output: &Output,
+        claim: &Claim,
     ) -> Result<()> {
         let FragmentPlan { walk, framing, item_size } = &*fragment.plan;
-        debug_assert_eq!(walk.len(), part.len());
+        debug_assert_eq!(walk.len(), claim.selection().len());
         with_scratch(|Scratch { stored: buffer, codecs: scratch, .. }| {
-            output.write(&self.swap, |sink| {
+            claim.write(&self.swap, |sink| {
                 let reader = Reader::new(stored, fragment.bytes.clone(), buffer);
                 let mut transfer = Transfer { walk, item_size: *item_size, reader, sink, scratch };
                 fragment.windows.iter().try_for_each(|window| transfer.run(framing, window.clone()))

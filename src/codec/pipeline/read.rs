@@ -1,10 +1,8 @@
 //! Decodes an object that is at hand as a whole.
 
-use std::convert::Infallible;
-
 use super::blocks::{ChunkFraming, Transfer};
 use super::{CodecScratch, Pipeline, Scratch, with_scratch};
-use crate::codec::Output;
+use crate::codec::Claim;
 use crate::codec::blosc::HEADER_LEN;
 use crate::codec::chain::{ChainScratch, Decoded, Form};
 use crate::codec::reader::Reader;
@@ -16,7 +14,6 @@ use crate::codec::walk::{ALL, Walk};
 use crate::dtype::Swap;
 use crate::error::{Error, Result, refuse_lfs_pointer};
 use crate::metadata::Order;
-use crate::selection::ChunkSelection;
 use crate::slab::Filled;
 use crate::store::ReadAt;
 
@@ -48,28 +45,27 @@ impl Chunk {
 
 impl Pipeline {
     /// Gives the part the fill value, as for an absent chunk.
-    pub fn fill(&self, part: &ChunkSelection, output: &Output) {
+    pub fn fill(&self, claim: &Claim) -> Result<()> {
         // The slab's own order makes the longest runs.
-        let walk = Walk::new(part, &self.chunk_shape, Order::C);
+        let walk = Walk::new(claim.selection(), &self.chunk_shape, Order::C);
         if self.item_size.is_none() {
-            // Only memory can run out here, and the output then fails to finish.
-            return drop(output.pick(&walk, |_| self.fill.item()));
+            return claim.pick(&walk, |_| self.fill.item());
         }
-        let Ok(()) = output.write(&Swap::None, |sink| {
+        claim.write(&Swap::None, |sink| {
             sink.fill(&walk, &self.fill);
-            Ok::<(), Infallible>(())
-        });
+            Ok(())
+        })
     }
 
     /// Reads and decodes as little of `stored` as the part needs.
-    pub fn read(&self, stored: &dyn ReadAt, part: &ChunkSelection, output: &Output) -> Result<()> {
-        let walk = self.walk(part);
+    pub fn read(&self, stored: &dyn ReadAt, claim: &Claim) -> Result<()> {
+        let walk = self.walk(claim.selection());
         with_scratch(|Scratch { stored: buffer, codecs, .. }| match self.item_size {
-            Some(size) => output.write(&self.swap, |sink| {
+            Some(size) => claim.write(&self.swap, |sink| {
                 self.read_fixed(stored, &walk, size, sink, buffer, codecs)
             }),
             None => self.with_variable(stored, buffer, &mut codecs.chain, |bytes, bounds| {
-                output.pick(&walk, |index| bounds.item(bytes, index))
+                claim.pick(&walk, |index| bounds.item(bytes, index))
             }),
         })
     }
@@ -92,18 +88,13 @@ impl Pipeline {
     }
 
     /// Copies a part out of a chunk that this pipeline decoded.
-    pub fn read_decoded(
-        &self,
-        chunk: &Chunk,
-        part: &ChunkSelection,
-        output: &Output,
-    ) -> Result<()> {
-        let walk = self.walk(part);
+    pub fn read_decoded(&self, chunk: &Chunk, claim: &Claim) -> Result<()> {
+        let walk = self.walk(claim.selection());
         match &chunk.0 {
             Items::Fixed(items) => {
-                output.write(&Swap::None, |sink| sink.scatter(&walk, ALL, &[items], 0))
+                claim.write(&Swap::None, |sink| sink.scatter(&walk, ALL, &[items], 0))
             }
-            Items::Variable(bytes, bounds) => output.pick(&walk, |index| bounds.item(bytes, index)),
+            Items::Variable(bytes, bounds) => claim.pick(&walk, |index| bounds.item(bytes, index)),
         }
     }
 

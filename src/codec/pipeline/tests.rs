@@ -15,6 +15,7 @@ use crate::metadata::{BloscSettings, Codec};
 use crate::selection::{Picks, Span};
 use crate::slab::Slab;
 use crate::store::{ReadAt, Uninit};
+use std::sync::Arc;
 
 mod faults;
 
@@ -89,13 +90,14 @@ impl Way {
         pipeline: &Pipeline,
         stored: &[u8],
         part: &ChunkSelection,
-        output: &Output,
+        output: &Arc<Output>,
     ) -> Result<()> {
+        let claim = &output.claim(0, part.clone()).unwrap();
         let (gap, max_len) = match self {
-            Way::Memory => return pipeline.read(&stored.to_vec(), part, output),
-            Way::File => return pipeline.read(&file(stored), part, output),
+            Way::Memory => return pipeline.read(&stored.to_vec(), claim),
+            Way::File => return pipeline.read(&file(stored), claim),
             Way::Cache => {
-                return pipeline.read_decoded(&pipeline.decode(&file(stored))?, part, output);
+                return pipeline.read_decoded(&pipeline.decode(&file(stored))?, claim);
             }
             Way::Fragments { gap, max_len } => (gap, max_len),
         };
@@ -104,12 +106,12 @@ impl Way {
             match pipeline.fragments(part, head, stored.len() as u64, gap, max_len)? {
                 Fragments::Ready(fragments) => break fragments,
                 Fragments::NeedHead(len) => head = &stored[..len as usize],
-                Fragments::Whole => return Way::File.read(pipeline, stored, part, output),
+                Fragments::Whole => return pipeline.read(&file(stored), claim),
             }
         };
         fragments.iter().try_for_each(|fragment| {
             let range = File { allowed: fragment.bytes.clone(), ..file(stored) };
-            pipeline.read_fragment(fragment, &range, part, output)
+            pipeline.read_fragment(fragment, &range, claim)
         })
     }
 }
@@ -228,7 +230,7 @@ fn models() -> impl Iterator<Item = (u64, Rng, Model, Sample)> {
 fn every_way_of_reading_gives_the_selected_items() {
     for (seed, mut rng, model, sample) in models() {
         let output =
-            || Output::new(model.data_type().clone(), sample.slab_shape.clone(), None).unwrap();
+            || Output::new(model.data_type().clone(), sample.slab_shape.clone(), 1, None).unwrap();
         let expect = |items: &[Vec<u8>]| slab(model.data_type(), &sample.slab_shape, items);
         let numbers = sample.items(&model.shape, model.metadata.order);
         let items: Vec<_> = numbers.iter().map(|&number| model.items[number].clone()).collect();
@@ -239,7 +241,7 @@ fn every_way_of_reading_gives_the_selected_items() {
             assert_eq!(output.finish().unwrap(), expected, "seed {seed}, {way:?}");
         }
         let output = output();
-        model.pipeline.fill(&sample.part, &output);
+        model.pipeline.fill(&output.claim(0, sample.part.clone()).unwrap()).unwrap();
         assert_eq!(
             output.finish().unwrap(),
             expect(&vec![model.fill(); items.len()]),
@@ -288,12 +290,12 @@ fn threads_write_and_read_the_chunks_of_a_large_slab() {
         let mut metadata = metadata(&chunks, json!("<u2"), codecs);
         metadata.order = order;
         let pipeline = Pipeline::new(&metadata).unwrap();
-        let output = Output::new(DataType::UInt16, values.shape().to_vec(), None).unwrap();
+        let output = Output::new(DataType::UInt16, values.shape().to_vec(), 8, None).unwrap();
         let round_trip = |chunk: usize| {
             let start = [0, 1, 2].map(|axis| (chunk >> axis & 1) * chunks[axis]);
             let part = boxed(&chunks.map(|len| 0..len), &start, &shape);
-            let read =
-                |stored: Option<&[u8]>| pipeline.read(&file(stored.unwrap()), &part, &output);
+            let claim = output.claim(chunk, part.clone()).unwrap();
+            let read = |stored: Option<&[u8]>| pipeline.read(&file(stored.unwrap()), &claim);
             pipeline.encode(&values, &part, None, false, read).unwrap().unwrap();
         };
         std::thread::scope(|scope| {
@@ -322,8 +324,8 @@ fn a_point_costs_the_head_and_part_of_one_block() {
     assert_eq!(fragments.len(), 1);
     assert!(fragments[0].bytes.end - fragments[0].bytes.start < stored.len() as u64 / 7);
 
-    let (stored, output) = (file(&stored), Output::new(DataType::UInt32, vec![], None).unwrap());
-    pipeline.read(&stored, &point, &output).unwrap();
+    let (stored, output) = (file(&stored), Output::new(DataType::UInt32, vec![], 1, None).unwrap());
+    pipeline.read(&stored, &output.claim(0, point).unwrap()).unwrap();
     assert_eq!(output.finish().unwrap(), Slab::scalar(values[300 * 1440 + 7]));
     assert!(stored.read.into_inner() < 32 << 10);
 }

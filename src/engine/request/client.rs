@@ -169,6 +169,24 @@ impl StoreClient {
         self.retrying(folder, attempt).instrument(self.span("list", folder)).await
     }
 
+    /// `None` if the store has no listings, or gives none to this reader.
+    pub async fn if_listable<T>(
+        &self,
+        listing: impl Future<Output = Result<T>>,
+    ) -> Result<Option<T>> {
+        if !self.store.capabilities().list {
+            return Ok(None);
+        }
+        match listing.await {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::PermissionDenied) =>
+            {
+                Ok(None)
+            }
+            listing => listing.map(Some),
+        }
+    }
+
     /// Every object beneath a folder.
     pub async fn list_all(&self, folder: &str) -> Result<Vec<Entry>> {
         self.list(folder, List { recursive: true, ..List::default() }).await

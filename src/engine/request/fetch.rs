@@ -36,6 +36,11 @@ pub(crate) struct Fetched {
 }
 
 impl Fetched {
+    /// Bytes from `start` on of something that has `size` bytes and no version.
+    pub fn of_range(content: Bytes, start: u64, size: u64, permit: Option<Permit>) -> Fetched {
+        Fetched { content, start, size, version: None, note: None, _room: permit }
+    }
+
     pub fn is_whole(&self) -> bool {
         self.content.len() as u64 == self.size
     }
@@ -195,12 +200,8 @@ impl StoreClient {
             return Err(Error::new(ErrorKind::Io, problem));
         }
         let announced = range.as_ref().map(|range| range.end - range.start).or(size);
-        let too_long = || {
-            Error::too_large(format_args!("its size is past the limit of {limit} bytes"))
-                .marked(Mark::Oversized)
-        };
         if announced.is_some_and(|len| len > limit) {
-            return Err(too_long());
+            return Err(Error::oversized(limit));
         }
         let engine = &self.engine_or(budget)?.0;
         let room = if budget.is_some() {
@@ -212,7 +213,7 @@ impl StoreClient {
         while let Some(piece) = self.within(self.policy.timeout, body.try_next()).await? {
             len += piece.len() as u64;
             if len > limit {
-                return Err(too_long());
+                return Err(Error::oversized(limit));
             }
             if len == piece.len() as u64 && announced == Some(len) {
                 first = piece;

@@ -14,7 +14,6 @@ pub use builder::ArrayBuilder;
 use super::Node;
 use super::state::{NodeState, node_methods};
 use super::tree::MetadataOrigin;
-use crate::catalog;
 use crate::chunks::ArraySnapshot;
 use crate::dtype::{DataType, IntoShape};
 use crate::engine::on_own_task;
@@ -148,10 +147,8 @@ impl Array {
             let in_shape = |coords: &[u64]| {
                 grid.clone().zip(coords).all(|((len, &chunk), &at)| at < len.div_ceil(chunk))
             };
-            let stored = catalog::stored_chunks(&chunks)
-                .await?
-                .into_iter()
-                .filter(|(coords, _)| in_shape(coords));
+            let stored =
+                chunks.list_objects().await?.into_iter().filter(|(coords, _)| in_shape(coords));
             Ok(stored.map(|(coords, size)| StoredChunk { coords, size }).collect())
         })
         .await
@@ -207,7 +204,10 @@ fn chunks_of(state: &NodeState, document: &Document) -> Result<Arc<ArraySnapshot
     let metadata =
         metadata.map_err(|error| error.at(client.describe(&join(&state.folder, v2::ARRAY))))?;
     let only_key = private("hyperslab.chunk").map(str::to_owned);
-    Ok(Arc::new(ArraySnapshot::new(client.clone(), state.folder.clone(), metadata, only_key)))
+    Ok(Arc::new(
+        ArraySnapshot::new(client.clone(), state.folder.clone(), metadata, None)
+            .with_only_key(only_key),
+    ))
 }
 
 impl fmt::Debug for Array {

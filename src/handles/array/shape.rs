@@ -148,7 +148,7 @@ impl Array {
                 // A shape that would be refused must be refused before anything is erased.
                 catalog::check_shape(&chunks.metadata, &shape)
                     .map_err(|error| error.at(chunks.url()))?;
-                catalog::shrink(&chunks, &shape).await?;
+                chunks.shrink(&shape).await?;
             }
             this.reshape(|_| Ok(shape.clone())).await
         };

@@ -13,7 +13,6 @@ use crate::metadata::{
     ArrayMetadata, Attributes, Codec, CodecKind, Compressor, Document, NodeKind, Operation,
     components, mantissa_bits, split_codecs, v2,
 };
-use crate::ops::inventory;
 use crate::store::{ancestors, join, relative};
 
 /// The longest name, in bytes, that common file systems take.
@@ -185,7 +184,7 @@ impl Encoding {
     }
 
     fn check_room(&self, dest: &ArraySnapshot) -> Result<()> {
-        let (bytes, memory) = (inventory::chunk_bytes(dest), self.memory);
+        let (bytes, memory) = (dest.object_bytes(), self.memory);
         if bytes <= memory {
             return Ok(());
         }

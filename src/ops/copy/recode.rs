@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::blocks::Rechunking;
@@ -13,12 +11,11 @@ use super::outline::ArrayCopy;
 use super::transfer::{AMPLE, Transfer, Wanted};
 use crate::chunks::ArraySnapshot;
 use crate::chunks::grid::{Cells, Coords};
-use crate::codec::{Access, Output};
+use crate::codec::Access;
 use crate::error::{Error, Result};
 use crate::metadata::Order;
-use crate::ops::inventory;
 use crate::ops::progress::Meter;
-use crate::selection::{ChunkTask, Plan, Region};
+use crate::selection::Plan;
 use crate::slab::Slab;
 
 /// Opening a file costs about as much as decoding this many bytes, and so does a gap in it.
@@ -38,24 +35,22 @@ pub(super) async fn run(
     let (engine, rechunking) = (source.client.engine()?, rechunking(array)?);
     // A chunk on its way in and one on its way out, each as it is stored and as values.
     let unit = rechunking.unit.iter().copied().fold(source.item_bytes(), u64::saturating_mul);
-    let scratch = unit.saturating_add(inventory::chunk_bytes(dest)).saturating_mul(2);
+    let scratch = unit.saturating_add(dest.object_bytes()).saturating_mul(2);
     let for_block = transfer.memory - scratch.min(transfer.memory / 2);
     let size = rechunking.choose(for_block.min(engine.max_read()));
     let room = rechunking.bytes(&size).saturating_add(scratch);
 
-    let stored = Arc::new(inventory::stored(source).await?);
+    let stored = source.stored_objects().await?;
     let blocks = blocks(array, &stored, &size, wanted);
     let share = meter.share(transfer.weight(array), blocks.len() as u64);
     let lanes = blocks.len().min(engine.max_requests()).min((AMPLE / room).max(2) as usize);
-    let width = (engine.max_requests() / lanes.max(1)).min((AMPLE / scratch.max(1)) as usize);
-    let width = width.min((transfer.memory / 8 / scratch.max(1)) as usize).max(2);
-    let (recoder, blocks) = (Recoder { array, stored, width }, Mutex::new(blocks.into_iter()));
+    let (source, blocks) = (source.with_listing(stored), Mutex::new(blocks.into_iter()));
     let next = || blocks.lock().next();
     let lane = || async {
         let (_room, mut spare) = (transfer.room(room).await, None);
         while let Some(block) = next() {
             for chunks in dense_runs(wanted_in(&block, wanted).collect()) {
-                spare = Some(recoder.recode(&chunks, spare.take()).await?);
+                spare = Some(recode(&source, dest, chunks, spare.take()).await?);
             }
             share.step();
         }
@@ -71,8 +66,8 @@ fn rechunking(array: &ArrayCopy) -> Result<Rechunking<'_>> {
     let is_local = source.client.store.direct().is_some();
     let request_bytes = if is_local { LOCAL_REQUEST } else { REMOTE_REQUEST };
     let (pipeline, item_bytes) = (source.pipeline()?, source.item_bytes().max(1));
-    let one_item = Plan::new(&Cells::at(&vec![0; old.shape.len()]).region(), &old.chunks).piece(0);
-    let mut items = match pipeline.access(&one_item.part) {
+    let one_item = Plan::new(&Cells::at(&vec![0; old.shape.len()]).region(), &old.chunks).task(0);
+    let mut items = match pipeline.access(&one_item.selection) {
         Access::Whole => u64::MAX,
         Access::Ranged { share, .. } => {
             ((pipeline.chunk_items() as f64 * share) as u64).max(request_bytes / item_bytes)
@@ -127,92 +122,14 @@ fn dense_runs(chunks: BTreeSet<Coords>) -> Vec<Vec<Coords>> {
     dense
 }
 
-struct Recoder<'a> {
-    array: &'a ArrayCopy,
-    /// The source's chunks, sorted.
-    stored: Arc<Vec<Coords>>,
-    /// How many chunks of a block that has gaps are handled at once.
-    width: usize,
-}
-
-impl Recoder<'_> {
-    /// Makes these new chunks, which are sorted. Gives back the memory that it used.
-    async fn recode(&self, chunks: &[Coords], spare: Option<Slab>) -> Result<Slab> {
-        let (dest, around) = (&self.array.dest, Cells::around(chunks));
-        let items = around.items(&dest.metadata);
-        let (values, region) = (self.read(&items, spare).await?, items.region());
-        if around.count() == chunks.len() as u64 {
-            return dest.write(&region, values.clone()).await.map(|()| values);
-        }
-        let pieces = pieces(&region, dest).filter(|piece| is_among(piece, chunks));
-        let puts = stream::iter(pieces).map(|piece| put(dest, values.clone(), piece));
-        puts.buffer_unordered(self.width).boxed().try_collect::<()>().await?;
-        Ok(values)
-    }
-
-    async fn read(&self, items: &Cells, spare: Option<Slab>) -> Result<Slab> {
-        let (source, region) = (&self.array.source, items.region());
-        let touched = items.coarsen(&source.metadata.chunks);
-        let is_stored = |coords: &Coords| self.stored.binary_search(coords).is_ok();
-        let present = touched.clone().into_places().filter(is_stored).count() as u64;
-        if present >= touched.count() / SPARSE {
-            return source.read(&region, spare).await;
-        }
-        // A plain read would ask the store for every absent chunk.
-        let data_type = source.metadata.descr.data_type.clone();
-        let output = Arc::new(Output::new(data_type, region.shape(), spare)?);
-        let (all, stored, target) = (pieces(&region, source), self.stored.clone(), output.clone());
-        let array = source.clone();
-        let fill_absent = source.client.engine()?.compute(move || {
-            let (pipeline, mut present) = (array.pipeline()?, Vec::new());
-            for piece in all {
-                match is_among(&piece, &stored) {
-                    true => present.push(piece),
-                    false => pipeline.fill(&piece.part, &target),
-                }
-            }
-            Ok(present)
-        });
-        let reads =
-            stream::iter(fill_absent.await?).map(|piece| get(source, output.clone(), piece));
-        reads.buffer_unordered(self.width).boxed().try_collect::<()>().await?;
-        Arc::into_inner(output).ok_or_else(Error::task_lost)?.finish()
-    }
-}
-
-fn pieces(
-    region: &Region,
-    array: &ArraySnapshot,
-) -> impl Iterator<Item = ChunkTask> + Send + use<> {
-    let plan = Plan::new(region, &array.metadata.chunks);
-    (0..plan.len()).map(move |number| plan.piece(number))
-}
-
-fn is_among(piece: &ChunkTask, sorted: &[Coords]) -> bool {
-    sorted.binary_search_by(|coords| coords[..].cmp(&piece.coords)).is_ok()
-}
-
-async fn get(source: &Arc<ArraySnapshot>, output: Arc<Output>, piece: ChunkTask) -> Result<()> {
-    let (key, chunk) = (source.key(&piece.coords), inventory::fetch(source, &piece.coords).await?);
-    let read = source.compute(move |pipeline| {
-        match chunk {
-            Some(chunk) => pipeline.read(&chunk, &piece.part, &output)?,
-            None => pipeline.fill(&piece.part, &output),
-        }
-        Ok(())
-    });
-    read.await.map_err(|error| source.error_at_key(&key, error))
-}
-
-async fn put(dest: &Arc<ArraySnapshot>, values: Slab, piece: ChunkTask) -> Result<()> {
-    let (key, skips_fill) = (dest.key(&piece.coords), dest.client.policy.skip_fill_chunks);
-    let encode = dest.compute(move |pipeline| {
-        pipeline.encode(&values, &piece.part, None, skips_fill, |content| {
-            content.map(Bytes::copy_from_slice)
-        })
-    });
-    match encode.await.map_err(|error| dest.error_at_key(&key, error))? {
-        Some(content) => dest.client.put(&key, content).await,
-        None => Ok(()),
-    }
+/// Makes these new chunks, which are sorted. Gives back the memory that it used.
+async fn recode(
+    source: &Arc<ArraySnapshot>,
+    dest: &Arc<ArraySnapshot>,
+    chunks: Vec<Coords>,
+    spare: Option<Slab>,
+) -> Result<Slab> {
+    let region = Cells::around(&chunks).items(&dest.metadata).region();
+    let values = source.read(&region, spare).await?;
+    dest.replace_objects(&region, values.clone(), chunks).await.map(|()| values)
 }

@@ -6,7 +6,6 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::outline::ArrayCopy;
 use super::part::{Claim, Part};
 use super::recode;
-use crate::catalog;
 use crate::chunks::grid::{Cells, Coords};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ops::inventory;
@@ -82,7 +81,7 @@ impl Transfer {
             return Ok(wanted);
         }
         let grid = Cells::of(&dest.metadata);
-        let stored = catalog::stored_chunks(dest).await?.into_iter().map(|(coords, _)| coords);
+        let stored = dest.list_objects().await?.into_iter().map(|(coords, _)| coords);
         wanted.present = stored.filter(|at| grid.contains(at) && wanted.holds(at)).collect();
         match wanted.present.first() {
             // No other part writes this chunk, so it is from an earlier run or from other data.
@@ -90,7 +89,7 @@ impl Transfer {
                 let problem = "a chunk of this part already exists";
                 let error = Error::new(ErrorKind::AlreadyExists, problem)
                     .advise("`resume` to finish an earlier run, or choose another place");
-                Err(dest.error_at_key(&dest.key(coords), error))
+                Err(dest.error_at(coords, error))
             }
             _ => Ok(wanted),
         }
@@ -99,8 +98,8 @@ impl Transfer {
     /// Copies chunks as they are stored.
     async fn move_chunks(&self, array: &ArrayCopy, wanted: &Wanted, meter: &Meter) -> Result<()> {
         let ArrayCopy { source, dest, .. } = array;
-        let (grid, guess) = (Cells::of(&source.metadata), inventory::chunk_bytes(source));
-        let (count, largest, chunks) = match inventory::listed(source).await? {
+        let (grid, guess) = (Cells::of(&source.metadata), source.object_bytes());
+        let (count, largest, chunks) = match source.listed_objects().await? {
             Some(mut listed) => {
                 listed.retain(|(coords, _)| wanted.holds(coords));
                 let largest = listed.iter().map(|&(_, size)| size).max().unwrap_or(0);
@@ -117,7 +116,7 @@ impl Transfer {
             let share = &share;
             async move {
                 let _room = self.room(size).await;
-                if let Some(chunk) = inventory::fetch(source, &coords).await? {
+                if let Some(chunk) = source.fetch_object(&coords).await? {
                     dest.client.put(&dest.key(&coords), chunk.content).await?;
                 }
                 share.step();

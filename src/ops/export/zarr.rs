@@ -16,7 +16,6 @@ use crate::dtype::{ByteOrder, Descr};
 use crate::engine::Fetched;
 use crate::error::{Error, Result};
 use crate::metadata::{ArrayMetadata, Attributes, Consolidated, Document, v2};
-use crate::ops::inventory;
 use crate::ops::progress::Meter;
 use crate::store::{ancestors, join};
 
@@ -100,8 +99,8 @@ async fn move_chunks(
 ) -> Result<()> {
     let metadata = &chunks.metadata;
     let grid = Cells::of(metadata);
-    let (mut count, mut largest) = (grid.count(), inventory::chunk_bytes(chunks));
-    let wanted = match inventory::listed(chunks).await? {
+    let (mut count, mut largest) = (grid.count(), chunks.object_bytes());
+    let wanted = match chunks.listed_objects().await? {
         Some(listed) => {
             count = listed.len() as u64;
             largest = listed.iter().map(|chunk| chunk.1).max().unwrap_or(0);
@@ -123,7 +122,7 @@ async fn move_chunks(
 }
 
 async fn fetch(chunks: &ArraySnapshot, coords: Coords) -> Result<(Coords, Option<Fetched>)> {
-    inventory::fetch(chunks, &coords).await.map(|chunk| (coords, chunk))
+    chunks.fetch_object(&coords).await.map(|chunk| (coords, chunk))
 }
 
 /// Chunks that each are a run of the values in C order, and the axis that they cut.

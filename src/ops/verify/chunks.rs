@@ -65,16 +65,16 @@ fn cannot_decode(error: Error) -> Error {
 
 /// Says whether the chunk is stored.
 async fn check_chunk(array: &Arc<ArraySnapshot>, coords: Coords, log: &Log) -> Result<bool> {
-    let fetched = inventory::fetch(array, &coords).await;
+    let fetched = array.fetch_object(&coords).await;
     let is_absent = fetched
         .as_ref()
         .map_or_else(|error| error.kind() == ErrorKind::MissingChunk, Option::is_none);
     if let Some(stored) = log.sift(fetched)?.flatten() {
-        let (key, chunks) = (array.key(&coords), array.clone());
+        let (at, chunks) = (coords.clone(), array.clone());
         let work =
             move |pipeline: &Pipeline| Ok(decode(pipeline, &chunks.metadata, &coords, &stored));
         if let Err(error) = array.compute(work).await? {
-            log.fault(array.error_at_key(&key, error));
+            log.fault(array.error_at(&at, error));
         }
     }
     if !is_absent {
@@ -95,8 +95,9 @@ fn decode(
     }
     // Past the array's edge, a writer may have left any bytes.
     let region = Cells::at(coords).items(array).region();
-    let output = Output::new(data_type.clone(), region.shape(), None)?;
-    pipeline.read_decoded(&chunk, &Plan::new(&region, &array.chunks).piece(0).part, &output)?;
+    let output = Output::new(data_type.clone(), region.shape(), 1, None)?;
+    let claim = output.claim(0, Plan::new(&region, &array.chunks).task(0).selection);
+    pipeline.read_decoded(&chunk, &claim.ok_or_else(Error::task_lost)?)?;
     output.finish().map(drop)
 }
 

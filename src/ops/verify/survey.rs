@@ -53,7 +53,7 @@ impl Summary {
 impl Survey {
     pub async fn take(root: &Node, log: &Log) -> Result<Survey> {
         let (client, folder) = inventory::home(root);
-        let listing = crate::catalog::if_listable(&client, client.list_all(&folder)).await?;
+        let listing = client.if_listable(client.list_all(&folder)).await?;
         let keys = listing.map(|entries| entries.into_iter().map(|entry| entry.key).collect());
         let mut survey =
             Survey { client, folder, keys, nodes: BTreeMap::new(), arrays: Vec::new() };

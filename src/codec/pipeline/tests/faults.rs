@@ -7,7 +7,7 @@ fn read_item(metadata: &ArrayMetadata, stored: &[u8], index: usize) -> [Result<S
     let (pipeline, part) =
         (Pipeline::new(metadata).unwrap(), ChunkSelection::Points([(index, 0)].into()));
     WAYS.map(|way| {
-        let output = Output::new(metadata.descr.data_type.clone(), vec![], None)?;
+        let output = Output::new(metadata.descr.data_type.clone(), vec![], 1, None)?;
         way.read(&pipeline, stored, &part, &output)?;
         Ok(output.finish().unwrap())
     })
@@ -79,7 +79,34 @@ fn damaged_vlen_framing_is_refused() {
 #[test]
 fn an_output_with_a_gap_does_not_finish() {
     let pipeline = Pipeline::new(&metadata(&[2], json!("|u1"), &[])).unwrap();
-    let output = Output::new(DataType::UInt8, vec![3], None).unwrap();
-    pipeline.fill(&ChunkSelection::whole(&[2]), &output);
+    let output = Output::new(DataType::UInt8, vec![3], 1, None).unwrap();
+    pipeline.fill(&output.claim(0, ChunkSelection::whole(&[2])).unwrap()).unwrap();
     assert!(output.finish().unwrap_err().to_string().contains("2 items in place of 3"));
+}
+
+#[test]
+fn a_repeated_part_cannot_stand_in_for_another() {
+    let pipeline = Pipeline::new(&metadata(&[2], json!("|u1"), &[])).unwrap();
+    let (output, part) =
+        (Output::new(DataType::UInt8, vec![4], 2, None).unwrap(), ChunkSelection::whole(&[2]));
+    let claim = output.claim(0, part.clone()).unwrap();
+    assert!(output.claim(0, part.clone()).is_none());
+    pipeline.fill(&claim).unwrap();
+    drop(claim);
+    assert!(output.claim(0, part).is_none());
+    assert!(output.finish().unwrap_err().to_string().contains("2 items in place of 4"));
+}
+
+#[test]
+fn a_part_that_was_left_half_written_is_written_anew() {
+    let pipeline = Pipeline::new(&metadata(&[2], json!("|u1"), &[])).unwrap();
+    let (output, part) =
+        (Output::new(DataType::UInt8, vec![2], 1, None).unwrap(), ChunkSelection::whole(&[2]));
+    let Ok(Fragments::Ready(halves)) = pipeline.fragments(&part, &[], 2, 0, 1) else { panic!() };
+    for _ in 0..2 {
+        let claim = output.claim(0, part.clone()).unwrap();
+        pipeline.read_fragment(&halves[0], &vec![1_u8, 2], &claim).unwrap();
+    }
+    pipeline.read(&vec![3_u8, 4], &output.claim(0, part).unwrap()).unwrap();
+    assert_eq!(output.finish().unwrap().as_bytes(), [3, 4]);
 }

@@ -1,0 +1,67 @@
+//! Finds out which of an array's objects are stored.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, future, stream};
+
+use super::grid::{Cells, Coords};
+use super::snapshot::ArraySnapshot;
+use crate::error::Result;
+use crate::store::{Entry, relative};
+
+impl ArraySnapshot {
+    /// The coordinates and sizes of the stored objects, sorted. Some may lie outside the shape.
+    pub async fn list_objects(&self) -> Result<Vec<(Coords, u64)>> {
+        if let Some(table) = self.table() {
+            let sized = |coords: Coords| table.locate(&coords).map(|range| (coords, range.size()));
+            return Ok(Cells::of(&self.metadata).into_places().filter_map(sized).collect());
+        }
+        if self.is_whole_file() {
+            let coords = vec![0; self.metadata.shape.len()];
+            let size = self.client.size(&self.key(&coords)).await?;
+            return Ok(size.map(|size| (coords, size)).into_iter().collect());
+        }
+        let parse = |entry: Entry| {
+            Some((self.metadata.chunk_coords(relative(&self.folder, &entry.key)?)?, entry.size?))
+        };
+        let entries = self.client.list_all(&self.folder).await?;
+        let mut stored: Vec<_> = entries.into_iter().filter_map(parse).collect();
+        stored.sort_unstable();
+        Ok(stored)
+    }
+
+    /// The stored objects inside the shape with their sizes, sorted, if the store can list them.
+    pub async fn listed_objects(&self) -> Result<Option<Vec<(Coords, u64)>>> {
+        let listing = match self.table() {
+            Some(_) => Some(self.list_objects().await?),
+            None => self.client.if_listable(self.list_objects()).await?,
+        };
+        let Some(mut stored) = listing else { return Ok(None) };
+        let grid = Cells::of(&self.metadata);
+        stored.retain(|(coords, _)| grid.contains(coords));
+        if self.client.policy.strict {
+            let mut stored = stored.iter().map(|(coords, _)| coords);
+            if let Some(coords) = grid.into_places().find(|coords| stored.next() != Some(coords)) {
+                self.allow_absent(&coords)?;
+            }
+        }
+        Ok(Some(stored))
+    }
+
+    /// The stored objects inside the shape, sorted. Without a listing, each is asked for.
+    pub async fn stored_objects(&self) -> Result<Arc<[Coords]>> {
+        if let Some(listed) = self.listed_objects().await? {
+            return Ok(listed.into_iter().map(|(coords, _)| coords).collect());
+        }
+        let probe = |coords: Coords| async move {
+            match self.client.exists(&self.key(&coords)).await? {
+                true => Ok(Some(coords)),
+                false => self.allow_absent(&coords).map(|()| None),
+            }
+        };
+        let width = self.client.engine()?.max_requests();
+        let probes = stream::iter(Cells::of(&self.metadata).into_places()).map(probe);
+        let found = probes.buffered(width).try_filter_map(future::ok).try_collect::<Vec<_>>();
+        Ok(found.await?.into())
+    }
+}

@@ -1,0 +1,99 @@
+//! Plans a read, and picks the way to fetch for it.
+
+use std::sync::Arc;
+
+use tracing::{Instrument, Span, debug_span};
+
+use super::job::Read;
+use crate::chunks::extent::{PARALLEL_FETCH_BYTES, RANGE_BYTES};
+use crate::chunks::snapshot::ArraySnapshot;
+use crate::codec::Output;
+use crate::engine::{on_own_task, on_tasks};
+use crate::error::{Error, Result};
+use crate::selection::Region;
+use crate::slab::Slab;
+
+impl ArraySnapshot {
+    /// Reads a region, into the memory of `reuse` if that is fit for it.
+    pub async fn read(self: &Arc<Self>, region: &Region, reuse: Option<Slab>) -> Result<Slab> {
+        let read = async {
+            if let Some(bits) = self.metadata.descr.data_type.packed_bits() {
+                return self.read_packed(region, bits as u64).await;
+            }
+            self.read_items(region, reuse).await
+        };
+        read.instrument(debug_span!("read", place = %self.url()))
+            .await
+            .map_err(|error| error.at(self.url()))
+    }
+
+    pub(super) async fn read_items(
+        self: &Arc<Self>,
+        region: &Region,
+        reuse: Option<Slab>,
+    ) -> Result<Slab> {
+        self.pipeline()?;
+        let (bytes, limit) =
+            (region.len().saturating_mul(self.item_bytes()), self.client.engine()?.max_read());
+        if bytes > limit {
+            let problem = format!(
+                "a read of shape {:?} is too large: the limit is {limit} bytes",
+                region.shape()
+            );
+            return Err(Error::too_large(problem)
+                .advise("select less, read a stream, or raise the engine's `max_read`"));
+        }
+        if let Some(slab) = self.borrow(region).await? {
+            return Ok(slab);
+        }
+        on_own_task(self.clone().fill_slab(region.clone(), bytes, reuse)).await
+    }
+
+    async fn fill_slab(
+        self: Arc<Self>,
+        region: Region,
+        bytes: u64,
+        reuse: Option<Slab>,
+    ) -> Result<Slab> {
+        let (engine, budgets) = (self.client.engine()?.clone(), self.client.budgets()?);
+        let _permit = budgets.output(bytes).await;
+        let (plan, data_type) = (self.plan(&region), &self.metadata.descr.data_type);
+        let output = Output::new(data_type.clone(), region.shape(), plan.len(), reuse)?;
+        let (array, span) = (self.clone(), Span::current());
+        let read = Read { array, engine: engine.clone(), budgets, plan, output, span, _permit };
+        let read = Arc::new(read);
+        read.run().await?;
+        let read = Arc::into_inner(read).ok_or_else(Error::task_lost)?;
+        // Joining strings and checking booleans pass over the whole output.
+        if bytes > RANGE_BYTES && (data_type.item_size().is_none() || data_type.has_booleans()) {
+            return engine.compute(move || read.output.finish()).await;
+        }
+        read.output.finish()
+    }
+}
+
+impl Read {
+    async fn run(self: &Arc<Self>) -> Result<()> {
+        let chunk_bytes = self.array.pipeline()?.chunk_bytes();
+        let cached = self.engine.cache().is_some_and(|cache| cache.suits(chunk_bytes));
+        if !cached && self.array.is_local() {
+            return self.run_local().await;
+        }
+        let requests_per_chunk =
+            if chunk_bytes >= PARALLEL_FETCH_BYTES { chunk_bytes / RANGE_BYTES } else { 1 };
+        let requests = self.budgets.tasks(chunk_bytes / requests_per_chunk) as u64;
+        let tasks = (requests / requests_per_chunk).max(2) as usize;
+        let read = self.clone();
+        on_tasks(self.plan.objects(), tasks, move |object| read.clone().fetch(object, cached)).await
+    }
+
+    async fn fetch(self: Arc<Self>, object: usize, cached: bool) -> Result<()> {
+        let (task, extent) = self.locate(object);
+        let Some(extent) = extent else { return self.fill_later(self.claim(task)?).await };
+        let outcome = match cached {
+            true => Box::pin(self.read_cached(&extent, task)).await,
+            false => self.read_remote(&extent, task).await,
+        };
+        outcome.map_err(|error| extent.name_in(error))
+    }
+}

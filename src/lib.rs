@@ -70,7 +70,9 @@ pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use handles::{Array, ArrayBuilder, Group, Node, StoredChunk, open};
 pub use location::Location;
-pub use metadata::{Attribute, Attributes, BloscCodec, BloscShuffle, Codec, Compressor, Order};
+pub use metadata::{
+    Attribute, Attributes, BloscCodec, BloscShuffle, Codec, Compressor, Order, ZarrFormat,
+};
 pub use ops::{Bundle, CopyBuilder, Finding, Progress, Report, VerifyBuilder, copy, verify};
 pub use selection::{Axis, AxisKey, Selection};
 pub use slab::{Slab, SlabBytes};

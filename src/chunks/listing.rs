@@ -22,7 +22,8 @@ impl ArraySnapshot {
             return Ok(size.map(|size| (coords, size)).into_iter().collect());
         }
         let parse = |entry: Entry| {
-            Some((self.metadata.chunk_coords(relative(&self.folder, &entry.key)?)?, entry.size?))
+            let (key, rank) = (relative(&self.folder, &entry.key)?, self.metadata.shape.len());
+            Some((self.metadata.key_encoding.coords(key, rank)?, entry.size?))
         };
         let entries = self.client.list_all(&self.folder).await?;
         let mut stored: Vec<_> = entries.into_iter().filter_map(parse).collect();

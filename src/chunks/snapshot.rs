@@ -112,7 +112,7 @@ impl ArraySnapshot {
     pub fn key(&self, coords: &[u64]) -> String {
         self.only_key
             .clone()
-            .unwrap_or_else(|| join(&self.folder, &self.metadata.chunk_key(coords)))
+            .unwrap_or_else(|| join(&self.folder, &self.metadata.key_encoding.key(coords)))
     }
 
     /// The most bytes that a stored chunk may have. It leaves room to recognise a small stand-in.

@@ -12,6 +12,7 @@ mod output;
 mod pipeline;
 mod reader;
 mod scratch;
+mod shard;
 mod simd;
 mod sink;
 mod streams;
@@ -20,3 +21,4 @@ mod walk;
 
 pub(crate) use output::{Claim, Output};
 pub(crate) use pipeline::{Access, Chunk, Fragment, Fragments, Pipeline};
+pub(crate) use shard::{ShardIndex, ShardLayout};

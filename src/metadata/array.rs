@@ -1,8 +1,6 @@
 //! What there is to know about an array, whatever format spells it.
 
-use std::fmt::Write;
-
-use super::{Codec, Document};
+use super::{AxisOrder, Codec, Document, KeyEncoding, ShardSpec};
 use crate::dtype::Descr;
 use crate::error::{Error, Result};
 use crate::slab::Slab;
@@ -12,44 +10,51 @@ pub(crate) const MAX_RANK: usize = 64;
 /// The most items on an axis, and the most bytes in a chunk. Two of them add up without overflow.
 const MAX_LEN: u64 = i64::MAX as u64;
 
-/// How the items of a stored chunk are laid out. Slabs are always in C order.
+/// A version of the Zarr format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Order {
-    /// Row-major: the last axis varies fastest.
+pub enum ZarrFormat {
+    /// Zarr v2, which every reader has.
     #[default]
-    C,
-    /// Column-major, as in Fortran: the first axis varies fastest.
-    F,
+    V2,
+    /// Zarr v3, which adds shards.
+    V3,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct ArrayMetadata {
+    pub format: ZarrFormat,
     /// Its product may overflow: a sparse array can have more than 2^64 items.
     pub shape: Vec<u64>,
+    /// The unit of decoding. The order and the codecs are those of one such chunk.
     pub chunks: Vec<u64>,
+    pub shards: Option<ShardSpec>,
     pub descr: Descr,
     /// Of rank 0. Without one, absent chunks read as zero bytes or empty strings.
     pub fill: Option<Slab>,
-    pub order: Order,
+    pub order: AxisOrder,
     /// Filters, then the compressor. The data type stands for a variable-length codec.
     pub codecs: Vec<Codec>,
-    pub separator: char,
+    pub key_encoding: KeyEncoding,
+    /// Only in Zarr v3; v2 has them among the attributes. An unnamed axis has an empty name.
+    pub dimension_names: Option<Vec<String>>,
     /// The document that this was read from, for the members that have no field here.
     pub(super) source: Option<Document>,
 }
 
 impl ArrayMetadata {
     pub fn new(shape: Vec<u64>, chunks: Vec<u64>, descr: Descr) -> ArrayMetadata {
-        let (order, codecs) = (Order::C, Vec::new());
         ArrayMetadata {
+            format: ZarrFormat::V2,
             shape,
             chunks,
+            shards: None,
             descr,
             fill: None,
-            order,
-            codecs,
-            separator: '.',
+            order: AxisOrder::C,
+            codecs: Vec::new(),
+            key_encoding: KeyEncoding::V2,
+            dimension_names: None,
             source: None,
         }
     }
@@ -61,8 +66,10 @@ impl ArrayMetadata {
 
     pub fn validate(&self) -> Result<()> {
         self.validate_grid()?;
-        if !matches!(self.separator, '.' | '/') {
-            let message = format!("the separator must be '.' or '/', not {:?}", self.separator);
+        self.order.check_rank(self.shape.len())?;
+        let separator = self.key_encoding.separator;
+        if !matches!(separator, '.' | '/') {
+            let message = format!("the separator must be '.' or '/', not {separator:?}");
             return Err(Error::invalid(message));
         }
         let data_type = &self.descr.data_type;
@@ -97,10 +104,15 @@ impl ArrayMetadata {
             let message = format!("the shape {shape:?} is over the limit of 2^63 - 1 on an axis");
             return Err(Error::too_large(message));
         }
+        if let Some(shards) = &self.shards {
+            shards.chunk_counts(chunks)?;
+        }
+        let (what, chunks) =
+            self.shards.as_ref().map_or(("chunks", chunks), |it| ("shards", &it.shape));
         let item_size = self.descr.data_type.item_size().unwrap_or(1).max(1) as u64;
         let size = chunks.iter().try_fold(item_size, |size, &len| size.checked_mul(len));
         if size.is_none_or(|size| size > MAX_LEN) {
-            let message = format!("chunks of {chunks:?} are too large: their size overflows");
+            let message = format!("{what} of {chunks:?} are too large: their size overflows");
             return Err(Error::too_large(message));
         }
         Ok(())
@@ -113,23 +125,8 @@ impl ArrayMetadata {
             && self.fill.as_ref().map(Slab::as_bytes) == other.fill.as_ref().map(Slab::as_bytes)
             && self.order == other.order
             && self.codecs == other.codecs
-            && self.separator == other.separator
-    }
-
-    /// The key of a chunk, relative to the array.
-    pub fn chunk_key(&self, coords: &[u64]) -> String {
-        let mut key = coords.first().unwrap_or(&0).to_string();
-        for coord in coords.iter().skip(1) {
-            _ = write!(key, "{}{coord}", self.separator);
-        }
-        key
-    }
-
-    /// The inverse of [`chunk_key`](Self::chunk_key). The chunk may lie outside the shape.
-    pub fn chunk_coords(&self, key: &str) -> Option<Vec<u64>> {
-        let coords = key.split(self.separator).take(self.shape.len());
-        let coords: Vec<u64> = coords.map(|coord| coord.parse().ok()).collect::<Option<_>>()?;
-        (coords.len() == self.shape.len() && self.chunk_key(&coords) == key).then_some(coords)
+            && self.shards == other.shards
+            && self.key_encoding == other.key_encoding
     }
 }
 
@@ -140,22 +137,6 @@ mod tests {
 
     fn metadata(shape: &[u64], chunks: &[u64]) -> ArrayMetadata {
         ArrayMetadata::new(shape.to_vec(), chunks.to_vec(), Descr::parse("<i4").unwrap())
-    }
-
-    #[test]
-    fn only_a_chunks_own_key_has_coordinates() {
-        let mut plane = metadata(&[9, 9], &[1, 1]);
-        assert_eq!(plane.chunk_key(&[3, 10]), "3.10");
-        assert_eq!(plane.chunk_coords("3.10"), Some(vec![3, 10]));
-        for stray in ["3", "3.1.0", "3/1", "03.1", "+3.1", "3.", ".zarray", ""] {
-            assert_eq!(plane.chunk_coords(stray), None, "{stray}");
-        }
-        plane.separator = '/';
-        assert_eq!(plane.chunk_coords("3/1"), Some(vec![3, 1]));
-
-        let scalar = metadata(&[], &[]);
-        assert_eq!(scalar.chunk_key(&[]), "0");
-        assert_eq!([scalar.chunk_coords("0"), scalar.chunk_coords("1")], [Some(vec![]), None]);
     }
 
     #[test]

@@ -74,6 +74,11 @@ impl Chain {
         self.stored.max() as u64
     }
 
+    /// The length of every stored object, if the codecs fix it.
+    pub(crate) fn exact_stored_len(&self) -> Option<usize> {
+        if let Size::Exact(len) = self.stored { Some(len) } else { None }
+    }
+
     pub(crate) fn form(&self) -> Form {
         match self.stages.as_slice() {
             [] => Form::Raw,

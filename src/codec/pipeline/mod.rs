@@ -18,7 +18,7 @@ use super::walk::Walk;
 use super::{blosc, vlen};
 use crate::dtype::{DataType, Swap};
 use crate::error::{Error, Result};
-use crate::metadata::{ArrayMetadata, CodecKind, Compression, Order};
+use crate::metadata::{ArrayMetadata, AxisOrder, CodecKind, Compression};
 use crate::selection::ChunkSelection;
 
 /// What a variable-length item is taken to cost, for budgets.
@@ -34,7 +34,7 @@ pub(crate) struct Pipeline {
     chunk_items: usize,
     /// `None` for a variable-length type.
     item_size: Option<usize>,
-    order: Order,
+    order: AxisOrder,
     swap: Swap,
     fill: Fill,
 }
@@ -71,7 +71,7 @@ impl Pipeline {
             chunk_shape: chunks.iter().map(|&axis| axis as usize).collect(),
             chunk_items: len / least_size,
             item_size,
-            order: metadata.order,
+            order: metadata.order.clone(),
             swap: descr.swap(),
             fill: Fill::new(metadata.fill.clone()),
         })
@@ -103,7 +103,7 @@ impl Pipeline {
     }
 
     fn walk(&self, part: &ChunkSelection) -> Walk {
-        Walk::new(part, &self.chunk_shape, self.order)
+        Walk::new(part, &self.chunk_shape, &self.order)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::codec::vlen::Bounds;
 use crate::codec::walk::{ALL, Walk};
 use crate::dtype::Swap;
 use crate::error::{Error, Result, refuse_lfs_pointer};
-use crate::metadata::Order;
+use crate::metadata::AxisOrder;
 use crate::slab::Filled;
 use crate::store::ReadAt;
 
@@ -47,7 +47,7 @@ impl Pipeline {
     /// Gives the part the fill value, as for an absent chunk.
     pub fn fill(&self, claim: &Claim) -> Result<()> {
         // The slab's own order makes the longest runs.
-        let walk = Walk::new(claim.selection(), &self.chunk_shape, Order::C);
+        let walk = Walk::new(claim.selection(), &self.chunk_shape, &AxisOrder::C);
         if self.item_size.is_none() {
             return claim.pick(&walk, |_| self.fill.item());
         }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::ErrorKind;
 use crate::codec::Output;
-use crate::codec::walk::tests::Sample;
+use crate::codec::walk::tests::{Sample, random_order};
 use crate::dtype::{ByteOrder, Descr, Dialect};
 use crate::metadata::{BloscSettings, Codec};
 use crate::selection::{Picks, Span};
@@ -151,7 +151,7 @@ impl Model {
             }
         };
         let mut metadata = metadata(&shape, data_type, &codecs);
-        metadata.order = if rng.u8(..3) == 0 { Order::F } else { Order::C };
+        metadata.order = random_order(rng, shape.len());
         if rng.bool() {
             let data_type = &metadata.descr.data_type;
             metadata.fill = Some(slab(data_type, &[], &random_items(rng, data_type, 1)));
@@ -232,7 +232,7 @@ fn every_way_of_reading_gives_the_selected_items() {
         let output =
             || Output::new(model.data_type().clone(), sample.slab_shape.clone(), 1, None).unwrap();
         let expect = |items: &[Vec<u8>]| slab(model.data_type(), &sample.slab_shape, items);
-        let numbers = sample.items(&model.shape, model.metadata.order);
+        let numbers = sample.items(&model.shape, &model.metadata.order);
         let items: Vec<_> = numbers.iter().map(|&number| model.items[number].clone()).collect();
         let (stored, expected) = (model.stored(&mut rng), expect(&items));
         for way in WAYS {
@@ -258,7 +258,8 @@ fn encoding_merges_the_part_with_old_items_or_fill_values() {
             model.items = vec![model.fill(); model.items.len()];
         }
         let new = random_items(&mut rng, model.data_type(), sample.part.len());
-        for (number, item) in sample.items(&model.shape, model.metadata.order).into_iter().zip(&new)
+        for (number, item) in
+            sample.items(&model.shape, &model.metadata.order).into_iter().zip(&new)
         {
             model.items[number] = item.clone();
         }
@@ -285,7 +286,7 @@ fn threads_write_and_read_the_chunks_of_a_large_slab() {
     let lz4 = [blosc_codec("lz4", 1, 5, 0)];
     let bits = [blosc_codec("zstd", 2, 1, 0)];
     for (codecs, order) in
-        [(&lz4[..], Order::C), (&lz4, Order::F), (&bits, Order::C), (&[], Order::C)]
+        [(&lz4[..], AxisOrder::C), (&lz4, AxisOrder::F), (&bits, AxisOrder::C), (&[], AxisOrder::C)]
     {
         let mut metadata = metadata(&chunks, json!("<u2"), codecs);
         metadata.order = order;

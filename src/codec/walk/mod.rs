@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::simd::{Batch, Step};
 use crate::error::Result;
-use crate::metadata::Order;
+use crate::metadata::AxisOrder;
 use crate::selection::{ChunkSelection, Picks};
 
 /// The window that holds every item.
@@ -88,21 +88,20 @@ impl Axis {
 }
 
 impl Walk {
-    pub fn new(part: &ChunkSelection, chunk_shape: &[usize], order: Order) -> Walk {
+    pub fn new(part: &ChunkSelection, chunk_shape: &[usize], order: &AxisOrder) -> Walk {
         let mut walk = Walk { origin: (0, 0), axes: SmallVec::new() };
         match part {
             ChunkSelection::Points(pairs) => {
                 let pairs = match order {
-                    Order::C => pairs.clone(),
-                    Order::F => in_f_order(pairs, chunk_shape),
+                    AxisOrder::C => pairs.clone(),
+                    _ => in_stored_order(pairs, chunk_shape, order),
                 };
                 walk.origin.0 = pairs[0].0;
                 walk.axes.push(Axis::listed(pairs, 1, 1));
             }
             ChunkSelection::Grid(spans) => {
                 let mut stride: usize = chunk_shape.iter().product();
-                for nth in 0..spans.len() {
-                    let axis = if order == Order::C { nth } else { spans.len() - 1 - nth };
+                for axis in order.axes(spans.len()) {
                     stride /= chunk_shape[axis];
                     walk.push(&spans[axis].picks, stride, spans[axis].slab_stride);
                 }
@@ -164,9 +163,9 @@ impl Walk {
         (len == self.len() && self.axes[0].list.is_none()).then_some(start..start + len)
     }
 
-    /// Whether the slab's rows run along the outermost axis. Such a walk wants wide windows.
+    /// Whether the slab's rows run along one of the outer axes. Such a walk wants wide windows.
     pub fn transposes(&self) -> bool {
-        matches!(&self.axes[..], [outer, .., inner] if transposes(outer, inner))
+        matches!(&self.axes[..], [outer @ .., inner] if outer.iter().any(|it| transposes(it, inner)))
     }
 
     /// Visits the items in `window`. Of an item's places, the last in the slab comes last.
@@ -317,12 +316,18 @@ fn each_offset(axes: &[Axis], base: (usize, usize), visit: &mut dyn FnMut((usize
     (0..axis.step.count).for_each(|pick| each_offset(inner, axis.offsets(pick, base), visit));
 }
 
-/// Renumbers points from C order to F order.
-fn in_f_order(pairs: &[(usize, usize)], shape: &[usize]) -> Pairs {
+/// Renumbers points from C order to `order`.
+fn in_stored_order(pairs: &[(usize, usize)], shape: &[usize], order: &AxisOrder) -> Pairs {
+    let (mut strides, mut stride) = (vec![0; shape.len()], 1);
+    for axis in order.axes(shape.len()).rev() {
+        strides[axis] = stride;
+        stride *= shape[axis];
+    }
     let renumber = |item: usize| {
-        let digits =
-            |(rest, new): (usize, usize), &len: &usize| (rest / len, new * len + rest % len);
-        shape.iter().rev().fold((item, 0), digits).1
+        let digits = shape.iter().zip(&strides).rev();
+        digits
+            .fold((item, 0), |(rest, new), (len, stride)| (rest / len, new + rest % len * stride))
+            .1
     };
     let mut pairs: Vec<_> =
         pairs.iter().map(|&(item, slab_index)| (renumber(item), slab_index)).collect();

@@ -20,7 +20,7 @@ impl Sample {
         if rng.u8(..8) == 0 {
             let point = |_| shape.iter().map(|&len| rng.usize(..len)).collect();
             let coordinates: Vec<Vec<usize>> = (0..20).map(point).collect();
-            let numbered = coordinates.iter().map(|point| number(point, shape, Order::C));
+            let numbered = coordinates.iter().map(|point| number(point, shape, &AxisOrder::C));
             return Sample {
                 part: ChunkSelection::Points(sorted(numbered)),
                 slab_shape: vec![20],
@@ -44,7 +44,7 @@ impl Sample {
     }
 
     /// For each place of the slab, the number of its item in the stored order.
-    pub fn items(&self, shape: &[usize], order: Order) -> Vec<usize> {
+    pub fn items(&self, shape: &[usize], order: &AxisOrder) -> Vec<usize> {
         self.coordinates.iter().map(|point| number(point, shape, order)).collect()
     }
 }
@@ -71,9 +71,18 @@ fn sorted(items: impl Iterator<Item = usize>) -> Pairs {
     pairs.into()
 }
 
-fn number(point: &[usize], shape: &[usize], order: Order) -> usize {
-    let (digits, next) = (point.iter().zip(shape), |number, (at, len)| number * len + at);
-    if order == Order::C { digits.fold(0, next) } else { digits.rfold(0, next) }
+fn number(point: &[usize], shape: &[usize], order: &AxisOrder) -> usize {
+    order.axes(shape.len()).fold(0, |number, axis| number * shape[axis] + point[axis])
+}
+
+pub(crate) fn random_order(rng: &mut Rng, rank: usize) -> AxisOrder {
+    let mut axes = Vec::from_iter(0..rank);
+    match rng.u8(..4) {
+        0 => axes.reverse(),
+        1 => rng.shuffle(&mut axes),
+        _ => {}
+    }
+    AxisOrder::of_axes(axes)
 }
 
 /// Random walks, each with a window and the sorted pairs that lie in it.
@@ -81,7 +90,7 @@ fn cases() -> impl Iterator<Item = (Rng, Walk, Range<usize>, Pairs)> {
     (0..3000).map(|seed| {
         let mut rng = Rng::with_seed(seed);
         let shape: Vec<usize> = (0..rng.usize(..5)).map(|_| rng.usize(1..7)).collect();
-        let order = if rng.bool() { Order::C } else { Order::F };
+        let order = &random_order(&mut rng, shape.len());
         let sample = Sample::new(&mut rng, &shape);
         let len = shape.iter().product();
         let start = rng.usize(..len);
@@ -130,6 +139,14 @@ fn cells_and_stretches_are_tight_and_complete() {
 fn axes_that_are_contiguous_on_both_sides_become_one_run() {
     let mut shape = vec![1; 64];
     (shape[3], shape[20], shape[63]) = (4, 5, 6);
-    assert_eq!(Walk::new(&ChunkSelection::whole(&shape), &shape, Order::C).as_run(), Some(0..120));
-    assert!(Walk::new(&ChunkSelection::whole(&shape), &shape, Order::F).transposes());
+    assert_eq!(
+        Walk::new(&ChunkSelection::whole(&shape), &shape, &AxisOrder::C).as_run(),
+        Some(0..120)
+    );
+    assert!(Walk::new(&ChunkSelection::whole(&shape), &shape, &AxisOrder::F).transposes());
+    let shape = [2, 3, 4];
+    let transposes = |axes: [usize; 3]| {
+        Walk::new(&ChunkSelection::whole(&shape), &shape, &AxisOrder::of_axes(axes)).transposes()
+    };
+    assert_eq!([[0, 2, 1], [1, 2, 0], [1, 0, 2]].map(transposes), [true, true, false]);
 }

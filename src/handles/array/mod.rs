@@ -96,7 +96,7 @@ impl Array {
 
     /// The order of the values in a stored chunk. Slabs are in C order whatever it is.
     pub fn order(&self) -> Order {
-        self.current().metadata.order
+        self.current().metadata.order.kind()
     }
 
     /// The filters and the compressor, in the order in which they encode. One that hyperslab lacks is

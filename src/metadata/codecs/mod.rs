@@ -10,35 +10,13 @@ use serde_json::Value;
 
 pub(crate) use bind::{Flow, bind, components, mantissa_bits};
 pub use compressor::Compressor;
-pub use settings::{BloscCodec, BloscShuffle};
+pub use settings::{BloscCodec, BloscShuffle, Codec};
 pub(crate) use settings::{
-    BloscSettings, Checksum, CodecKind, Compression, LzmaFilter, LzmaFormat, LzmaSettings, Member,
-    Operation, Scalar,
+    BloscSettings, Checksum, CodecKind, Compression, IndexSpec, LzmaFilter, LzmaFormat,
+    LzmaSettings, Member, Operation, Scalar,
 };
 
 use crate::dtype::{ByteOrder, DataType, Descr};
-
-/// One step on the way from a chunk's values to its stored bytes: a filter or a compressor.
-///
-/// Each is the [numcodecs](https://numcodecs.readthedocs.io) codec of the same name. A filter takes
-/// its input type from the array, or from the filter before it. Settings are checked when the array
-/// is created.
-///
-/// A filter that cannot store a value, such as NaN in an integer, makes the write fail. That goes
-/// for the fill value too, which pads edge chunks and chunks that are written in part.
-///
-/// # Example
-///
-/// ```
-/// use hyperslab::{Codec, DataType};
-///
-/// // Kelvin, kept to a hundredth of a degree in 16 bits.
-/// let filters = [Codec::fixed_scale_offset(273.15, 100.0, DataType::Int16), Codec::shuffle()];
-/// assert_eq!(filters[0].name(), "fixedscaleoffset");
-/// assert_eq!(filters[0].to_json()["scale"], 100.0);
-/// ```
-#[derive(Clone, PartialEq)]
-pub struct Codec(pub(crate) CodecKind);
 
 impl Codec {
     /// Whether it stands for a single file's encoding, which no other reader knows by this name.

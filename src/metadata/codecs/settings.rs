@@ -5,8 +5,31 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-use crate::dtype::Descr;
+use crate::dtype::{ByteOrder, Descr};
 use crate::error::{Error, Result};
+use crate::metadata::order::AxisOrder;
+
+/// One step on the way from a chunk's values to its stored bytes: a filter or a compressor.
+///
+/// Each is the [numcodecs](https://numcodecs.readthedocs.io) codec of the same name. A filter takes
+/// its input type from the array, or from the filter before it. Settings are checked when the array
+/// is created.
+///
+/// A filter that cannot store a value, such as NaN in an integer, makes the write fail. That goes
+/// for the fill value too, which pads edge chunks and chunks that are written in part.
+///
+/// # Example
+///
+/// ```
+/// use hyperslab::{Codec, DataType};
+///
+/// // Kelvin, kept to a hundredth of a degree in 16 bits.
+/// let filters = [Codec::fixed_scale_offset(273.15, 100.0, DataType::Int16), Codec::shuffle()];
+/// assert_eq!(filters[0].name(), "fixedscaleoffset");
+/// assert_eq!(filters[0].to_json()["scale"], 100.0);
+/// ```
+#[derive(Clone, PartialEq)]
+pub struct Codec(pub(crate) CodecKind);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum CodecKind {
@@ -36,6 +59,24 @@ pub(crate) enum CodecKind {
         id: String,
         configuration: Value,
     },
+}
+
+/// How a shard's index is stored.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct IndexSpec {
+    pub at_start: bool,
+    /// Of the array's axes and one more, which holds an entry's offset and length.
+    pub order: AxisOrder,
+    pub byte_order: ByteOrder,
+    pub codecs: Vec<Codec>,
+}
+
+impl Default for IndexSpec {
+    fn default() -> IndexSpec {
+        let checksum = Codec(CodecKind::Checksum { algorithm: Checksum::Crc32c, at_end: true });
+        let (order, byte_order) = (AxisOrder::C, ByteOrder::Little);
+        IndexSpec { at_start: false, order, byte_order, codecs: vec![checksum] }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

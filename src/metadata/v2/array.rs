@@ -5,7 +5,9 @@ use super::fill;
 use crate::dtype::{ByteOrder, DataType, Descr, Dialect};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::members::{FORMAT, check_version, lengths, malformed, required};
-use crate::metadata::{ArrayMetadata, Attribute, Attributes, Codec, Document, Order};
+use crate::metadata::{
+    ArrayMetadata, Attribute, Attributes, AxisOrder, Codec, Document, KeyEncoding,
+};
 
 /// The most JSON values in a type or in a list of codecs, which are copied as they are read.
 const MAX_VALUES: usize = 1 << 18;
@@ -30,8 +32,8 @@ fn read(document: &Document) -> Result<ArrayMetadata> {
     let (descr, codecs) = encoding(members)?;
     let order = required(members, "order")?;
     let order = match order.as_str() {
-        Some("C") => Order::C,
-        Some("F") => Order::F,
+        Some("C") => AxisOrder::C,
+        Some("F") => AxisOrder::F,
         _ => return Err(malformed("order", r#""C" or "F""#, order)),
     };
     let separator = &members["dimension_separator"];
@@ -42,8 +44,16 @@ fn read(document: &Document) -> Result<ArrayMetadata> {
         _ => return Err(malformed("dimension_separator", r#""." or "/""#, separator)),
     };
     let fill = fill::parse(&members["fill_value"], &descr)?;
-    let source = Some(document.clone());
-    let metadata = ArrayMetadata { shape, chunks, descr, fill, order, codecs, separator, source };
+    let (key_encoding, source) =
+        (KeyEncoding { prefixed: false, separator }, Some(document.clone()));
+    let metadata = ArrayMetadata {
+        fill,
+        order,
+        codecs,
+        key_encoding,
+        source,
+        ..ArrayMetadata::new(shape, chunks, descr)
+    };
     metadata.validate()?;
     Ok(metadata)
 }
@@ -105,13 +115,13 @@ pub(crate) fn array_document(metadata: &ArrayMetadata) -> Result<Document> {
     members.insert("chunks", metadata.chunks.as_slice());
     members.insert("compressor", compressor);
     // Readers older than this member know only the dot, and strict ones refuse what they don't know.
-    if metadata.separator != '.' {
-        members.insert("dimension_separator", metadata.separator.to_string());
+    if metadata.key_encoding.separator != '.' {
+        members.insert("dimension_separator", metadata.key_encoding.separator.to_string());
     }
     members.insert("dtype", descr.to_json(Dialect::Zarr)?);
     members.insert("fill_value", fill);
     members.insert("filters", Some(filters).filter(|filters| !filters.is_empty()));
-    members.insert("order", if metadata.order == Order::C { "C" } else { "F" });
+    members.insert("order", if metadata.order == AxisOrder::C { "C" } else { "F" });
     members.insert("shape", metadata.shape.as_slice());
     members.insert(FORMAT, 2);
     Ok(Document(members))

@@ -144,14 +144,14 @@ fn a_new_document_has_only_what_every_reader_knows() {
         r#""order": "F", "dimension_separator": ".", "extra": 1, "dtype": "|O",
            "filters": [{"id": "vlen-utf8"}, {"id": "zlib", "level": "3"}]"#,
     );
-    assert_eq!((&metadata.descr.data_type, metadata.order), (&DataType::String, Order::F));
+    assert_eq!((&metadata.descr.data_type, metadata.order.kind()), (&DataType::String, Order::F));
     let expected = r#"{"chunks": [3, 7], "compressor": {"id": "zlib", "level": 3}, "dtype": "|O",
         "fill_value": null, "filters": [{"id": "vlen-utf8"}], "order": "F", "shape": [5, 7],
         "zarr_format": 2}"#;
     assert_eq!(array_document(&metadata).unwrap(), Document::parse(expected.as_bytes()).unwrap());
 
     let nested = array_document(&array(r#""dimension_separator": "/""#)).unwrap();
-    assert_eq!(parse_array(&nested).unwrap().chunk_key(&[1, 0]), "1/0");
+    assert_eq!(parse_array(&nested).unwrap().key_encoding.key(&[1, 0]), "1/0");
 }
 
 #[test]

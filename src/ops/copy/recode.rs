@@ -13,7 +13,6 @@ use crate::chunks::ArraySnapshot;
 use crate::chunks::grid::{Cells, Coords};
 use crate::codec::Access;
 use crate::error::{Error, Result};
-use crate::metadata::Order;
 use crate::ops::progress::Meter;
 use crate::selection::Plan;
 use crate::slab::Slab;
@@ -75,12 +74,8 @@ fn rechunking(array: &ArrayCopy) -> Result<Rechunking<'_>> {
     };
     // The box that a run of that many stored items fills.
     let mut unit = old.chunks.clone();
-    let mut fastest_first: Vec<&mut u64> = unit.iter_mut().collect();
-    if old.order == Order::C {
-        fastest_first.reverse();
-    }
-    for len in fastest_first {
-        (*len, items) = (items.clamp(1, *len), items / *len);
+    for axis in old.order.axes(unit.len()).rev() {
+        (unit[axis], items) = (items.clamp(1, unit[axis]), items / unit[axis]);
     }
     let new_chunks = &array.dest.metadata.chunks;
     let (shape, old_chunks) = (&old.shape, &old.chunks);

@@ -113,7 +113,9 @@ async fn move_chunks(
     let share = entry.weight().checked_div(count).unwrap_or(0);
     while let Some((coords, chunk)) = fetches.try_next().await? {
         if let Some(chunk) = chunk {
-            archive.add(&join(&entry.path, &metadata.chunk_key(&coords)), &chunk.content).await?;
+            archive
+                .add(&join(&entry.path, &metadata.key_encoding.key(&coords)), &chunk.content)
+                .await?;
         }
         meter.add(share);
     }
@@ -157,7 +159,7 @@ async fn cut_chunks(entry: &Entry, archive: &mut Archive, meter: &Meter) -> Resu
             let edge = metadata.chunks[axis];
             chunk_len / edge * edge.min(entry.shape[axis] - at * edge)
         });
-        let mut member = archive.start(&join(&entry.path, &metadata.chunk_key(&coords)))?;
+        let mut member = archive.start(&join(&entry.path, &metadata.key_encoding.key(&coords)))?;
         let mut left = filled;
         while let Some(piece) = reader.next(left, meter).await? {
             left -= piece.len() as u64;

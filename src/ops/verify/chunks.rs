@@ -104,7 +104,8 @@ fn decode(
 /// Without a listing, an array that seems empty may have its first chunk under the other spelling.
 async fn try_other_separator(array: &ArraySnapshot, log: &Log) -> Result<()> {
     let rank = array.metadata.shape.len();
-    let name = vec!["0"; rank].join(if array.metadata.separator == '.' { "/" } else { "." });
+    let name =
+        vec!["0"; rank].join(if array.metadata.key_encoding.separator == '.' { "/" } else { "." });
     if rank > 1 && array.client.exists(&join(&array.folder, &name)).await? {
         log.fault(keys::unreachable(array, vec![&name]));
     }

@@ -44,7 +44,7 @@ fn sort_array(array: &ArraySnapshot, names: Vec<&str>, log: &Log) -> Vec<Coords>
     let grid = Cells::of(&array.metadata);
     let (mut inside, mut outside, mut strays) = (Vec::new(), Vec::new(), Vec::new());
     for name in names.into_iter().filter(|name| is_numbers(name)) {
-        match array.metadata.chunk_coords(name) {
+        match array.metadata.key_encoding.coords(name, array.metadata.shape.len()) {
             Some(coords) if grid.contains(&coords) => inside.push(coords),
             Some(_) => outside.push(name),
             None => strays.push(name),
@@ -62,7 +62,7 @@ fn sort_array(array: &ArraySnapshot, names: Vec<&str>, log: &Log) -> Vec<Coords>
 }
 
 pub(super) fn unreachable(array: &ArraySnapshot, names: Vec<&str>) -> Error {
-    let (rank, separator) = (array.metadata.shape.len(), array.metadata.separator);
+    let (rank, separator) = (array.metadata.shape.len(), array.metadata.key_encoding.separator);
     let problem = format!(
         "the metadata, with rank {rank} and the separator {separator:?}, cannot reach these chunks"
     );

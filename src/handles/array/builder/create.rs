@@ -159,10 +159,15 @@ impl ArrayBuilder {
         same(self.descr.is_some(), "byte order", &wanted.descr, &found.descr)?;
         same(self.chunks.is_some(), "chunks", &wanted.chunks, &found.chunks)?;
         same(self.fill.is_some(), "fill value", &wanted.fill, &found.fill)?;
-        same(self.order.is_some(), "order", wanted.order, found.order)?;
+        same(self.order.is_some(), "order", &wanted.order, &found.order)?;
         same(self.filters.is_some(), "filters", wanted_codecs.0, found_codecs.0)?;
         same(self.compressor.is_some(), "compressor", wanted_codecs.1, found_codecs.1)?;
-        same(self.separator.is_some(), "separator", wanted.separator, found.separator)
+        same(
+            self.separator.is_some(),
+            "separator",
+            wanted.key_encoding.separator,
+            found.key_encoding.separator,
+        )
     }
 }
 

@@ -37,8 +37,8 @@ impl ArrayBuilder {
         let codecs: Vec<Codec> = self.filters.iter().flatten().cloned().chain(compressor).collect();
         let mut new = ArrayMetadata::new(shape, chunks, descr);
         new.codecs = metadata::bind(&codecs, &new.descr)?;
-        new.order = self.order.unwrap_or(new.order);
-        new.separator = self.separator.unwrap_or(new.separator);
+        new.order = self.order.clone().transpose()?.unwrap_or_default();
+        new.key_encoding.separator = self.separator.unwrap_or(new.key_encoding.separator);
         let has_names =
             self.dimension_names.is_some() || self.attributes.get(v2::DIMENSIONS).is_some();
         new.fill = match &self.fill {

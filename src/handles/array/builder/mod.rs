@@ -7,7 +7,7 @@ mod metadata;
 use super::Array;
 use crate::dtype::{ByteOrder, DataType, Descr, IntoShape};
 use crate::error::Result;
-use crate::metadata::{Attributes, Codec, Compressor, Order, split_codecs};
+use crate::metadata::{Attributes, AxisOrder, Codec, Compressor, Order, split_codecs};
 use crate::slab::Slab;
 
 /// The description of a new array, from [`Array::builder`] or [`Array::builder_like`].
@@ -39,7 +39,7 @@ pub struct ArrayBuilder {
     descr: Option<Descr>,
     chunks: Option<Result<Vec<u64>>>,
     fill: Option<Option<Slab>>,
-    order: Option<Order>,
+    order: Option<Result<AxisOrder>>,
     filters: Option<Vec<Codec>>,
     compressor: Option<Option<Codec>>,
     separator: Option<char>,
@@ -81,10 +81,10 @@ impl ArrayBuilder {
             descr: Some(like.descr.clone()),
             chunks: Some(Ok(like.chunks.clone())),
             fill: Some(like.fill.clone()),
-            order: Some(like.order),
+            order: Some(Ok(like.order.clone())),
             filters: Some(filters.to_vec()),
             compressor: Some(compressor.cloned()),
-            separator: Some(like.separator),
+            separator: Some(like.key_encoding.separator),
             ..builder
         }
     }
@@ -124,7 +124,7 @@ impl ArrayBuilder {
 
     /// The order of the values in a stored chunk. The default is C.
     pub fn order(self, order: Order) -> Self {
-        Self { order: Some(order), ..self }
+        Self { order: Some(order.try_into()), ..self }
     }
 
     /// The byte order of stored values. The default is little-endian.

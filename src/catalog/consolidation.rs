@@ -1,85 +1,146 @@
-//! Reads `.zmetadata`, and keeps it true.
+//! Keeps consolidated metadata true.
 //!
-//! A writer reads `.zmetadata`, then the documents, swaps, and repeats until both agree. Whoever
-//! swaps last has so seen every document at least as new as any that was acknowledged before.
+//! A writer reads it, then the documents, swaps, and repeats until both agree. Whoever changes an
+//! entry last has so seen its node at least as new as any change that was acknowledged before.
 
-use futures::future::try_join_all;
+use std::collections::BTreeMap;
 
-use super::documents::get;
-use super::remove::contents;
-use super::{Documents, absent, exists_if_permitted, walk};
-use crate::engine::{StoreClient, Update};
+use bytes::Bytes;
+use tokio::sync::Mutex;
+
+use super::Catalog;
+use super::documents::{self, NODE_BYTES, advise_mending, exists_if_permitted, offload, parse};
+use super::swap::{Step, swap};
+use super::walk::{concurrently, contents, walk};
+use crate::engine::StoreClient;
 use crate::error::{Error, Result};
-use crate::files;
-use crate::metadata::{Consolidated, Document, NodeKind, v2};
-use crate::store::{join, relative, split};
+use crate::metadata::{Consolidated, Documents, NodeKind, v2};
+use crate::store::{ancestors, join, relative, split};
 
-const REMEDY: &str =
-    "set the option `consolidated=false` to ignore it, and run `hyperslab consolidate` to mend it";
+/// A node that was changed, and its kind unless it was deleted.
+pub(super) type Changed<'a> = (&'a str, Option<NodeKind>);
 
-/// The consolidated metadata of the group in `folder`, if it has any and may use it.
-pub(crate) async fn read_consolidated(
-    client: &StoreClient,
-    folder: &str,
-) -> Result<Option<Consolidated>> {
-    // A layout may have no other way to name its nodes.
-    if !client.policy.consolidated && !client.is_layout {
-        return Ok(None);
+impl Catalog {
+    /// Brings these nodes up to date in all consolidated metadata that covers them, also above the
+    /// catalog's folder. Each is rewritten once for all of them.
+    pub async fn publish(&self, nodes: &[Changed<'_>]) -> Result<()> {
+        let keys: Vec<String> = nodes.iter().map(|(path, _)| self.key(path)).collect();
+        let depth = |key| ancestors(key).count();
+        // By the depth and the key of the next group that must learn of them.
+        let mut waiting = BTreeMap::<(usize, &str), Vec<Changed>>::new();
+        for (key, &(_, kind)) in keys.iter().zip(nodes) {
+            let itself = (kind == Some(NodeKind::Group)).then_some(key.as_str());
+            if let Some(group) = itself.or_else(|| ancestors(key).next()) {
+                waiting.entry((depth(group), group)).or_default().push((key, kind));
+            }
+        }
+        while let Some(&(deepest, _)) = waiting.keys().next_back() {
+            let level = waiting.split_off(&(deepest, ""));
+            let each =
+                level.iter().map(|((_, group), nodes)| publish_in(&self.client, group, nodes));
+            let are_groups = concurrently(each.collect()).await.map_err(|error| {
+                error.context("the change was made, but .zmetadata was not updated")
+            })?;
+            for (((_, group), nodes), is_group) in level.into_iter().zip(are_groups) {
+                if is_group && !group.is_empty() {
+                    waiting.entry((deepest - 1, split(group).0)).or_default().extend(nodes);
+                }
+            }
+        }
+        Ok(())
     }
-    let key = join(folder, v2::CONSOLIDATED);
-    let Some(fetched) = get(client, &key).await? else { return Ok(None) };
-    let parse = if client.is_layout { files::parse_consolidated } else { Consolidated::parse };
-    parse(&fetched.content).map(Some).map_err(|error| damaged(client, &key, error))
+
+    /// Writes a group's consolidated metadata from a listing.
+    pub async fn consolidate(&self, path: &str) -> Result<()> {
+        let (client, group) = (&*self.client, &self.key(path));
+        let (key, state) = (&join(group, v2::CONSOLIDATED), &Mutex::new(None::<Reconciler>));
+        let consolidated = swap(client, key, |current| async move {
+            let parsed = parse(client, key, current.content.clone(), v2::parse_consolidated).await;
+            // Writers publish only where there is consolidated metadata, so it is listed again then.
+            let Ok(Some(listed)) = parsed else {
+                return Ok(Step::PutAndRecheck(
+                    spell(client, key, self.scan(path).await?, true).await?,
+                ));
+            };
+            let mut state = state.lock().await;
+            let reconciler = match &mut *state {
+                Some(reconciler) => reconciler,
+                None => {
+                    let stored = self.scan(path).await?;
+                    check_nothing_is_lost(client, group, &listed, &stored).await?;
+                    state.insert(Reconciler::of_all(client, group, &listed, &stored))
+                }
+            };
+            let content = reconciler.mend(key, &listed).await?;
+            Ok(step(content, current.content, listed))
+        })
+        .await?;
+        if path.is_empty() && client.policy.consolidated {
+            *self.consolidated.write() = Some(consolidated);
+        }
+        Ok(())
+    }
+
+    async fn scan(&self, path: &str) -> Result<Consolidated> {
+        let own = documents::fetch(&self.client, &self.key(path), None).await?;
+        let own = own.filter(|own| own.kind == NodeKind::Group);
+        let mut all = Consolidated::new(own.ok_or_else(|| self.absent(path))?);
+        for (path, node) in walk(&self.client, &self.key(path), true).await? {
+            all.insert(path, node);
+        }
+        Ok(all)
+    }
 }
 
-fn damaged(client: &StoreClient, key: &str, error: Error) -> Error {
-    error.advise(REMEDY).at(client.describe(key))
-}
-
-/// Writes the `.zmetadata` of the group in `folder` from a listing.
-pub(crate) async fn consolidate(client: &StoreClient, folder: &str) -> Result<Consolidated> {
-    let key = join(folder, v2::CONSOLIDATED);
-    let (mut update, mut first) = (Update::new(client, &key, v2::MAX_DOCUMENT)?, None);
-    loop {
-        let current =
-            update.read().await?.and_then(|current| Consolidated::parse(&current.content).ok());
-        let (own, mut fresh) = (Documents::fetch(client, folder, None).await?, Consolidated::new());
-        if own.kind() != Some(NodeKind::Group) {
-            return Err(absent(client, folder));
-        }
-        own.enter(&mut fresh, "");
-        for (path, documents) in walk(client, folder, true).await? {
-            documents.enter(&mut fresh, &path);
-        }
-        if let Some(current) = &current {
-            check_nothing_is_lost(client, folder, current, &fresh).await?;
-        }
-        // Taken as a reader would take it, so that nothing unreadable is stored.
-        let content = fresh.to_bytes();
-        let fresh =
-            Consolidated::parse(&content).map_err(|error| error.at(client.describe(&key)))?;
-        // Writers publish only to a `.zmetadata` that exists, so an earlier look does not count.
-        if let Some(current) = current
-            && agrees(&current, first.get_or_insert_with(|| fresh.clone()), &fresh)
+/// Publishes nodes in one folder, and says whether that is a group.
+async fn publish_in(client: &StoreClient, group: &str, nodes: &[Changed<'_>]) -> Result<bool> {
+    let is_known = nodes.contains(&(group, Some(NodeKind::Group)));
+    if !is_known && !exists_if_permitted(client, &join(group, v2::GROUP)).await? {
+        return Ok(false);
+    }
+    let key = &join(group, v2::CONSOLIDATED);
+    let reconciler = &Mutex::new(Reconciler::of(client, group, nodes));
+    swap(client, key, |current| async move {
+        let listed = match parse(client, key, current.content.clone(), v2::parse_consolidated).await
         {
-            return Ok(fresh);
-        }
-        update.put(content, None).await?;
-    }
+            Err(_) if !client.policy.consolidated => None,
+            parsed => parsed.map_err(advise_mending)?,
+        };
+        let Some(listed) = listed else { return Ok(Step::Done(true)) };
+        let content = reconciler.lock().await.mend(key, &listed).await?;
+        Ok(step(content, current.content, true))
+    })
+    .await
 }
 
-/// Some stores are published with chunks and `.zmetadata` alone, which is then the only copy.
+fn step<T>(new: Option<Bytes>, old: Option<Bytes>, outcome: T) -> Step<T> {
+    // An entry may read back otherwise than its document, and then they never agree.
+    let new = new.filter(|new| Some(new) != old.as_ref());
+    new.map_or(Step::Done(outcome), Step::PutAndRecheck)
+}
+
+/// With `checks` it is taken as a reader would take it, so that nothing unreadable is stored.
+async fn spell(client: &StoreClient, key: &str, all: Consolidated, checks: bool) -> Result<Bytes> {
+    let bytes = all.iter().len() * NODE_BYTES;
+    let content = offload(client, bytes, move || {
+        let content = v2::consolidated_document(&all);
+        if checks { v2::parse_consolidated(&content).map(|_| content) } else { Ok(content) }
+    });
+    content.await.map_err(|error| error.at(client.describe(key)))
+}
+
+/// Some stores are published with chunks and consolidated metadata alone.
 async fn check_nothing_is_lost(
     client: &StoreClient,
-    folder: &str,
-    old: &Consolidated,
-    new: &Consolidated,
+    group: &str,
+    listed: &Consolidated,
+    stored: &Consolidated,
 ) -> Result<()> {
-    let is_dropped = |(path, kind): &(&str, _)| {
-        *kind == NodeKind::Array && Documents::listed(new, path).kind().is_none()
+    let is_dropped = |(path, node): &(&str, &Documents)| {
+        node.kind == NodeKind::Array && stored.get(path).is_none()
     };
     let dropped: Vec<String> =
-        old.nodes().filter(is_dropped).map(|(path, _)| join(folder, path)).collect();
+        listed.iter().filter(is_dropped).map(|(path, _)| join(group, path)).collect();
     for array in dropped {
         if !client.exists(&join(&array, v2::ARRAY)).await?
             && !contents(client, &array).await?.is_empty()
@@ -92,88 +153,117 @@ async fn check_nothing_is_lost(
     Ok(())
 }
 
-/// Brings the node in `folder` up to date in every `.zmetadata` that covers it.
-pub(crate) async fn republish(
-    client: &StoreClient,
-    folder: &str,
-    kind: Option<NodeKind>,
-) -> Result<()> {
-    let all = async {
-        if kind == Some(NodeKind::Group) {
-            republish_in(client, folder, folder, kind).await?;
-        }
-        let mut group = folder;
-        while !group.is_empty() {
-            group = split(group).0;
-            if !exists_if_permitted(client, &join(group, v2::GROUP)).await? {
-                break;
-            }
-            republish_in(client, group, folder, kind).await?;
-        }
-        Ok::<_, Error>(())
-    };
-    all.await.map_err(|error| error.context("the change was made, but .zmetadata was not updated"))
-}
-
-async fn republish_in(
-    client: &StoreClient,
-    group: &str,
-    folder: &str,
-    kind: Option<NodeKind>,
-) -> Result<()> {
-    let (key, path) = (join(group, v2::CONSOLIDATED), relative(group, folder).unwrap_or_default());
-    let (mut update, mut first) = (Update::new(client, &key, v2::MAX_DOCUMENT)?, None);
-    let mut nodes = vec![(path, kind)];
-    while let Some(stored) = update.read().await? {
-        let current = match Consolidated::parse(&stored.content) {
-            Err(_) if !client.policy.consolidated => break,
-            parsed => parsed.map_err(|error| damaged(client, &key, error))?,
-        };
-        for (end, _) in path.match_indices('/') {
-            let parent = (&path[..end], Some(NodeKind::Group));
-            if !nodes.contains(&parent) && Documents::listed(&current, parent.0).kind().is_none() {
-                nodes.insert(0, parent);
-            }
-        }
-        let fetch = |&(path, kind): &(&str, _)| {
-            let folder = join(group, path);
-            async move { Documents::fetch(client, &folder, kind).await }
-        };
-        let fetches: Vec<_> = nodes.iter().map(fetch).collect();
-        let mut fresh = current.clone();
-        for ((path, _), documents) in nodes.iter().zip(try_join_all(fetches).await?) {
-            documents.enter(&mut fresh, path);
-        }
-        if agrees(&current, first.get_or_insert_with(|| fresh.clone()), &fresh) {
-            break;
-        }
-        // An entry may read back otherwise than its document, and then they never agree.
-        let content = fresh.to_bytes();
-        if content == stored.content {
-            break;
-        }
-        update.put(content, None).await?;
-    }
-    Ok(())
-}
-
-/// Whether `current` says all that this writer must have it say.
+/// The nodes of one group whose entries have not yet been seen to be true, by their paths from it.
 ///
-/// An array may be shorter in it than in `fresh`, if it is as long as in the writer's `first` look.
-/// Those who grew it since will publish that, and waiting for them to pause could take for ever.
-fn agrees(current: &Consolidated, first: &Consolidated, fresh: &Consolidated) -> bool {
-    let entry_agrees = |(key, now): (&str, &Document)| {
-        current.get(key).is_some_and(|entry| entry == now || is_between(first.get(key), entry, now))
-    };
-    current.iter().count() == fresh.iter().count() && fresh.iter().all(entry_agrees)
+/// Each round reads only those, so it gets shorter however long other writers go on.
+struct Reconciler<'a> {
+    client: &'a StoreClient,
+    group: &'a str,
+    pending: BTreeMap<String, Pending>,
 }
 
-fn is_between(first: Option<&Document>, entry: &Document, now: &Document) -> bool {
-    let shape = |document| v2::parse_array(document).ok().map(|metadata| metadata.shape);
-    let (Some(least), Some(listed), Some(most)) = (first.and_then(shape), shape(entry), shape(now))
-    else {
-        return false;
-    };
+#[derive(Default)]
+struct Pending {
+    likely: Option<NodeKind>,
+    /// Each entry that it was seen to have, with the node as it was stored after that.
+    looks: Vec<Look>,
+}
+
+struct Look {
+    listed: Option<Documents>,
+    stored: Option<Documents>,
+}
+
+impl<'a> Reconciler<'a> {
+    fn of(client: &'a StoreClient, group: &'a str, nodes: &[Changed]) -> Reconciler<'a> {
+        let pending = nodes.iter().map(|&(key, likely)| {
+            let path = relative(group, key).unwrap_or_default().to_owned();
+            (path, Pending { likely, looks: Vec::new() })
+        });
+        Reconciler { client, group, pending: pending.collect() }
+    }
+
+    /// `stored` must have been read after `listed`.
+    fn of_all(
+        client: &'a StoreClient,
+        group: &'a str,
+        listed: &Consolidated,
+        stored: &Consolidated,
+    ) -> Reconciler<'a> {
+        let pending = listed.iter().chain(stored.iter()).map(|(path, node)| {
+            let look =
+                Look { listed: listed.get(path).cloned(), stored: stored.get(path).cloned() };
+            (path.to_owned(), Pending { likely: Some(node.kind), looks: vec![look] })
+        });
+        Reconciler { client, group, pending: pending.collect() }
+    }
+
+    /// What must take the place of `listed`, unless that says all that this writer must have it say.
+    async fn mend(&mut self, key: &str, listed: &Consolidated) -> Result<Option<Bytes>> {
+        let Reconciler { client, group, pending } = self;
+        let parents = pending.keys().flat_map(|path| ancestors(path));
+        let unlisted = parents.filter(|parent| !listed.has_group(parent)).map(str::to_owned);
+        for parent in unlisted.collect::<Vec<_>>() {
+            pending.entry(parent).or_default();
+        }
+        let looks = pending
+            .iter_mut()
+            .map(|(path, node)| node.look(client, join(group, path), listed.get(path)));
+        concurrently(looks.collect()).await?;
+        // Some list a group's members and leave the group out.
+        let is_implied =
+            |path: &str| listed.get(path).is_none() && listed.beneath(path).next().is_some();
+        pending.retain(|path, node| !node.is_settled() || is_implied(path));
+        if pending.is_empty() {
+            return Ok(None);
+        }
+        let mut fresh = listed.clone();
+        for (path, node) in &*pending {
+            match node.looks.last().and_then(|look| look.stored.clone()) {
+                Some(stored) if path.is_empty() || fresh.has_group(split(path).0) => {
+                    fresh.insert(path, stored)
+                }
+                None if path.is_empty() => {}
+                _ => fresh.remove(path),
+            }
+        }
+        let has_new_names = pending.keys().any(|path| listed.get(path).is_none());
+        spell(client, key, fresh, has_new_names).await.map(Some)
+    }
+}
+
+impl Pending {
+    /// Reads the node, unless a swap was lost only to a change of other entries.
+    async fn look(
+        &mut self,
+        client: &StoreClient,
+        folder: String,
+        listed: Option<&Documents>,
+    ) -> Result<()> {
+        if self.looks.last().is_none_or(|last| last.listed.as_ref() != listed) {
+            let stored = documents::fetch(client, &folder, self.likely).await?;
+            self.looks.push(Look { listed: listed.cloned(), stored });
+        }
+        Ok(())
+    }
+
+    /// Waiting for a moment when entry and node agree could take for ever, so two more cases count.
+    fn is_settled(&self) -> bool {
+        match &self.looks[..] {
+            [.., last] if last.listed == last.stored => true,
+            // Another writer replaced an entry that is itself newer than this one's change.
+            [_, .., before, last] if last.listed != before.stored => true,
+            looks => looks.first().zip(looks.last()).and_then(only_grew_since).unwrap_or(false),
+        }
+    }
+}
+
+/// Whether an array is listed with all the rows that it had at first, and has only grown since.
+/// Those who grew it will publish that.
+fn only_grew_since((first, last): (&Look, &Look)) -> Option<bool> {
+    let shape = |node: &Option<Documents>| Some(node.as_ref()?.parse().ok()??.shape);
+    let (least, listed, most) = (shape(&first.stored)?, shape(&last.listed)?, shape(&last.stored)?);
     let within = |a: &[u64], b: &[u64]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a <= b);
-    within(&least, &listed) && within(&listed, &most) && v2::with_shape(entry, &most) == *now
+    let regrown = last.listed.as_ref().map(|listed| listed.with_shape(&most));
+    Some(within(&least, &listed) && within(&listed, &most) && regrown == last.stored)
 }

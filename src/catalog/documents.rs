@@ -1,110 +1,98 @@
-//! The documents of one node.
+//! Reads the documents in one folder.
 
+use bytes::Bytes;
 use tokio::try_join;
 
-use crate::engine::{Fetched, StoreClient};
+use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Result};
-use crate::metadata::{Consolidated, Document, NodeKind, v2};
+use crate::files;
+use crate::metadata::{Consolidated, Document, Documents, NodeKind, v2};
 use crate::store::{Get, join};
 
-/// What a folder holds. A node has `array` or `group`; if it has both, it is an array.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Documents {
-    pub array: Option<Document>,
-    pub group: Option<Document>,
-    pub attributes: Option<Document>,
+/// Past this much JSON, the work on it would stall the caller's runtime for about a millisecond.
+const INLINE_BYTES: usize = 64 << 10;
+/// About what a node takes in consolidated metadata.
+pub(super) const NODE_BYTES: usize = 512;
+
+/// Does the work on this many bytes of JSON, on one of the engine's threads if they are many.
+pub(super) async fn offload<T: Send + 'static>(
+    client: &StoreClient,
+    bytes: usize,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if bytes <= INLINE_BYTES { work() } else { client.engine()?.compute(work).await }
 }
 
-impl Documents {
-    /// Fetches them at once. The other kind's document is fetched only if the `likely` one is absent.
-    pub async fn fetch(
-        client: &StoreClient,
-        folder: &str,
-        likely: Option<NodeKind>,
-    ) -> Result<Documents> {
-        let unless = |kind, name| async move {
-            if likely == Some(kind) { Ok(None) } else { fetch(client, folder, name).await }
-        };
-        let attributes_key = join(folder, v2::ATTRIBUTES);
-        let (mut array, mut group, attributes) = try_join!(
-            unless(NodeKind::Group, v2::ARRAY),
-            unless(NodeKind::Array, v2::GROUP),
-            get(client, &attributes_key),
-        )?;
-        match likely {
-            Some(NodeKind::Array) if array.is_none() => {
-                group = fetch(client, folder, v2::GROUP).await?
-            }
-            Some(NodeKind::Group) if group.is_none() => {
-                array = fetch(client, folder, v2::ARRAY).await?
-            }
-            _ => {}
-        }
-        // In a folder that is no node they are a stray file, whatever they hold.
-        let attributes = attributes.filter(|_| array.is_some() || group.is_some());
-        let attributes = parse(client, &attributes_key, attributes.as_ref())?;
-        Ok(Documents { group: group.filter(|_| array.is_none()), array, attributes })
-    }
-
-    /// The entries of the node at `path`.
-    pub fn listed(consolidated: &Consolidated, path: &str) -> Documents {
-        let [array, group, attributes] =
-            NAMES.map(|name| consolidated.get(&join(path, name)).cloned());
-        Documents { array, group, attributes }
-    }
-
-    /// Makes them the entries of the node at `path`, or removes the node if they are no node's.
-    pub fn enter(&self, consolidated: &mut Consolidated, path: &str) {
-        if self.kind().is_none() {
-            consolidated.remove_node(path);
-            return;
-        }
-        for (name, document) in NAMES.into_iter().zip([&self.array, &self.group, &self.attributes])
-        {
-            match document {
-                Some(document) => consolidated.insert(join(path, name), document.clone()),
-                None => consolidated.remove(&join(path, name)),
-            }
-        }
-    }
-
-    pub fn kind(&self) -> Option<NodeKind> {
-        self.array
-            .as_ref()
-            .map(|_| NodeKind::Array)
-            .or(self.group.as_ref().map(|_| NodeKind::Group))
-    }
+pub(super) async fn get(client: &StoreClient, key: &str) -> Result<Option<Bytes>> {
+    Ok(client.get(key, Get::default(), v2::MAX_DOCUMENT).await?.map(|fetched| fetched.content))
 }
 
-const NAMES: [&str; 3] = [v2::ARRAY, v2::GROUP, v2::ATTRIBUTES];
-
-pub(super) fn document_of(kind: NodeKind) -> &'static str {
-    match kind {
-        NodeKind::Array => v2::ARRAY,
-        NodeKind::Group => v2::GROUP,
-    }
-}
-
-pub(super) async fn get(client: &StoreClient, key: &str) -> Result<Option<Fetched>> {
-    client.get(key, Get::default(), v2::MAX_DOCUMENT).await
-}
-
-async fn fetch(client: &StoreClient, folder: &str, name: &str) -> Result<Option<Document>> {
-    let key = join(folder, name);
-    parse(client, &key, get(client, &key).await?.as_ref())
-}
-
-pub(super) fn parse(
+/// Parses the content of `key`, if it has any.
+pub(super) async fn parse<T: Send + 'static>(
     client: &StoreClient,
     key: &str,
-    fetched: Option<&Fetched>,
-) -> Result<Option<Document>> {
-    let parsed = fetched.map(|fetched| Document::parse(&fetched.content));
-    parsed.transpose().map_err(|error| error.at(client.describe(key)))
+    content: Option<Bytes>,
+    parser: fn(&[u8]) -> Result<T>,
+) -> Result<Option<T>> {
+    let Some(content) = content else { return Ok(None) };
+    let parsed = offload(client, content.len(), move || parser(&content)).await;
+    parsed.map(Some).map_err(|error| error.at(client.describe(key)))
+}
+
+/// The node in `folder`. The other kind's document is fetched only if the `likely` one is absent.
+pub(super) async fn fetch(
+    client: &StoreClient,
+    folder: &str,
+    likely: Option<NodeKind>,
+) -> Result<Option<Documents>> {
+    let own = |kind: NodeKind, wanted: bool| async move {
+        let key = join(folder, kind.document());
+        let content = if wanted { get(client, &key).await? } else { None };
+        Ok(parse(client, &key, content, Document::parse).await?.map(|own| (kind, own)))
+    };
+    let key = join(folder, v2::ATTRIBUTES);
+    let (array, group, attributes) = try_join!(
+        own(NodeKind::Array, likely != Some(NodeKind::Group)),
+        own(NodeKind::Group, likely != Some(NodeKind::Array)),
+        get(client, &key),
+    )?;
+    // A folder with both is an array.
+    let found = match (array.or(group), likely) {
+        (None, Some(likely)) => own(likely.other(), true).await?,
+        (found, _) => found,
+    };
+    // In a folder that is no node, attributes are a stray file, whatever they hold.
+    let Some((kind, own)) = found else { return Ok(None) };
+    let attributes = parse(client, &key, attributes, Document::parse).await?;
+    Ok(Some(Documents { kind, own, attributes }))
+}
+
+pub(super) async fn fetch_consolidated(
+    client: &StoreClient,
+    folder: &str,
+) -> Result<Option<Consolidated>> {
+    let key = join(folder, v2::CONSOLIDATED);
+    let parser = if client.is_layout { files::parse_consolidated } else { v2::parse_consolidated };
+    let content = get(client, &key).await?;
+    parse(client, &key, content, parser).await.map_err(advise_mending)
+}
+
+/// Adds the remedy for damaged consolidated metadata.
+pub(super) fn advise_mending(error: Error) -> Error {
+    error.advise(
+        "set the option `consolidated=false` to ignore it, and run `hyperslab consolidate` to mend it",
+    )
+}
+
+/// Whether `folder` is an array or a group.
+pub(crate) async fn holds_node(client: &StoreClient, folder: &str) -> Result<bool> {
+    let has = |name| async move { client.exists(&join(folder, name)).await };
+    let found = try_join!(has(v2::ARRAY), has(v2::GROUP), has(v2::CONSOLIDATED), has("zarr.json"))?;
+    Ok(found != (false, false, false, false))
 }
 
 /// Whether there is an object that may be read. Some stores refuse a request for an absent one.
-pub(crate) async fn exists_if_permitted(client: &StoreClient, key: &str) -> Result<bool> {
+pub(super) async fn exists_if_permitted(client: &StoreClient, key: &str) -> Result<bool> {
     match client.exists(key).await {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
         found => found,
@@ -112,7 +100,7 @@ pub(crate) async fn exists_if_permitted(client: &StoreClient, key: &str) -> Resu
 }
 
 /// The error for a folder that holds no node.
-pub(crate) fn absent(client: &StoreClient, folder: &str) -> Error {
+pub(super) fn absent(client: &StoreClient, folder: &str) -> Error {
     let cause = match client.is_layout {
         true => "the file has none of that name",
         false => "there is neither .zarray nor .zgroup",
@@ -120,4 +108,23 @@ pub(crate) fn absent(client: &StoreClient, folder: &str) -> Error {
     Error::new(ErrorKind::NotFound, cause)
         .context("no array or group was found")
         .at(client.describe(folder))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+    use crate::location::Location;
+    use crate::store::MemoryStore;
+
+    #[tokio::test]
+    async fn only_a_small_document_is_parsed_on_the_callers_thread() {
+        let client = Location::in_store(MemoryStore::new(), "").resolve().await.unwrap().client;
+        for (len, is_inline) in [(INLINE_BYTES, true), (INLINE_BYTES + 1, false)] {
+            let content = Some(vec![b' '; len].into());
+            let parsed_on = parse(&client, "a", content, |_| Ok(thread::current().id())).await;
+            assert_eq!(parsed_on.unwrap() == Some(thread::current().id()), is_inline);
+        }
+    }
 }

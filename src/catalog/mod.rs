@@ -1,19 +1,23 @@
-//! The documents of arrays and groups in a store, and the rules that let many workers change them.
+//! Finds, creates and changes nodes, by the rules that let many workers do so at once.
+//!
+//! Only this module and `metadata` know a node's documents.
 
-mod attributes;
 mod consolidation;
 mod create;
 mod documents;
-mod growth;
+mod edit;
+mod hierarchy;
+mod nodes;
 mod probe;
 mod remove;
+mod survey;
+mod swap;
 mod walk;
 
-pub(crate) use attributes::edit_attributes;
-pub(crate) use consolidation::{consolidate, read_consolidated, republish};
-pub(crate) use create::{Existing, a, check_name, create};
-pub(crate) use documents::{Documents, absent, exists_if_permitted};
-pub(crate) use growth::{check_shape, reserve, reshape};
-pub(crate) use probe::{Root, probe};
-pub(crate) use remove::remove;
-pub(crate) use walk::walk;
+pub(crate) use create::{Existing, NewNode, check_name};
+pub(crate) use documents::holds_node;
+pub(crate) use edit::check_shape;
+pub(crate) use hierarchy::NewHierarchy;
+pub(crate) use nodes::{Catalog, MetadataOrigin, NodeMetadata};
+pub(crate) use survey::Survey;
+pub(crate) use walk::concurrently;

@@ -2,29 +2,49 @@
 
 use std::sync::Arc;
 
-use super::{Documents, absent, read_consolidated};
+use super::documents::{self, absent, holds_node};
+use super::{Catalog, MetadataOrigin, NodeMetadata};
 use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Mark, Result};
-use crate::files;
-use crate::location::ResolvedLocation;
-use crate::metadata::{Consolidated, NodeKind, v2};
+use crate::files::{self, Format};
+use crate::location::{Location, ResolvedLocation};
+use crate::metadata::NodeKind;
 use crate::store::join;
 
-/// The node that a location names.
-pub(crate) struct Root {
-    pub client: Arc<StoreClient>,
-    pub folder: String,
-    pub documents: Documents,
-    pub consolidated: Option<Consolidated>,
+/// A catalog, with the node at its empty path.
+type Root = (Catalog, NodeMetadata);
+
+impl Catalog {
+    /// Finds the node at a location, with its path. That is empty unless it lies in a single file.
+    pub async fn open(
+        location: &Location,
+        likely: Option<NodeKind>,
+    ) -> Result<(Catalog, String, NodeMetadata)> {
+        let ((catalog, root), path) = probe(&location.resolve().await?, likely).await?;
+        let node = if path.is_empty() { root } else { catalog.node(&path, likely).await? };
+        Ok((catalog, path, node))
+    }
+
+    /// The catalog of a node that is to be created. Elsewhere a file's extension picks its format,
+    /// so one here shows that a file is expected, unless a node has that name already.
+    pub async fn for_new(location: &Location) -> Result<Catalog> {
+        let ResolvedLocation { client, key } = location.resolve().await?;
+        client.check_writable(&key)?;
+        if Format::from_name(&key).is_some_and(Format::is_writable)
+            && !holds_node(&client, &key).await?
+        {
+            let advice = "write a single file with `Slab::save`, `Bundle` or `copy`";
+            let problem = "this would make a Zarr folder with the name of a single file";
+            return Err(Error::invalid(problem).advise(advice).at(location));
+        }
+        Ok(Catalog::new(client, key))
+    }
 }
 
 /// Looks for a Zarr node and for a single file, first for the one that the name suggests. If the key
 /// leads into a single file, it gives that file and the path that is left.
-pub(crate) async fn probe(
-    place: &ResolvedLocation,
-    likely: Option<NodeKind>,
-) -> Result<(Root, String)> {
-    let ResolvedLocation { client, key } = place;
+async fn probe(location: &ResolvedLocation, likely: Option<NodeKind>) -> Result<(Root, String)> {
+    let ResolvedLocation { client, key } = location;
     let hinted = files::hinted(key);
     let mut refusal = None;
     if hinted {
@@ -80,27 +100,16 @@ async fn zarr(
     folder: &str,
     likely: Option<NodeKind>,
 ) -> Result<Option<Root>> {
-    let consolidated = match likely {
-        Some(NodeKind::Array) if !client.is_layout => None,
-        _ => read_consolidated(client, folder).await?,
+    let catalog = Catalog::new(client.clone(), folder.to_owned());
+    if likely != Some(NodeKind::Array) || client.is_layout {
+        catalog.reload().await?;
+    }
+    let root = match catalog.listed("") {
+        None => (documents::fetch(client, folder, likely).await?)
+            .map(|stored| catalog.parse("", &stored, MetadataOrigin::Store)),
+        listed => listed,
     };
-    let documents = match &consolidated {
-        None => Documents::fetch(client, folder, likely).await?,
-        Some(consolidated) => {
-            let mut listed = Documents::listed(consolidated, "");
-            if listed.kind().is_none() {
-                listed.group = Some(v2::group_document());
-            }
-            listed
-        }
-    };
-    let found = documents.kind().is_some();
-    Ok(found.then(|| Root {
-        client: client.clone(),
-        folder: folder.to_owned(),
-        documents,
-        consolidated,
-    }))
+    Ok(root.transpose()?.map(|root| (catalog, root)))
 }
 
 async fn file(client: &Arc<StoreClient>, key: &str) -> Result<Option<Root>> {

@@ -2,11 +2,11 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::Documents;
+use super::documents;
 use crate::engine::StoreClient;
 use crate::error::{Error, Result};
-use crate::metadata::NodeKind;
-use crate::store::{Entry, List, relative};
+use crate::metadata::{Documents, NodeKind};
+use crate::store::{Entry, List, relative, split};
 
 /// Groups nested deeper than this are taken for a loop of links.
 const MAX_DEPTH: usize = 32;
@@ -15,8 +15,16 @@ const MAX_DEEP_GROUPS: usize = 10_000;
 /// Many such links multiply them sooner still.
 const MAX_FOLDERS: usize = 1_000_000;
 
-/// The children of the group in `folder`, or all its descendants, sorted by their paths from it.
-pub(crate) async fn walk(
+/// How many nodes are read or changed at once.
+const AT_ONCE: usize = 32;
+
+/// Does the work of many nodes, and gives the outcomes in order.
+pub(crate) async fn concurrently<T>(work: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+    stream::iter(work).buffered(AT_ONCE).try_collect().await
+}
+
+/// The children of the group in `folder`, or all its descendants, by their paths from it.
+pub(super) async fn walk(
     client: &StoreClient,
     folder: &str,
     deep: bool,
@@ -45,15 +53,13 @@ pub(crate) async fn walk(
             }
         }
         let fetch = |entry: Entry| async move {
-            Documents::fetch(client, &entry.key, None).await.map(|documents| (entry.key, documents))
+            documents::fetch(client, &entry.key, None).await.map(|node| Some((entry.key, node?)))
         };
         let level: Vec<_> =
             stream::iter(folders).map(fetch).buffer_unordered(width).try_collect().await?;
         groups = Vec::new();
-        for (key, documents) in
-            level.into_iter().filter(|(_, documents)| documents.kind().is_some())
-        {
-            if documents.kind() == Some(NodeKind::Group) {
+        for (key, documents) in level.into_iter().flatten() {
+            if documents.kind == NodeKind::Group {
                 groups.push(key.clone());
             }
             nodes.extend(relative(folder, &key).map(|path| (path.to_owned(), documents)));
@@ -65,10 +71,17 @@ pub(crate) async fn walk(
         );
         return Err(endless(problem).at(client.describe(group)));
     }
-    nodes.sort_unstable_by(|a, b| a.0.split('/').cmp(b.0.split('/')));
     Ok(nodes)
 }
 
 fn endless(problem: String) -> Error {
     Error::too_large(problem).advise("is there a loop of links?")
+}
+
+/// What lies directly in `folder`, but for hidden files, as far as the store can tell.
+pub(super) async fn contents(client: &StoreClient, folder: &str) -> Result<Vec<Entry>> {
+    let mut entries =
+        client.if_listable(client.list(folder, List::default())).await?.unwrap_or_default();
+    entries.retain(|entry| entry.size.is_none() || !split(&entry.key).1.starts_with('.'));
+    Ok(entries)
 }

@@ -18,7 +18,7 @@ use super::tensor::Tensor;
 use super::zip::Member;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::v2::{ARRAY, ATTRIBUTES, CONSOLIDATED, GROUP};
-use crate::metadata::{Consolidated, Document};
+use crate::metadata::{Consolidated, Document, Documents, v2};
 use crate::store::{ancestors, join, split};
 
 /// The member of `.zmetadata` for the entries that its usual parser must refuse, such as `../w`.
@@ -146,12 +146,13 @@ impl Arrays {
 
 /// Parses a layout's `.zmetadata`, with the arrays whose names no store could have as paths.
 pub(crate) fn parse_consolidated(content: &[u8]) -> Result<Consolidated> {
-    let mut consolidated = Consolidated::parse(content)?;
+    let mut consolidated = v2::parse_consolidated(content)?;
     // A zip's own document is no concern here, and need not be strict JSON.
     let members: BTreeMap<String, &RawValue> = serde_json::from_slice(content).unwrap_or_default();
     if let Some(irregular) = members.get(IRREGULAR) {
         for_each_member(irregular.get(), |key, document| {
-            consolidated.insert(key, Document::parse(document.get().as_bytes())?);
+            let node = Documents::array(Document::parse(document.get().as_bytes())?);
+            consolidated.insert(crate::store::split(&key).0, node);
             Ok(())
         })?;
     }

@@ -148,7 +148,7 @@ async fn irregular_names_are_kept_and_a_bad_member_spares_the_others() {
     for store in &opened("a.npz", &zip(&members, false)).await.stores {
         let content = get(store, ".zmetadata", ByteRange::All).await.unwrap();
         let consolidated = parse_consolidated(&content).unwrap();
-        let mut paths: Vec<_> = consolidated.nodes().map(|(path, _)| path).collect();
+        let mut paths: Vec<_> = consolidated.iter().map(|(path, _)| path).collect();
         paths.sort_unstable();
         assert_eq!(paths, ["", "../up", "a", "a/0", "bad"]);
 

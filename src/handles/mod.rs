@@ -4,7 +4,6 @@ mod array;
 mod group;
 mod node;
 mod state;
-mod tree;
 
 pub use array::{Array, ArrayBuilder, StoredChunk};
 pub use group::Group;

@@ -1,12 +1,10 @@
 //! A handle on either an array or a group.
 
-use tracing::{Instrument, debug_span};
+use std::sync::Arc;
 
 use super::state::NodeState;
-use super::tree::{MetadataOrigin, Tree};
 use super::{Array, Group};
-use crate::catalog::{self, Documents, Root};
-use crate::engine::on_own_task;
+use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::location::Location;
 use crate::metadata::{Attributes, NodeKind};
@@ -39,7 +37,7 @@ pub enum Node {
 ///
 /// [`NotFound`](crate::ErrorKind::NotFound) if there is none.
 pub async fn open(location: impl Into<Location>) -> Result<Node> {
-    Node::open(location.into(), None).await
+    NodeState::open(location.into(), None).await.map(Node::new)
 }
 
 impl Node {
@@ -50,7 +48,7 @@ impl Node {
 
     /// The node's attributes.
     pub fn attributes(&self) -> Attributes {
-        self.state().attributes.read().clone()
+        self.state().known.read().attributes.clone()
     }
 
     /// The array.
@@ -59,10 +57,7 @@ impl Node {
     ///
     /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) if it is a group.
     pub fn into_array(self) -> Result<Array> {
-        match self {
-            Node::Array(array) => Ok(array),
-            Node::Group(group) => Err(group.0.wrong_kind(NodeKind::Group, NodeKind::Array)),
-        }
+        Array::new(self.state().clone())
     }
 
     /// The group.
@@ -71,69 +66,28 @@ impl Node {
     ///
     /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) if it is an array.
     pub fn into_group(self) -> Result<Group> {
-        match self {
-            Node::Group(group) => Ok(group),
-            Node::Array(array) => Err(array.state().wrong_kind(NodeKind::Array, NodeKind::Group)),
+        Group::new(self.state().clone())
+    }
+
+    pub(super) fn new(state: Arc<NodeState>) -> Node {
+        match state.kind {
+            NodeKind::Array => Node::Array(Array(state)),
+            NodeKind::Group => Node::Group(Group(state)),
         }
     }
 
-    pub(super) async fn open(location: Location, likely: Option<NodeKind>) -> Result<Node> {
-        let span = debug_span!("open", %location);
-        let open = async move {
-            let (root, inside) = catalog::probe(&location.resolve().await?, likely).await?;
-            let Root { client, folder, documents, consolidated } = root;
-            let source = if consolidated.is_some() {
-                MetadataOrigin::Consolidated
-            } else {
-                MetadataOrigin::Store
-            };
-            let tree = Tree::new(client, folder, consolidated);
-            if inside.is_empty() {
-                tree.node("", &documents, source)
-            } else {
-                tree.open(&inside, likely).await
-            }
-        };
-        on_own_task(open.instrument(span)).await
+    pub(crate) fn kind(&self) -> NodeKind {
+        self.state().kind
     }
 
-    pub(super) fn state(&self) -> &NodeState {
-        match self {
-            Node::Array(array) => array.state(),
-            Node::Group(group) => &group.0,
-        }
+    /// The catalog in which it has its path.
+    pub(crate) fn catalog(&self) -> &Catalog {
+        self.state().catalog()
     }
 
-    /// Takes in the node's entries in consolidated metadata.
-    pub(super) async fn take_listed(&self, listed: &Documents) -> Result<()> {
-        let turn = self.state().update_lock.lock().await;
-        // An entry lags behind a change that this very handle is still publishing.
-        if let (Node::Array(array), Some(document)) = (self, &listed.array)
-            && array.would_shrink(document)
-        {
-            drop(turn);
-            return self.reload().await;
-        }
-        self.take_in(listed, MetadataOrigin::Consolidated)
-    }
-
-    fn take_in(&self, documents: &Documents, source: MetadataOrigin) -> Result<()> {
-        self.state().check_kind(documents)?;
-        if let (Node::Array(array), Some(document)) = (self, &documents.array) {
-            array.take_in(document, source)?;
-        }
-        self.state().take_attributes(documents);
-        Ok(())
-    }
-
-    /// Reads the node's own documents again.
-    pub(super) async fn reload(&self) -> Result<()> {
-        let state = self.state();
-        let _turn = state.update_lock.lock().await;
-        let documents = state.fetch().await?;
-        self.take_in(&documents, MetadataOrigin::Store)?;
-        state.tree.remember(&state.path, |listed| *listed = documents);
-        Ok(())
+    fn state(&self) -> &Arc<NodeState> {
+        let (Node::Array(Array(state)) | Node::Group(Group(state))) = self;
+        state
     }
 }
 

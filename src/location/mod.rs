@@ -13,8 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use bytes::Bytes;
 
 use crate::engine::{Engine, StoreClient};
-use crate::error::{Error, Result};
-use crate::files::Format;
+use crate::error::Result;
 use crate::metadata::v2;
 use crate::store::{self, MemoryStore, Put, Store, Token, TokenSource};
 
@@ -133,21 +132,6 @@ impl Location {
     /// Finds the store and the key. It makes no request.
     pub(crate) async fn resolve(&self) -> Result<ResolvedLocation> {
         self.find().await.map_err(|error| error.at(self))
-    }
-
-    /// Resolves the place of a new Zarr node. Elsewhere a file's extension picks its format, so one
-    /// here shows that a file is expected, unless a node has that name already.
-    pub(crate) async fn resolve_folder(&self) -> Result<ResolvedLocation> {
-        let place = self.resolve().await?;
-        place.client.check_writable(&place.key)?;
-        if Format::from_name(&place.key).is_some_and(Format::is_writable)
-            && !place.client.holds_node(&place.key).await?
-        {
-            let advice = "write a single file with `Slab::save`, `Bundle` or `copy`";
-            let problem = "this would make a Zarr folder with the name of a single file";
-            return Err(Error::invalid(problem).advise(advice).at(self));
-        }
-        Ok(place)
     }
 
     async fn find(&self) -> Result<ResolvedLocation> {

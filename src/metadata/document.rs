@@ -27,10 +27,6 @@ impl Document {
         value.try_into().map(Document).map_err(|error| error.with_kind(ErrorKind::Corrupt))
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub fn to_bytes(&self) -> Bytes {
         json::stored(&self.0).into()
     }

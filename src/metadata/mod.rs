@@ -2,11 +2,13 @@
 
 mod array;
 mod codecs;
+mod consolidated;
 mod document;
 mod fill;
 mod json;
 mod keys;
 mod members;
+mod node;
 mod order;
 mod shards;
 pub(crate) mod v2;
@@ -14,11 +16,13 @@ pub(crate) mod v2;
 pub use array::ZarrFormat;
 pub(crate) use array::{ArrayMetadata, MAX_RANK};
 pub use codecs::*;
+pub(crate) use consolidated::Consolidated;
 pub(crate) use document::Document;
 pub(crate) use fill::default_fill;
 pub use json::{Attribute, Attributes};
 pub(crate) use keys::KeyEncoding;
+pub(crate) use node::{Documents, NodeKind};
 pub(crate) use order::AxisOrder;
 pub use order::Order;
 pub(crate) use shards::ShardSpec;
-pub(crate) use v2::{Consolidated, NodeKind};
+pub(crate) use v2::{DIMENSIONS, dimension_names, set_dimension_names};

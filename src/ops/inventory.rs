@@ -9,10 +9,7 @@ use crate::handles::Node;
 
 /// A node's store, and its folder there.
 pub(crate) fn home(node: &Node) -> (Arc<StoreClient>, String) {
-    match node {
-        Node::Array(array) => (array.current().client.clone(), array.current().folder.clone()),
-        Node::Group(group) => (group.client().clone(), group.folder().to_owned()),
-    }
+    (node.catalog().client.clone(), node.catalog().key(node.path()))
 }
 
 /// A node and all beneath it.

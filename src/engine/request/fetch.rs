@@ -13,10 +13,8 @@ use super::client::silent;
 use super::hedge::MARGIN;
 use crate::engine::{Engine, Permit};
 use crate::error::{Error, ErrorKind, Mark, Result};
-use crate::metadata::v2;
 use crate::store::{
     BoxFuture, BoxStream, ByteRange, Direct, Get, Object, Private, ReadAt, Store, Uninit, Version,
-    join,
 };
 
 /// The most that is reserved on the word of a reply's header, or buffered for a layout unasked.
@@ -98,12 +96,6 @@ impl StoreClient {
     /// Whether there is an object at `key`.
     pub async fn exists(&self, key: &str) -> Result<bool> {
         Ok(self.size(key).await?.is_some())
-    }
-
-    /// Whether `folder` is an array or a group.
-    pub async fn holds_node(&self, folder: &str) -> Result<bool> {
-        let has = async |document| self.exists(&join(folder, document)).await;
-        Ok(has(v2::ARRAY).await? || has(v2::GROUP).await?)
     }
 
     /// The size of the object at `key`, or 0 if the store does not tell it.

@@ -7,21 +7,17 @@ mod values;
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
-
 pub use builder::ArrayBuilder;
 
-use super::Node;
 use super::state::{NodeState, node_methods};
-use super::tree::MetadataOrigin;
+use crate::catalog::MetadataOrigin;
 use crate::chunks::ArraySnapshot;
-use crate::dtype::{DataType, IntoShape};
+use crate::dtype::DataType;
 use crate::engine::on_own_task;
-use crate::error::{Error, Result};
+use crate::error::{ErrorKind, Result};
 use crate::location::Location;
-use crate::metadata::{Attributes, Codec, Document, NodeKind, Order, v2};
+use crate::metadata::{Attributes, Codec, DIMENSIONS, NodeKind, Order};
 use crate::slab::Slab;
-use crate::store::join;
 
 /// An n-dimensional array in a Zarr store or in a single file.
 ///
@@ -42,37 +38,21 @@ use crate::store::join;
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Array(pub(super) Arc<ArrayState>);
-
-pub(super) struct ArrayState {
-    state: NodeState,
-    known: RwLock<(Arc<ArraySnapshot>, MetadataOrigin)>,
-}
+pub struct Array(pub(super) Arc<NodeState>);
 
 impl Array {
     /// Opens the array at a location: a Zarr v2 array, or an npy or IDX file.
     ///
     /// # Errors
     ///
-    /// [`NotFound`](crate::ErrorKind::NotFound) if there is none, and
-    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) if it is a group. An array whose type or codec
+    /// [`NotFound`](ErrorKind::NotFound) if there is none, and
+    /// [`TypeMismatch`](ErrorKind::TypeMismatch) if it is a group. An array whose type or codec
     /// hyperslab lacks opens, and fails when it is read.
     pub async fn open(location: impl Into<Location>) -> Result<Array> {
-        Node::open(location.into(), Some(NodeKind::Array)).await?.into_array()
+        Array::new(NodeState::open(location.into(), Some(NodeKind::Array)).await?)
     }
 
-    /// Starts to describe a new array.
-    pub fn builder(shape: impl IntoShape, data_type: DataType) -> ArrayBuilder {
-        ArrayBuilder::new(shape.to_shape(), data_type)
-    }
-
-    /// Starts to describe a new array with the shape, encoding and dimension names of another. The
-    /// encoding of a single file does not suit a Zarr store, and is left at the defaults.
-    pub fn builder_like(array: &Array) -> ArrayBuilder {
-        ArrayBuilder::like(array)
-    }
-
-    node_methods!(&[v2::DIMENSIONS]);
+    node_methods!(&[DIMENSIONS]);
 
     /// The length of each axis, as it was last read or changed through this handle or a clone.
     pub fn shape(&self) -> Vec<u64> {
@@ -107,26 +87,25 @@ impl Array {
 
     /// The name of each axis, as xarray and netCDF store them. An empty one means none.
     pub fn dimension_names(&self) -> Option<Vec<String>> {
-        v2::dimension_names(&self.current().metadata, &self.state().attributes.read())
+        self.0.known.read().dimension_names()
     }
 
     /// Reloads the shape and the attributes, which other writers may have changed.
     ///
     /// # Errors
     ///
-    /// [`NotFound`](crate::ErrorKind::NotFound) if the array is gone.
+    /// [`NotFound`](ErrorKind::NotFound) if the array is gone.
     pub async fn refresh(&self) -> Result<()> {
-        let this = self.clone();
+        let state = self.0.clone();
         on_own_task(async move {
-            let (node, tree) = (Node::from(this.clone()), &this.state().tree);
-            match node.reload().await {
+            match state.reload().await {
                 // Some stores are published with nothing but their consolidated metadata.
                 Err(error)
-                    if error.kind() == crate::ErrorKind::NotFound
-                        && tree.listed(this.path()).is_some() =>
+                    if error.kind() == ErrorKind::NotFound
+                        && state.catalog().listed(&state.path).is_some() =>
                 {
-                    tree.reload().await?;
-                    node.take_listed(&tree.listed(this.path()).ok_or(error)?).await
+                    state.catalog().reload().await?;
+                    state.reload_listed().await
                 }
                 outcome => outcome,
             }
@@ -138,7 +117,7 @@ impl Array {
     ///
     /// # Errors
     ///
-    /// [`Unsupported`](crate::ErrorKind::Unsupported) on plain HTTP, which has no listings.
+    /// [`Unsupported`](ErrorKind::Unsupported) on plain HTTP, which has no listings.
     pub async fn stored_chunks(&self) -> Result<Vec<StoredChunk>> {
         let this = self.clone();
         on_own_task(async move {
@@ -154,66 +133,30 @@ impl Array {
         .await
     }
 
-    pub(super) fn new(
-        state: NodeState,
-        document: &Document,
-        source: MetadataOrigin,
-    ) -> Result<Array> {
-        let known = RwLock::new((chunks_of(&state, document)?, source));
-        Ok(Array(Arc::new(ArrayState { state, known })))
-    }
-
-    pub(super) fn state(&self) -> &NodeState {
-        &self.0.state
+    pub(super) fn new(state: Arc<NodeState>) -> Result<Array> {
+        state.of_kind(NodeKind::Array).map(Array)
     }
 
     /// The array as this handle knows it now.
     pub(crate) fn current(&self) -> Arc<ArraySnapshot> {
-        self.0.known.read().0.clone()
+        let array = self.0.known.read().array.clone();
+        array.unwrap_or_else(|| unreachable!("a handle keeps its kind"))
     }
 
-    /// The array as its own `.zarray` has it. Consolidated metadata may be too stale to write by.
-    pub(crate) async fn for_writing(&self) -> Result<Arc<ArraySnapshot>> {
-        self.state().client().check_writable(&self.state().folder)?;
-        if self.0.known.read().1 == MetadataOrigin::Consolidated {
-            Node::from(self.clone()).reload().await?;
+    /// The array as its own metadata has it. Consolidated metadata may be too stale to write by.
+    async fn for_writing(&self) -> Result<Arc<ArraySnapshot>> {
+        self.0.check_writable()?;
+        if self.0.known.read().origin == MetadataOrigin::Consolidated {
+            self.0.reload().await?;
         }
         Ok(self.current())
     }
-
-    pub(super) fn take_in(&self, document: &Document, source: MetadataOrigin) -> Result<()> {
-        *self.0.known.write() = (chunks_of(self.state(), document)?, source);
-        Ok(())
-    }
-
-    pub(super) fn would_shrink(&self, document: &Document) -> bool {
-        v2::parse_array(document)
-            .is_ok_and(|new| new.shape.iter().zip(self.shape()).any(|(&new, old)| new < old))
-    }
-}
-
-fn chunks_of(state: &NodeState, document: &Document) -> Result<Arc<ArraySnapshot>> {
-    let client = state.client();
-    // Layouts add members of their own, which no other store may use to redirect a read.
-    let members = client.is_layout.then(|| Attributes::from(document.clone()));
-    let private = |name| members.as_ref()?.get(name)?.as_str();
-    let metadata = match private("hyperslab.error") {
-        Some(problem) => Err(Error::corrupt(problem)),
-        None => v2::parse_array(document),
-    };
-    let metadata =
-        metadata.map_err(|error| error.at(client.describe(&join(&state.folder, v2::ARRAY))))?;
-    let only_key = private("hyperslab.chunk").map(str::to_owned);
-    Ok(Arc::new(
-        ArraySnapshot::new(client.clone(), state.folder.clone(), metadata, None)
-            .with_only_key(only_key),
-    ))
 }
 
 impl fmt::Debug for Array {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Array")
-            .field("place", &self.state().url())
+            .field("place", &self.0.url())
             .field("shape", &self.shape())
             .field("data_type", &self.data_type())
             .finish_non_exhaustive()

@@ -11,9 +11,7 @@ use crate::chunks::ArraySnapshot;
 use crate::dtype::{Index, IntoShape, length};
 use crate::engine::on_own_task;
 use crate::error::{Error, Result};
-use crate::handles::Node;
-use crate::handles::tree::MetadataOrigin;
-use crate::metadata::{ArrayMetadata, Document};
+use crate::metadata::ArrayMetadata;
 use crate::selection::{self, AxisKey, Region};
 use crate::slab::Slab;
 
@@ -46,10 +44,10 @@ impl Array {
     /// # Errors
     ///
     /// If the rows were reserved before the failure, [`Error::reserved_rows`] gives them. They read
-    /// as the fill value until they are written. A `grow_to` then brings `.zmetadata` up to date.
+    /// as the fill value until they are written. A `grow_to` then updates consolidated metadata.
     pub async fn append(&self, axis: impl AxisKey, values: Slab) -> Result<Range<u64>> {
         let axis = self.number_of(axis)?;
-        let (this, span) = (self.clone(), debug_span!("write", place = %self.state().url()));
+        let (this, span) = (self.clone(), debug_span!("write", place = %self.0.url()));
         let append = async move {
             this.for_writing().await?.check_values(&values)?;
             let given = values.shape().to_vec();
@@ -79,7 +77,7 @@ impl Array {
                 chunks.check_values(&values)?;
                 chunks.write(&region, values).await
             };
-            let (written, published) = tokio::join!(write, this.state().republish());
+            let (written, published) = tokio::join!(write, this.0.publish());
             written.and(published).map(|()| rows.clone()).map_err(|error| reserved(error, rows))
         };
         on_own_task(append.instrument(span)).await
@@ -99,11 +97,7 @@ impl Array {
         let this = self.clone();
         on_own_task(async move {
             let (rows, _) = this.claim(axis, count, |_| Ok(())).await?;
-            this.state()
-                .republish()
-                .await
-                .map(|()| rows.clone())
-                .map_err(|error| reserved(error, rows))
+            this.0.publish().await.map(|()| rows.clone()).map_err(|error| reserved(error, rows))
         })
         .await
     }
@@ -118,11 +112,8 @@ impl Array {
         let least = shape.to_shape()?;
         let this = self.clone();
         on_own_task(async move {
-            let grown = |metadata: &ArrayMetadata| {
-                check_rank(&least, metadata)?;
-                Ok(least.iter().zip(&metadata.shape).map(|(&least, &len)| least.max(len)).collect())
-            };
-            this.reshape(grown).await
+            this.grow_unpublished(&least).await?;
+            this.0.publish().await
         })
         .await
     }
@@ -140,8 +131,9 @@ impl Array {
         let shape = shape.to_shape()?;
         let this = self.clone();
         let resize = async move {
-            this.state().client().check_updatable(&this.state().folder)?;
-            Node::from(this.clone()).reload().await?;
+            let catalog = this.0.catalog();
+            catalog.client.check_updatable(&catalog.key(this.path()))?;
+            this.0.reload().await?;
             let chunks = this.current();
             check_rank(&shape, &chunks.metadata).map_err(|error| error.at(chunks.url()))?;
             if shape.iter().zip(&chunks.metadata.shape).any(|(new, old)| new < old) {
@@ -150,14 +142,15 @@ impl Array {
                     .map_err(|error| error.at(chunks.url()))?;
                 chunks.shrink(&shape).await?;
             }
-            this.reshape(|_| Ok(shape.clone())).await
+            this.reshape(|_| Ok(shape.clone())).await?;
+            this.0.publish().await
         };
         on_own_task(resize).await
     }
 
     fn number_of(&self, axis: impl AxisKey) -> Result<usize> {
         let number = axis.number(self.dimension_names().as_deref());
-        number.map_err(|error| error.at(self.state().url()))
+        number.map_err(|error| error.at(self.0.url()))
     }
 
     /// Reserves rows, and gives them with the array as it then was.
@@ -167,34 +160,32 @@ impl Array {
         count: u64,
         check: impl Fn(&ArrayMetadata) -> Result<()>,
     ) -> Result<(Range<u64>, Arc<ArraySnapshot>)> {
-        let state = self.state();
+        let state = &self.0;
         let check = |metadata: &ArrayMetadata| match metadata.shape.len() {
             rank if axis >= rank => {
                 Err(selection::invalid(format_args!("there is no axis {axis} among {rank}")))
             }
             _ => check(metadata),
         };
-        let _turn = state.update_lock.lock().await;
-        let claimed = catalog::reserve(state.client(), &state.folder, axis, count, check).await;
-        let (rows, document) = claimed.map_err(|error| error.at(state.url()))?;
-        self.take_written(document).map(|()| (rows, self.current()))
+        let _guard = state.update_lock.lock().await;
+        let claimed = state.catalog().reserve(&state.path, axis, count, check).await;
+        let (rows, array) = claimed.map_err(|error| error.at(state.url()))?;
+        state.take_array(array.clone());
+        Ok((rows, array))
+    }
+
+    pub(in crate::handles) async fn grow_unpublished(&self, least: &[u64]) -> Result<()> {
+        self.reshape(|metadata| {
+            check_rank(least, metadata)?;
+            Ok(least.iter().zip(&metadata.shape).map(|(&least, &len)| least.max(len)).collect())
+        })
+        .await
     }
 
     async fn reshape(&self, decide: impl Fn(&ArrayMetadata) -> Result<Vec<u64>>) -> Result<()> {
-        let state = self.state();
-        {
-            let _turn = state.update_lock.lock().await;
-            let reshaped = catalog::reshape(state.client(), &state.folder, decide).await;
-            self.take_written(reshaped.map_err(|error| error.at(state.url()))?)?;
-        }
-        state.republish().await
-    }
-
-    fn take_written(&self, document: Document) -> Result<()> {
-        self.take_in(&document, MetadataOrigin::Store)?;
-        self.state()
-            .tree
-            .remember(self.path(), |listed| listed.array = listed.array.take().and(Some(document)));
+        let _guard = self.0.update_lock.lock().await;
+        let reshaped = self.0.catalog().reshape(self.path(), decide).await;
+        self.0.take_array(reshaped.map_err(|error| error.at(self.0.url()))?);
         Ok(())
     }
 }

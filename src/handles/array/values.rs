@@ -10,7 +10,6 @@ use super::Array;
 use crate::chunks::ArraySnapshot;
 use crate::engine::on_own_task;
 use crate::error::{Error, Mark, Result};
-use crate::handles::Node;
 use crate::selection::{self, Bands, Region, Selection};
 use crate::slab::Slab;
 
@@ -136,7 +135,7 @@ impl Array {
             chunks.check_values(&values)?;
             chunks.write(&region, values).await
         };
-        on_own_task(write.instrument(debug_span!("write", place = %self.state().url()))).await
+        on_own_task(write.instrument(debug_span!("write", place = %self.0.url()))).await
     }
 
     /// Writes a selection of any size from slabs that follow each other in C order, such as those of
@@ -212,7 +211,7 @@ impl Array {
         if let Ok(target) = fit(self.for_writing().await?) {
             return Ok(target);
         }
-        Node::from(self.clone()).reload().await?;
+        self.0.reload().await?;
         let chunks = self.current();
         let short = advising(&chunks, "to make room, call `grow_to`");
         fit(chunks.clone()).map_err(short)

@@ -7,112 +7,61 @@ use bytes::Bytes;
 use super::{ARRAY, ATTRIBUTES, CONSOLIDATED, GROUP, check_version};
 use crate::error::{Error, Result};
 use crate::metadata::json::MAX_NESTING;
-use crate::metadata::{Attribute, Attributes, Document};
-use crate::store::{beneath, split};
+use crate::metadata::{Attribute, Consolidated, Document, Documents, NodeKind};
+use crate::store::{join, split};
 
 const VERSION: &str = "zarr_consolidated_format";
 const ENTRIES: &str = "metadata";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum NodeKind {
-    Array,
-    Group,
+pub(crate) fn parse_consolidated(bytes: &[u8]) -> Result<Consolidated> {
+    // Two more levels, so that every valid document can be an entry.
+    Document::parse_nested(bytes, MAX_NESTING + 2).and_then(read).map_err(|error| {
+        error.context(format_args!("cannot read the consolidated metadata ({CONSOLIDATED})"))
+    })
 }
 
-/// Documents by key, such as `a/b/.zarray`, relative to the folder that holds the `.zmetadata`.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Consolidated {
-    documents: BTreeMap<String, Document>,
-    /// Entries that are no document of a node.
-    other_entries: Attributes,
-    /// Unknown members beside the version and the entries.
-    other_members: Attributes,
+fn read(Document(mut other_members): Document) -> Result<Consolidated> {
+    check_version(&other_members, VERSION, 1)?;
+    other_members.remove(VERSION);
+    let entries = other_members.remove(ENTRIES).unwrap_or_default();
+    let Document(mut other_entries) =
+        Document::from_value(entries).map_err(|error| error.context("`metadata`"))?;
+    let mut documents = BTreeMap::new();
+    for (key, value) in other_entries.iter() {
+        let entry = read_entry(key, value);
+        let entry = entry.map_err(|error| error.context(format_args!("entry {key:?}")))?;
+        documents.extend(entry.map(|document| (key.to_owned(), document)));
+    }
+    let mut nodes = BTreeMap::from([(String::new(), Documents::group())]);
+    // A path with both kinds of document is an array.
+    for kind in [NodeKind::Group, NodeKind::Array] {
+        for (key, own) in documents.iter().filter(|(key, _)| split(key).1 == kind.document()) {
+            let node = Documents { kind, own: own.clone(), attributes: None };
+            nodes.insert(split(key).0.to_owned(), node);
+        }
+    }
+    for (path, node) in &mut nodes {
+        node.attributes = documents.get(&join(path, ATTRIBUTES)).cloned();
+    }
+    other_entries
+        .retain(|key, _| !documents.contains_key(key) || !nodes.contains_key(split(key).0));
+    Ok(Consolidated { nodes, other_entries, other_members })
 }
 
-impl Consolidated {
-    pub fn new() -> Consolidated {
-        Consolidated::default()
+pub(crate) fn consolidated_document(consolidated: &Consolidated) -> Bytes {
+    let mut entries = consolidated.other_entries.clone();
+    // A new node must not inherit attributes that were listed without one.
+    entries.retain(|key, _| split(key).1 != ATTRIBUTES || consolidated.get(split(key).0).is_none());
+    for (path, node) in consolidated.iter() {
+        entries.extend(node.iter().map(|(name, document)| (join(path, name), document.0.clone())));
     }
-
-    pub fn parse(bytes: &[u8]) -> Result<Consolidated> {
-        // Two more levels, so that every valid document can be an entry.
-        Document::parse_nested(bytes, MAX_NESTING + 2)
-            .and_then(Consolidated::from_document)
-            .map_err(|error| {
-                error
-                    .context(format_args!("cannot read the consolidated metadata ({CONSOLIDATED})"))
-            })
-    }
-
-    fn from_document(Document(mut other_members): Document) -> Result<Consolidated> {
-        check_version(&other_members, VERSION, 1)?;
-        other_members.remove(VERSION);
-        let entries = other_members.remove(ENTRIES).unwrap_or_default();
-        let Document(mut other_entries) =
-            Document::from_value(entries).map_err(|error| error.context("`metadata`"))?;
-        let mut documents = Vec::new();
-        other_entries.retain(|key, value| match read_entry(key, value) {
-            Ok(None) => true,
-            Ok(Some(document)) => {
-                documents.push(Ok((key.to_owned(), document)));
-                false
-            }
-            Err(error) => {
-                documents.push(Err(error.context(format_args!("entry {key:?}"))));
-                false
-            }
-        });
-        let documents = documents.into_iter().collect::<Result<_>>()?;
-        Ok(Consolidated { documents, other_entries, other_members })
-    }
-
-    pub fn to_bytes(&self) -> Bytes {
-        let mut entries = self.other_entries.clone();
-        entries.extend(self.iter().map(|(key, document)| (key, document.0.clone())));
-        // zarr-python 3 loses members of a group unless they are next to one another.
-        entries.sort();
-        let mut members = self.other_members.clone();
-        members.insert(ENTRIES, entries);
-        members.insert(VERSION, 1);
-        members.sort();
-        Document(members).to_bytes()
-    }
-
-    pub fn get(&self, key: &str) -> Option<&Document> {
-        self.documents.get(key)
-    }
-
-    pub fn insert(&mut self, key: impl Into<String>, document: Document) {
-        self.documents.insert(key.into(), document);
-    }
-
-    pub fn remove(&mut self, key: &str) {
-        self.documents.remove(key);
-    }
-
-    /// Removes a node and all beneath it. The root's path is empty.
-    pub fn remove_node(&mut self, path: &str) {
-        let outside = |key: &str| beneath(path, key).is_none();
-        self.documents.retain(|key, _| outside(key));
-        self.other_entries.retain(|key, _| outside(key));
-    }
-
-    /// Every node, the root included. A path with both kinds of document is an array.
-    pub fn nodes(&self) -> impl Iterator<Item = (&str, NodeKind)> {
-        self.documents.keys().filter_map(|key| match split(key) {
-            (path, ARRAY) => Some((path, NodeKind::Array)),
-            (path, GROUP) => {
-                let twin = [key.strip_suffix(GROUP)?, ARRAY].concat();
-                self.get(&twin).is_none().then_some((path, NodeKind::Group))
-            }
-            _ => None,
-        })
-    }
-
-    /// The documents, sorted by key.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Document)> {
-        self.documents.iter().map(|(key, document)| (key.as_str(), document))
-    }
+    // zarr-python 3 loses members of a group unless they are next to one another.
+    entries.sort();
+    let mut members = consolidated.other_members.clone();
+    members.insert(ENTRIES, entries);
+    members.insert(VERSION, 1);
+    members.sort();
+    Document(members).to_bytes()
 }
 
 /// The document of an entry, or `None` if its key names no document of a node.
@@ -142,21 +91,21 @@ fn read_entry(key: &str, value: &Attribute) -> Result<Option<Document>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::metadata::v2::group_document;
+    use crate::metadata::Attributes;
 
     fn with_entries(entries: &str) -> Result<Consolidated> {
         let text =
             format!(r#"{{"zarr_consolidated_format": 1, "by": NaN, "metadata": {entries}}}"#);
-        Consolidated::parse(text.as_bytes())
+        parse_consolidated(text.as_bytes())
     }
 
     #[test]
     fn a_rewrite_sorts_keys_and_keeps_what_is_unknown() {
         let mut all = with_entries(r#"{"b/.zattrs": {"z": 1e999, "a": 1}, "b/notes": 7}"#).unwrap();
-        all.insert("a/.zgroup", group_document());
-        let written = Attributes::from(Document::parse(&all.to_bytes()).unwrap());
-        let entries =
-            r#""a/.zgroup": {"zarr_format": 2}, "b/.zattrs": {"z": 1e999, "a": 1}, "b/notes": 7"#;
+        all.insert("a", Documents::group());
+        let written = Attributes::from(Document::parse(&consolidated_document(&all)).unwrap());
+        let groups = r#"".zgroup": {"zarr_format": 2}, "a/.zgroup": {"zarr_format": 2}"#;
+        let entries = format!(r#"{groups}, "b/.zattrs": {{"z": 1e999, "a": 1}}, "b/notes": 7"#);
         let expected =
             format!(r#"{{"by": NaN, "metadata": {{{entries}}}, "zarr_consolidated_format": 1}}"#);
         assert_eq!(written.to_string(), expected);
@@ -168,19 +117,15 @@ mod tests {
             r#"{".zgroup": "{\"zarr_format\": 2}",
                 "a/.zgroup": {"zarr_format": 2, "consolidated_metadata": {"metadata": {}}}}"#,
         );
-        let expected = group_document();
-        assert!(all.unwrap().iter().eq([(".zgroup", &expected), ("a/.zgroup", &expected)]));
+        let expected = Documents::group();
+        assert!(all.unwrap().iter().eq([("", &expected), ("a", &expected)]));
     }
 
     #[test]
-    fn removing_a_node_spares_longer_names() {
-        let keys = [".zgroup", "a/.zgroup", "a/b/.zarray", "ab/.zarray", "ab/.zgroup", "c/.zattrs"];
-        let mut all = Consolidated::new();
-        keys.into_iter().for_each(|key| all.insert(key, Document::default()));
-        all.remove_node("a");
-        assert_eq!(Vec::from_iter(all.nodes()), [("", NodeKind::Group), ("ab", NodeKind::Array)]);
-        all.remove_node("");
-        assert_eq!(all, Consolidated::new());
+    fn a_path_with_both_documents_is_an_array() {
+        let all = with_entries(r#"{"a/.zarray": {}, "a/.zgroup": {}, "c/.zattrs": {}}"#).unwrap();
+        let kinds = Vec::from_iter(all.iter().map(|(path, node)| (path, node.kind)));
+        assert_eq!(kinds, [("", NodeKind::Group), ("a", NodeKind::Array)]);
     }
 
     #[test]
@@ -192,7 +137,7 @@ mod tests {
             (with_entries(r#"{"b/.zarray": 3}"#), "entry \"b/.zarray\": expected a JSON object"),
             (with_entries("[]"), "`metadata`"),
             (with_entries("{"), "line 1"),
-            (Consolidated::parse(br#"{"zarr_consolidated_format": 2}"#), "version"),
+            (parse_consolidated(br#"{"zarr_consolidated_format": 2}"#), "version"),
         ] {
             let message = result.unwrap_err().to_string();
             assert!(message.contains("(.zmetadata)") && message.contains(cause), "{message}");
@@ -202,8 +147,7 @@ mod tests {
     #[test]
     fn the_deepest_document_can_be_an_entry() {
         let text = format!(r#"{{"a": {}{}}}"#, "[".repeat(127), "]".repeat(127));
-        let mut all = Consolidated::new();
-        all.insert(".zattrs", Document::parse(text.as_bytes()).unwrap());
-        assert_eq!(Consolidated::parse(&all.to_bytes()).unwrap(), all);
+        let all = Consolidated::new(Documents::group().with_attributes(text.parse().unwrap()));
+        assert_eq!(parse_consolidated(&consolidated_document(&all)).unwrap(), all);
     }
 }

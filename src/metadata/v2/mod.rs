@@ -9,7 +9,7 @@ mod fill;
 mod tests;
 
 pub(crate) use array::{array_document, parse_array, with_shape};
-pub(crate) use consolidated::{Consolidated, NodeKind};
+pub(crate) use consolidated::{consolidated_document, parse_consolidated};
 pub(crate) use dimensions::{dimension_names, set_dimension_names};
 
 use super::Document;

@@ -4,7 +4,6 @@
 //! the chunks, each in one step. So a chunk that is in the destination is always complete.
 
 mod blocks;
-mod destination;
 mod outline;
 mod overlap;
 mod part;
@@ -13,12 +12,10 @@ mod transfer;
 
 use futures::FutureExt;
 
-use self::destination::Destination;
-pub(crate) use self::destination::difference;
 use self::outline::{Encoding, Outline};
 use self::part::Part;
 use self::transfer::Transfer;
-use crate::catalog::Existing;
+use crate::catalog::{Catalog, Existing};
 use crate::dtype::IntoShape;
 use crate::error::{Error, Result};
 use crate::handles::Node;
@@ -178,9 +175,10 @@ impl CopyBuilder {
         let place = self.dest.resolve().await?;
         place.client.check_writable(&place.key)?;
         let nodes = inventory::nodes(&self.source).await?;
-        let outline = Outline::new(&self.source, &nodes, &encoding, &place).await?;
+        let dest = Catalog::new(place.client.clone(), place.key.clone());
+        let outline = Outline::new(&self.source, &nodes, &encoding, &dest).await?;
         overlap::check(&self.source, &nodes, &place, self.overwrite).await?;
-        Destination { place: &place, outline: &outline, existing }.create().await?;
+        dest.create_all(&outline.nodes, existing).await?;
         let transfer = Transfer::new(self.memory, part, self.resume);
         transfer.run(&outline.arrays, self.observer.clone()).await
     }

@@ -1,19 +1,16 @@
 //! Decides what nodes a copy makes, before anything is written.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::catalog;
+use crate::catalog::{self, Catalog, NewHierarchy, NewNode};
 use crate::chunks::ArraySnapshot;
 use crate::dtype::Descr;
 use crate::error::{Error, Result};
-use crate::handles::{Array, Group, Node};
-use crate::location::ResolvedLocation;
+use crate::handles::{Array, Node};
 use crate::metadata::{
-    ArrayMetadata, Attributes, Codec, CodecKind, Compressor, Document, NodeKind, Operation,
-    components, mantissa_bits, split_codecs, v2,
+    ArrayMetadata, Codec, CodecKind, Compressor, Operation, components, mantissa_bits, split_codecs,
 };
-use crate::store::{ancestors, join, relative};
+use crate::store::relative;
 
 /// The longest name, in bytes, that common file systems take.
 const MAX_FILE_NAME: usize = 255;
@@ -25,19 +22,9 @@ pub(super) struct Encoding {
     pub memory: u64,
 }
 
-#[derive(Default)]
 pub(super) struct Outline {
-    /// By their paths from the destination.
-    pub nodes: BTreeMap<String, NewNode>,
+    pub nodes: NewHierarchy,
     pub arrays: Vec<ArrayCopy>,
-}
-
-pub(super) struct NewNode {
-    pub kind: NodeKind,
-    /// Its `.zarray` or `.zgroup`.
-    pub document: Document,
-    pub attributes: Attributes,
-    pub consolidated: bool,
 }
 
 pub(super) struct ArrayCopy {
@@ -49,91 +36,60 @@ pub(super) struct ArrayCopy {
     pub recodes: bool,
 }
 
-impl NewNode {
-    fn new(kind: NodeKind, document: Document, attributes: Attributes) -> NewNode {
-        NewNode { kind, document, attributes, consolidated: false }
-    }
-
-    fn group(attributes: Attributes) -> NewNode {
-        NewNode::new(NodeKind::Group, v2::group_document(), attributes)
-    }
-}
-
 impl Outline {
     pub async fn new(
         root: &Node,
         nodes: &[Node],
         encoding: &Encoding,
-        dest: &ResolvedLocation,
+        dest: &Catalog,
     ) -> Result<Outline> {
         encoding.check(nodes)?;
-        let mut outline = Outline::default();
+        let (mut named, mut arrays) = (Vec::new(), Vec::new());
         for node in nodes {
             let path = relative(root.path(), node.path()).unwrap_or_default();
-            let blame = |error: Error| match path {
+            let in_context = |error: Error| match path {
                 "" => error,
                 _ => error.context(format_args!("cannot copy {path:?}")),
             };
-            check_name(path, dest).map_err(blame)?;
+            check_name(path, dest).map_err(in_context)?;
             let new = match node {
                 Node::Array(array) => {
-                    outline.add_array(path, array, encoding, dest).map_err(blame)?
+                    add_array(&mut arrays, path, array, encoding, dest).map_err(in_context)?
                 }
-                Node::Group(group) => NewNode {
-                    consolidated: is_consolidated(group, path).await?,
-                    ..NewNode::group(group.attributes())
-                },
+                Node::Group(group) => {
+                    let mut new = NewNode::group(group.attributes());
+                    let source = node.catalog();
+                    new.consolidated = (path.is_empty() && source.listed("").is_some())
+                        || source.is_consolidated(node.path()).await?;
+                    new
+                }
             };
-            outline.nodes.insert(path.to_owned(), new);
+            named.push((path.to_owned(), new));
         }
-        outline.add_parents()?;
-        Ok(outline)
+        Ok(Outline { nodes: NewHierarchy::new(named)?, arrays })
     }
+}
 
-    fn add_array(
-        &mut self,
-        path: &str,
-        array: &Array,
-        encoding: &Encoding,
-        dest: &ResolvedLocation,
-    ) -> Result<NewNode> {
-        let source = array.current();
-        let changed = encoding.apply(array, &source)?;
-        let document = match (&changed, source.metadata.document()) {
-            (None, Some(document)) => document.clone(),
-            _ => v2::array_document(changed.as_ref().unwrap_or(&source.metadata))?,
-        };
-        let metadata = v2::parse_array(&document)?;
-        let dest = Arc::new(ArraySnapshot::new(
-            dest.client.clone(),
-            join(&dest.key, path),
-            metadata,
-            None,
-        ));
-        let recodes = changed.is_some();
-        if recodes {
-            source.pipeline()?;
-            encoding.check_room(&dest)?;
-        }
-        self.arrays.push(ArrayCopy { number: self.arrays.len(), source, dest, recodes });
-        Ok(NewNode::new(NodeKind::Array, document, array.attributes()))
+fn add_array(
+    arrays: &mut Vec<ArrayCopy>,
+    path: &str,
+    array: &Array,
+    encoding: &Encoding,
+    dest: &Catalog,
+) -> Result<NewNode> {
+    let source = array.current();
+    let changed = encoding.apply(array, &source)?;
+    let new = match &changed {
+        Some(changed) => NewNode::array(changed, array.attributes())?,
+        None => NewNode::verbatim(&source.metadata, array.attributes())?,
+    };
+    let (dest, recodes) = (dest.preview(path, &new)?, changed.is_some());
+    if recodes {
+        source.pipeline()?;
+        encoding.check_room(&dest)?;
     }
-
-    /// Consolidated metadata and single files may name an array and none of its parents.
-    fn add_parents(&mut self) -> Result<()> {
-        for path in self.nodes.keys().cloned().collect::<Vec<_>>() {
-            for parent in ancestors(&path) {
-                let node = self.nodes.entry(parent.to_owned());
-                if node.or_insert_with(|| NewNode::group(Attributes::new())).kind == NodeKind::Array
-                {
-                    return Err(Error::invalid(format_args!(
-                        "cannot copy {path:?}: Zarr cannot hold it inside the array {parent:?}"
-                    )));
-                }
-            }
-        }
-        Ok(())
-    }
+    arrays.push(ArrayCopy { number: arrays.len(), source, dest, recodes });
+    Ok(new)
 }
 
 impl Encoding {
@@ -205,17 +161,10 @@ fn drifts(codec: &Codec) -> bool {
     decoded.iter().any(is_float) || (stored.is_some() && stored != decoded)
 }
 
-fn check_name(path: &str, dest: &ResolvedLocation) -> Result<()> {
+fn check_name(path: &str, dest: &Catalog) -> Result<()> {
     let is_on_disk = dest.client.store.direct().is_some();
     if is_on_disk && path.split('/').any(|name| name.len() > MAX_FILE_NAME) {
         return Err(Error::invalid("its name is too long for a folder"));
     }
     catalog::check_name(path)
-}
-
-async fn is_consolidated(group: &Group, path: &str) -> Result<bool> {
-    if path.is_empty() && group.is_consolidated() {
-        return Ok(true);
-    }
-    catalog::exists_if_permitted(group.client(), &join(group.folder(), v2::CONSOLIDATED)).await
 }

@@ -3,11 +3,12 @@
 use std::iter;
 use std::path::{Path, PathBuf};
 
+use crate::catalog::holds_node;
 use crate::engine::StoreClient;
 use crate::error::{Error, Result};
 use crate::handles::Node;
 use crate::location::ResolvedLocation;
-use crate::metadata::v2;
+use crate::metadata::NodeKind;
 use crate::ops::inventory;
 use crate::store::{Get, check_key, join, relative};
 
@@ -49,7 +50,7 @@ fn place_of(node: &Node) -> String {
     if !client.is_layout {
         return client.describe(&folder);
     }
-    let member = client.describe(&join(&folder, v2::ARRAY));
+    let member = client.describe(&join(&folder, NodeKind::Array.document()));
     let shard = member.strip_suffix(&format!(" ({folder})"));
     shard.map_or_else(|| client.describe(""), str::to_owned)
 }
@@ -117,11 +118,11 @@ async fn shows_marks(
     let mut trials = Vec::new();
     for tail in tails(folder) {
         let twin = join(&dest.key, tail);
-        if has_node(&dest.client, &twin).await? {
+        if holds_node(&dest.client, &twin).await? {
             trials.push((twin, vec![folder.to_owned()]));
         }
     }
-    if is_namesake || has_node(&dest.client, &dest.key).await? {
+    if is_namesake || holds_node(&dest.client, &dest.key).await? {
         trials.push((dest.key.clone(), tails(&dest.key).map(|tail| join(folder, tail)).collect()));
     }
     let name = format!(".hyperslab-{:032x}", fastrand::u128(..));
@@ -147,10 +148,4 @@ fn tails(path: &str) -> impl Iterator<Item = &str> {
     iter::successors(Some(path), move |&path| {
         Some(path).filter(shorter).map(|path| path.split_once('/').map_or("", |(_, tail)| tail))
     })
-}
-
-async fn has_node(client: &StoreClient, folder: &str) -> Result<bool> {
-    let has = |name| async move { client.exists(&join(folder, name)).await };
-    let found = tokio::try_join!(has(v2::ARRAY), has(v2::GROUP), has(v2::CONSOLIDATED))?;
-    Ok(found != (false, false, false))
 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use futures::{StreamExt, future, stream};
 use tokio::sync::mpsc;
 
+use crate::catalog;
 use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::Format;
@@ -62,7 +63,7 @@ impl Destination {
             return refuse(ErrorKind::InvalidInput, problem);
         };
         // A store of objects would keep both, and the one would hide the other.
-        if client.holds_node(&key).await? {
+        if catalog::holds_node(&client, &key).await? {
             return refuse(ErrorKind::AlreadyExists, "a Zarr store is there; delete it first");
         }
         let destination = Destination { format, client, key, overwrite };

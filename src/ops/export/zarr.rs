@@ -1,6 +1,5 @@
 //! Writes a Zarr store into a zip.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -9,15 +8,15 @@ use super::Contents;
 use super::archive::{self, Archive};
 use super::entry::{Entry, Values};
 use super::sink::Sink;
-use crate::catalog;
+use crate::catalog::{self, NewHierarchy, NewNode};
 use crate::chunks::ArraySnapshot;
 use crate::chunks::grid::{Cells, Coords};
 use crate::dtype::{ByteOrder, Descr};
 use crate::engine::Fetched;
 use crate::error::{Error, Result};
-use crate::metadata::{ArrayMetadata, Attributes, Consolidated, Document, v2};
+use crate::metadata::ArrayMetadata;
 use crate::ops::progress::Meter;
-use crate::store::{ancestors, join};
+use crate::store::join;
 
 /// The size of the chunks that an array without any is cut into.
 const CHUNK_LEN: u64 = 2 << 20;
@@ -27,7 +26,7 @@ const BYTES_AHEAD: u64 = 32 << 20;
 const CHUNKS_AHEAD: u64 = 32;
 
 pub(super) async fn write(contents: Contents, sink: Sink, meter: &Meter) -> Result<()> {
-    let documents = documents(&contents)?;
+    let hierarchy = hierarchy(&contents)?;
     let mut archive = Archive::new(sink);
     for entry in &contents.entries {
         match stored(entry) {
@@ -35,51 +34,33 @@ pub(super) async fn write(contents: Contents, sink: Sink, meter: &Meter) -> Resu
             None => cut_chunks(entry, &mut archive, meter).await?,
         }
     }
-    for (key, document) in documents.iter().collect::<Vec<_>>() {
-        archive.add(key, &document.to_bytes()).await?;
-    }
-    if !contents.groups.is_empty() {
-        archive.add(v2::CONSOLIDATED, &documents.to_bytes()).await?;
+    for (key, content) in hierarchy.objects() {
+        archive.add(&key, &content).await?;
     }
     archive.finish().await
 }
 
-fn documents(contents: &Contents) -> Result<Consolidated> {
-    let mut documents = Consolidated::new();
-    let mut add = |path: &str, name, document: Document, attributes: Attributes| {
-        if !path.is_empty() {
-            archive::check_name(path)?;
-            catalog::check_name(path)?;
-        }
-        documents.insert(join(path, name), document);
-        if !attributes.is_empty() {
-            documents.insert(join(path, v2::ATTRIBUTES), attributes.into());
-        }
-        Ok::<_, Error>(())
-    };
-    let arrays: BTreeSet<&str> = contents.entries.iter().map(|entry| &*entry.path).collect();
+fn hierarchy(contents: &Contents) -> Result<NewHierarchy> {
+    let mut nodes = Vec::new();
     for entry in &contents.entries {
-        let document = match stored(entry) {
-            Some(chunks) => v2::array_document(&chunks.metadata),
-            None => {
-                contiguous_chunks(entry).and_then(|(metadata, _)| v2::array_document(&metadata))
-            }
+        let metadata = match stored(entry) {
+            Some(chunks) => Ok(chunks.metadata.clone()),
+            None => contiguous_chunks(entry).map(|(metadata, _)| metadata),
         };
-        let document =
-            v2::with_shape(&document.map_err(|error| entry.error_at_key(error))?, &entry.shape);
-        add(&entry.path, v2::ARRAY, document, entry.attributes())?;
-        for parent in ancestors(&entry.path) {
-            if arrays.contains(parent) {
-                let problem = format!("Zarr cannot hold it inside the array {parent:?}");
-                return Err(entry.error_at_key(Error::invalid(problem)));
-            }
-            add(parent, v2::GROUP, v2::group_document(), Attributes::new())?;
-        }
+        let node = metadata.and_then(|mut metadata| {
+            metadata.shape = entry.shape.clone();
+            NewNode::array(&metadata, entry.attributes())
+        });
+        nodes.push((entry.path.clone(), node.map_err(|error| entry.error_at_key(error))?));
     }
     for (path, attributes) in &contents.groups {
-        add(path, v2::GROUP, v2::group_document(), attributes.clone())?;
+        nodes.push((path.clone(), NewNode::group(attributes.clone())));
     }
-    Ok(documents)
+    for (path, _) in nodes.iter().filter(|(path, _)| !path.is_empty()) {
+        archive::check_name(path)?;
+        catalog::check_name(path)?;
+    }
+    NewHierarchy::new(nodes)
 }
 
 /// The chunks of an entry that is a Zarr array already.

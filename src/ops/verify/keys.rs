@@ -1,20 +1,27 @@
 //! Sorts the keys of a listing into chunks, and those that should not be there.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::report::Log;
-use super::survey::Survey;
+use crate::catalog::Survey;
 use crate::chunks::ArraySnapshot;
 use crate::chunks::grid::{Cells, Coords};
+use crate::engine::StoreClient;
 use crate::error::{Error, Result};
 use crate::store::{List, ancestors, relative, split};
 
 /// How many keys a finding names.
 const EXAMPLES: usize = 5;
 
-/// The stored chunks of each of the survey's arrays, where the store can list them.
-pub(super) async fn sort(survey: &Survey, log: &Log) -> Result<Vec<Option<Vec<Coords>>>> {
-    let Some(keys) = &survey.keys else { return Ok(vec![None; survey.arrays.len()]) };
+/// The stored chunks of each array, where the store can list them.
+pub(super) fn sort(
+    client: &StoreClient,
+    survey: &Survey,
+    arrays: &[Arc<ArraySnapshot>],
+    log: &Log,
+) -> Vec<Option<Vec<Coords>>> {
+    let Some(keys) = &survey.keys else { return vec![None; arrays.len()] };
     let mut by_node = BTreeMap::<&str, Vec<&str>>::new();
     for key in keys.iter().filter(|key| is_numbers(split(key).1)) {
         if let Some(node) = ancestors(key).find(|folder| survey.nodes.contains_key(*folder)) {
@@ -24,15 +31,15 @@ pub(super) async fn sort(survey: &Survey, log: &Log) -> Result<Vec<Option<Vec<Co
     let mut chunks_of = |array: &ArraySnapshot| {
         sort_array(array, by_node.remove(array.folder.as_str()).unwrap_or_default(), log)
     };
-    let stored = survey.arrays.iter().map(|array| Some(chunks_of(array))).collect();
+    let stored = arrays.iter().map(|array| Some(chunks_of(array))).collect();
     for (folder, names) in by_node {
         let own = survey.nodes.get(folder).and_then(Option::as_ref);
-        if own.is_some_and(|own| own.group.is_some()) {
-            let problem = "no metadata can reach these chunks, as there is no .zarray for them";
-            log.fault(about(problem, names).at(survey.client.describe(folder)));
+        if own.is_some_and(|own| own.array.is_none()) {
+            let problem = "no metadata can reach these chunks, as they are in no array";
+            log.fault(about(problem, names).at(client.describe(folder)));
         }
     }
-    find_leftovers(survey, log).await.map(|()| stored)
+    stored
 }
 
 fn is_numbers(name: &str) -> bool {
@@ -66,7 +73,7 @@ pub(super) fn unreachable(array: &ArraySnapshot, names: Vec<&str>) -> Error {
     let problem = format!(
         "the metadata, with rank {rank} and the separator {separator:?}, cannot reach these chunks"
     );
-    about(&problem, names).advise("check `dimension_separator` in .zarray").at(array.url())
+    about(&problem, names).advise("check the array's `dimension_separator`").at(array.url())
 }
 
 /// One finding for many keys, since a wrong separator strands every chunk.
@@ -77,8 +84,7 @@ fn about(problem: &str, mut names: Vec<&str>) -> Error {
     Error::corrupt(format_args!("{problem}: {}{more}", shown.join(", ")))
 }
 
-async fn find_leftovers(survey: &Survey, log: &Log) -> Result<()> {
-    let Survey { client, folder, .. } = survey;
+pub(super) async fn find_leftovers(client: &StoreClient, folder: &str, log: &Log) -> Result<()> {
     // Only local disk has them, and a caller's own store would not understand the request.
     if client.store.direct().is_none() {
         return Ok(());

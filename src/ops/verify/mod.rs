@@ -4,16 +4,14 @@ mod chunks;
 mod dimensions;
 mod keys;
 mod report;
-mod survey;
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use self::report::Log;
 pub use self::report::{Finding, Report};
-use self::survey::Survey;
 use crate::error::Result;
 use crate::handles::Node;
-use crate::ops::inventory::weight;
+use crate::ops::inventory::{self, weight};
 use crate::ops::progress::{Meter, Observer, Progress};
 
 const ARRAYS_AT_ONCE: usize = 4;
@@ -22,7 +20,7 @@ const ARRAYS_AT_ONCE: usize = 4;
 ///
 /// It decodes every stored chunk, never from the cache, and goes by the store's own documents
 /// whatever the handle knows. It finds damaged chunks and documents, arrays that hyperslab cannot
-/// decode, stale consolidated metadata, and chunks that the metadata cannot reach. ArraySnapshot outside
+/// decode, stale consolidated metadata, and chunks that the metadata cannot reach. Chunks outside
 /// the shape, temporary files of killed writers, and a dimension with two lengths in one group are
 /// warnings.
 ///
@@ -73,11 +71,16 @@ impl VerifyBuilder {
 
     async fn check(self) -> Result<Report> {
         let log = Log::default();
-        let survey = Survey::take(&self.node, &log).await?;
+        let (node, report) = (&self.node, |error| log.sift::<()>(Err(error)).map(drop));
+        let survey = node.catalog().survey(node.path(), node.kind(), report).await?;
+        let (client, folder) = inventory::home(node);
+        let arrays: Vec<_> =
+            survey.nodes.values().filter_map(|node| node.as_ref()?.array.clone()).collect();
         dimensions::compare(&survey, &log);
-        let stored = keys::sort(&survey, &log).await?;
-        let meter = Meter::start(self.observer, survey.arrays.iter().map(|array| weight(array)));
-        let arrays = survey.arrays.iter().zip(stored);
+        let stored = keys::sort(&client, &survey, &arrays, &log);
+        keys::find_leftovers(&client, &folder, &log).await?;
+        let meter = Meter::start(self.observer, arrays.iter().map(|array| weight(array)));
+        let arrays = arrays.iter().zip(stored);
         let checks: Vec<_> =
             arrays.map(|(array, stored)| chunks::check(array, stored, &meter, &log)).collect();
         stream::iter(checks).buffer_unordered(ARRAYS_AT_ONCE).try_collect::<()>().await?;

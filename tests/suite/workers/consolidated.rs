@@ -4,7 +4,7 @@ use futures::FutureExt;
 use futures::future::try_join_all;
 use hyperslab::ErrorKind::{Corrupt, InvalidSelection, Io, PermissionDenied};
 use hyperslab::store::Store;
-use hyperslab::{Array, Group};
+use hyperslab::{Array, Engine, Group, Location};
 
 use super::scripted::{Act, Scripted, jitter};
 use super::{line, marks, refused, slab};
@@ -178,4 +178,46 @@ async fn a_damaged_zmetadata_is_named_and_consolidating_mends_it() {
     refused(array.grow_to([8]).await, Corrupt, "hyperslab consolidate");
     group.consolidate().await.unwrap();
     assert!(store.is_true("g").await);
+}
+
+/// A group of arrays on the dimension `x`.
+async fn many(location: Location, count: usize) -> Group {
+    let group = Group::create(location).await.unwrap();
+    for number in 0..count {
+        line(1).dimension_names(["x"]).create_in(&group, &format!("a{number}")).await.unwrap();
+    }
+    group
+}
+
+/// Holds a change of 30 and of 300 arrays in the consolidated group `g` to one rewrite and to linear cost.
+async fn assert_one_rewrite(change: impl AsyncFn(&Scripted, &dyn Fn(&str) -> Location, usize)) {
+    let mut costs = Vec::new();
+    for count in [30, 300] {
+        let (store, engine) = (Scripted::default(), Engine::builder().build().unwrap());
+        many(store.aside("g"), count).await.consolidate().await.unwrap();
+        change(&store, &|path| store.at(path).with_engine(engine.clone()), count).await;
+        assert!(store.is_true("g").await);
+        let stats = engine.stats();
+        assert_eq!((store.count("put g/.zmetadata"), stats.conflicts()), (1, 0));
+        costs.push([stats.requests(), stats.bytes_read(), stats.bytes_written()]);
+    }
+    let is_linear = |(small, large): (&u64, &u64)| (5 * small..11 * small).contains(large);
+    assert!(costs[0].iter().zip(&costs[1]).all(is_linear), "{costs:?}");
+}
+
+#[tokio::test]
+async fn growing_a_group_rewrites_its_consolidated_metadata_once() {
+    assert_one_rewrite(async |_, location, _| {
+        Group::open(location("g")).await.unwrap().grow_to("x", 2).await.unwrap();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_copy_into_a_group_rewrites_its_consolidated_metadata_once() {
+    assert_one_rewrite(async |store, location, count| {
+        let source = many(store.aside("source"), count).await;
+        hyperslab::copy(&source, location("g/copy")).run().await.unwrap();
+    })
+    .await;
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::ArrayBuilder;
-use crate::catalog::{self, Documents, Existing};
+use crate::catalog::{Catalog, Existing, NewNode, NodeMetadata};
 use crate::engine::on_own_task;
 use crate::error::{Error, ErrorKind, Result};
-use crate::handles::tree::{MetadataOrigin, Tree};
+use crate::handles::state::Tree;
 use crate::handles::{Array, Group};
-use crate::location::{Location, ResolvedLocation};
-use crate::metadata::{self, ArrayMetadata, Attributes, NodeKind, split_codecs, v2};
+use crate::location::Location;
+use crate::metadata::{self, ArrayMetadata, DIMENSIONS, split_codecs};
 use crate::store::join;
 
 impl ArrayBuilder {
@@ -56,93 +56,54 @@ impl ArrayBuilder {
     }
 
     async fn make_at(self, location: Location, opens: bool) -> Result<Array> {
-        let ResolvedLocation { client, key } = location.resolve_folder().await?;
-        let wanted = self.checked().map_err(|error| error.at(client.describe(&key)))?;
-        self.make(&Tree::new(client, key, None), "", wanted, opens).await
+        let tree = Tree::new(Catalog::for_new(&location).await?);
+        let new = self.node().map_err(|error| error.at(tree.catalog.url("")))?;
+        self.make(&tree, String::new(), new, opens).await
     }
 
     async fn make_in(self, group: Group, path: String, opens: bool) -> Result<Array> {
-        let wanted = self
-            .checked()
-            .map_err(|error| error.at(group.client().describe(&join(group.folder(), &path))))?;
-        self.make(&group.0.tree, &group.prepare(&path).await?, wanted, opens).await
+        let url = || group.0.catalog().url(&join(group.path(), &path));
+        let new = self.node().map_err(|error| error.at(url()))?;
+        self.make(&group.0.tree, group.prepare(&path).await?, new, opens).await
     }
 
-    /// The new array's metadata. Attributes taken from another array may bring its dimension names.
-    fn checked(&self) -> Result<ArrayMetadata> {
-        let new = self.metadata()?;
-        match self.attributes.get(v2::DIMENSIONS).filter(|_| self.dimension_names.is_none()) {
-            Some(names) if v2::dimension_names(&new, &self.attributes).is_none() => {
-                let (name, shape) = (v2::DIMENSIONS, &new.shape);
-                let problem =
-                    format!("the attribute {name} is {names}, but the shape is {shape:?}");
-                Err(Error::invalid(problem).advise("remove it, or set `dimension_names`"))
-            }
-            _ => Ok(new),
+    /// Attributes taken from another array may bring its dimension names.
+    fn node(&self) -> Result<NewNode> {
+        let (new, mut attributes) = (self.metadata()?, self.attributes.clone());
+        if let Some(names) = &self.dimension_names {
+            metadata::set_dimension_names(&mut attributes, names);
+        } else if let Some(names) = attributes.get(DIMENSIONS)
+            && metadata::dimension_names(&new, &attributes).is_none()
+        {
+            let problem =
+                format!("the attribute {DIMENSIONS} is {names}, but the shape is {:?}", new.shape);
+            return Err(Error::invalid(problem).advise("remove it, or set `dimension_names`"));
         }
+        NewNode::array(&new, attributes)
     }
 
     async fn make(
-        mut self,
+        self,
         tree: &Arc<Tree>,
-        path: &str,
-        wanted: ArrayMetadata,
+        path: String,
+        new: NewNode,
         opens: bool,
     ) -> Result<Array> {
-        let (client, folder) = (&tree.client, join(&tree.folder, path));
-        let here = |error: Error| error.at(client.describe(&folder));
+        let here = |error: Error| error.at(tree.catalog.url(&path));
         let existing = match (opens, self.overwrite) {
             (true, true) => return Err(here(Error::invalid("`open_or_create` cannot overwrite"))),
             (true, false) => Existing::Open,
             (false, true) => Existing::Replace,
             (false, false) => Existing::Refuse,
         };
-        let document = v2::array_document(&wanted).map_err(here)?;
-        let stored =
-            catalog::create(client, &folder, NodeKind::Array, document.clone(), existing).await?;
-        if existing == Existing::Replace {
-            tree.forget(path);
-        }
-        let found = v2::parse_array(&stored).map_err(here)?;
-        if stored != document {
-            self.compare(&v2::parse_array(&document).map_err(here)?, &found).map_err(here)?;
-        }
-        let names = self.dimension_names.take();
-        if let Some(names) = &names {
-            v2::set_dimension_names(&mut self.attributes, names);
-        }
-        let differs = |stored: &Attributes| {
-            v2::dimension_names(&found, stored)
-                .is_some_and(|found| names.as_ref().is_some_and(|names| *names != found))
-        };
-        let complete = |stored: &mut Attributes| {
-            if !differs(stored) {
-                let missing = self
-                    .attributes
-                    .clone()
-                    .into_iter()
-                    .filter(|(name, _)| stored.get(name).is_none());
-                stored.extend(missing.collect::<Vec<_>>());
-            }
-        };
-        let attributes =
-            catalog::edit_attributes(client, &folder, NodeKind::Array, complete).await?;
-        if differs(&attributes) {
-            return Err(here(differing(
-                "dimension names",
-                &names,
-                &v2::dimension_names(&found, &attributes),
-            )));
-        }
-        catalog::republish(client, &folder, Some(NodeKind::Array)).await?;
-        let documents =
-            Documents { array: Some(stored), group: None, attributes: Some(attributes.into()) };
-        tree.remember(path, |listed| *listed = documents.clone());
-        tree.node(path, &documents, MetadataOrigin::Store)?.into_array()
+        let wanted = tree.catalog.preview(&path, &new)?;
+        let accept = |found: &NodeMetadata| self.compare(&wanted.metadata, found).map_err(here);
+        let node = tree.catalog.create(&path, &new, existing, accept).await?;
+        Array::new(tree.adopt(path, node))
     }
 
     /// Refuses an existing array that differs in what the caller asked for.
-    fn compare(&self, wanted: &ArrayMetadata, found: &ArrayMetadata) -> Result<()> {
+    fn compare(&self, wanted: &ArrayMetadata, node: &NodeMetadata) -> Result<()> {
         fn same<T: PartialEq + std::fmt::Debug>(
             asked: bool,
             what: &str,
@@ -151,6 +112,7 @@ impl ArrayBuilder {
         ) -> Result<()> {
             if asked && wanted != found { Err(differing(what, &wanted, &found)) } else { Ok(()) }
         }
+        let Some(found) = node.array.as_ref().map(|array| &array.metadata) else { return Ok(()) };
         let bound =
             metadata::bind(&found.codecs, &found.descr).unwrap_or_else(|_| found.codecs.clone());
         let (wanted_codecs, found_codecs) = (split_codecs(&wanted.codecs), split_codecs(&bound));
@@ -167,7 +129,9 @@ impl ArrayBuilder {
             "separator",
             wanted.key_encoding.separator,
             found.key_encoding.separator,
-        )
+        )?;
+        let names = self.dimension_names.clone().zip(node.dimension_names());
+        names.map_or(Ok(()), |(wanted, found)| same(true, "dimension names", wanted, found))
     }
 }
 

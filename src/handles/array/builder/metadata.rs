@@ -6,7 +6,7 @@ use crate::chunks::item_bytes;
 use crate::codec::Pipeline;
 use crate::dtype::{ByteOrder, Descr};
 use crate::error::{Error, Result};
-use crate::metadata::{self, ArrayMetadata, Codec, Compressor, v2};
+use crate::metadata::{self, ArrayMetadata, Codec, Compressor, DIMENSIONS};
 use crate::slab::Slab;
 
 impl ArrayBuilder {
@@ -39,8 +39,7 @@ impl ArrayBuilder {
         new.codecs = metadata::bind(&codecs, &new.descr)?;
         new.order = self.order.clone().transpose()?.unwrap_or_default();
         new.key_encoding.separator = self.separator.unwrap_or(new.key_encoding.separator);
-        let has_names =
-            self.dimension_names.is_some() || self.attributes.get(v2::DIMENSIONS).is_some();
+        let has_names = self.dimension_names.is_some() || self.attributes.get(DIMENSIONS).is_some();
         new.fill = match &self.fill {
             // These filters cannot store a NaN among numbers.
             None if new

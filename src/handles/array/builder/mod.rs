@@ -48,8 +48,21 @@ pub struct ArrayBuilder {
     overwrite: bool,
 }
 
+impl Array {
+    /// Starts to describe a new array.
+    pub fn builder(shape: impl IntoShape, data_type: DataType) -> ArrayBuilder {
+        ArrayBuilder::new(shape.to_shape(), data_type)
+    }
+
+    /// Starts to describe a new array with the shape, encoding and dimension names of another. The
+    /// encoding of a single file does not suit a Zarr store, and is left at the defaults.
+    pub fn builder_like(array: &Array) -> ArrayBuilder {
+        ArrayBuilder::like(array)
+    }
+}
+
 impl ArrayBuilder {
-    pub(super) fn new(shape: Result<Vec<u64>>, data_type: DataType) -> ArrayBuilder {
+    fn new(shape: Result<Vec<u64>>, data_type: DataType) -> ArrayBuilder {
         ArrayBuilder {
             shape,
             data_type,
@@ -66,7 +79,7 @@ impl ArrayBuilder {
         }
     }
 
-    pub(super) fn like(array: &Array) -> ArrayBuilder {
+    fn like(array: &Array) -> ArrayBuilder {
         let (chunks, dimension_names) = (array.current(), array.dimension_names());
         let like = &chunks.metadata;
         let builder = ArrayBuilder {

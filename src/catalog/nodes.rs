@@ -1,0 +1,189 @@
+//! The nodes beneath one folder, from its consolidated metadata or else from the store.
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use super::documents::{self, NODE_BYTES, absent, exists_if_permitted, offload};
+use super::walk::walk;
+use crate::chunks::ArraySnapshot;
+use crate::engine::StoreClient;
+use crate::error::{Error, Result};
+use crate::metadata::{self, Attributes, Consolidated, Documents, NodeKind, v2};
+use crate::store::{check_key, join, relative};
+
+/// Its methods take paths from its folder.
+pub(crate) struct Catalog {
+    pub client: Arc<StoreClient>,
+    pub folder: String,
+    /// The folder's consolidated metadata as it was read, with the changes made through this catalog.
+    pub(super) consolidated: RwLock<Option<Consolidated>>,
+}
+
+/// An array or a group, as it was at one moment.
+#[derive(Clone)]
+pub(crate) struct NodeMetadata {
+    /// `None` for a group.
+    pub array: Option<Arc<ArraySnapshot>>,
+    pub attributes: Attributes,
+    pub origin: MetadataOrigin,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum MetadataOrigin {
+    Store,
+    /// It may be too stale to write by.
+    Consolidated,
+}
+
+impl NodeMetadata {
+    pub(super) fn new(
+        client: &Arc<StoreClient>,
+        folder: String,
+        documents: &Documents,
+        origin: MetadataOrigin,
+    ) -> Result<NodeMetadata> {
+        // Layouts add members of their own, which no other store may use to redirect a read.
+        let members = client.is_layout.then(|| Attributes::from(documents.own.clone()));
+        let private = |name| members.as_ref()?.get(name)?.as_str();
+        let parsed = match private("hyperslab.error") {
+            Some(problem) => Err(Error::corrupt(problem)),
+            None => documents.parse(),
+        };
+        let url = || client.describe(&join(&folder, documents.kind.document()));
+        let only_key = private("hyperslab.chunk").map(str::to_owned);
+        let array = parsed.map_err(|error| error.at(url()))?.map(|metadata| {
+            Arc::new(
+                ArraySnapshot::new(client.clone(), folder, metadata, None).with_only_key(only_key),
+            )
+        });
+        Ok(NodeMetadata { array, attributes: documents.attributes(), origin })
+    }
+
+    pub fn kind(&self) -> NodeKind {
+        if self.array.is_some() { NodeKind::Array } else { NodeKind::Group }
+    }
+
+    pub fn dimension_names(&self) -> Option<Vec<String>> {
+        metadata::dimension_names(&self.array.as_ref()?.metadata, &self.attributes)
+    }
+}
+
+impl Catalog {
+    /// One that has read nothing yet.
+    pub fn new(client: Arc<StoreClient>, folder: String) -> Catalog {
+        Catalog { client, folder, consolidated: RwLock::default() }
+    }
+
+    /// A node's key in the store.
+    pub fn key(&self, path: &str) -> String {
+        join(&self.folder, path)
+    }
+
+    /// A node, as messages name it.
+    pub fn url(&self, path: &str) -> String {
+        self.client.describe(&self.key(path))
+    }
+
+    /// Reads the consolidated metadata again, if it may be used.
+    pub async fn reload(&self) -> Result<()> {
+        // A layout may have no other way to name its nodes.
+        if self.client.policy.consolidated || self.client.is_layout {
+            let fresh = documents::fetch_consolidated(&self.client, &self.folder).await?;
+            *self.consolidated.write() = fresh;
+        }
+        Ok(())
+    }
+
+    /// The node as the consolidated metadata has it, if it is there.
+    pub fn listed(&self, path: &str) -> Option<Result<NodeMetadata>> {
+        Some(self.parse(path, &self.entry(path)?, MetadataOrigin::Consolidated))
+    }
+
+    /// The node as it is listed, or else as it is stored.
+    pub async fn node(&self, path: &str, likely: Option<NodeKind>) -> Result<NodeMetadata> {
+        if let Some(listed) = self.listed(path) {
+            return listed;
+        }
+        check_key(path).map_err(|error| error.at(self.url("")))?;
+        self.parse(path, &self.stored(path, likely).await?, MetadataOrigin::Store)
+    }
+
+    /// The node as it is stored now, which is remembered.
+    pub async fn fetch(&self, path: &str, likely: NodeKind) -> Result<NodeMetadata> {
+        self.remember(path, self.stored(path, Some(likely)).await?)
+    }
+
+    /// The children or the descendants of a group, sorted by their paths.
+    pub async fn members(&self, group: &str, deep: bool) -> Result<Vec<(String, NodeMetadata)>> {
+        let (mut found, origin) = match self.listed_members(group, deep) {
+            Some(listed) => (listed, MetadataOrigin::Consolidated),
+            None => {
+                let found = walk(&self.client, &self.key(group), deep).await?.into_iter();
+                let found = found.map(|(path, node)| (join(group, &path), node));
+                (found.collect(), MetadataOrigin::Store)
+            }
+        };
+        let (client, folder) = (self.client.clone(), self.folder.clone());
+        offload(&self.client, found.len() * NODE_BYTES, move || {
+            found.sort_unstable_by(|a, b| a.0.split('/').cmp(b.0.split('/')));
+            let parse = |(path, node): (String, Documents)| {
+                let node = NodeMetadata::new(&client, join(&folder, &path), &node, origin)?;
+                Ok((path, node))
+            };
+            found.into_iter().map(parse).collect()
+        })
+        .await
+    }
+
+    /// Whether a group has consolidated metadata of its own.
+    pub async fn is_consolidated(&self, group: &str) -> Result<bool> {
+        exists_if_permitted(&self.client, &join(&self.key(group), v2::CONSOLIDATED)).await
+    }
+
+    fn listed_members(&self, group: &str, deep: bool) -> Option<Vec<(String, Documents)>> {
+        let consolidated = self.consolidated.read();
+        // A group that was made after the metadata was read has to be listed in the store.
+        let all = consolidated.as_ref().filter(|all| all.get(group).is_some())?;
+        let in_subgroup = |inside: &str| {
+            let mut ends = inside.match_indices('/').map(|(end, _)| end);
+            ends.any(|end| end > 0 && all.has_group(&join(group, &inside[..end])))
+        };
+        let is_wanted = |path| deep || !relative(group, path).is_some_and(in_subgroup);
+        let wanted = all.beneath(group).filter(|(path, _)| is_wanted(path));
+        Some(wanted.map(|(path, node)| (path.to_owned(), node.clone())).collect())
+    }
+
+    async fn stored(&self, path: &str, likely: Option<NodeKind>) -> Result<Documents> {
+        let found = documents::fetch(&self.client, &self.key(path), likely).await?;
+        found.ok_or_else(|| self.absent(path))
+    }
+
+    pub(super) fn absent(&self, path: &str) -> Error {
+        absent(&self.client, &self.key(path))
+    }
+
+    pub(super) fn entry(&self, path: &str) -> Option<Documents> {
+        self.consolidated.read().as_ref()?.get(path).cloned()
+    }
+
+    pub(super) fn parse(
+        &self,
+        path: &str,
+        documents: &Documents,
+        origin: MetadataOrigin,
+    ) -> Result<NodeMetadata> {
+        NodeMetadata::new(&self.client, self.key(path), documents, origin)
+    }
+
+    /// Parses what was just read or written, and keeps it for handles that are opened later.
+    pub(super) fn remember(&self, path: &str, documents: Documents) -> Result<NodeMetadata> {
+        let node = self.parse(path, &documents, MetadataOrigin::Store)?;
+        self.change_listing(|all| all.insert(path, documents));
+        Ok(node)
+    }
+
+    pub(super) fn change_listing(&self, change: impl FnOnce(&mut Consolidated)) {
+        self.consolidated.write().as_mut().map(change);
+    }
+}

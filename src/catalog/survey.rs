@@ -1,0 +1,146 @@
+//! Reads every document beneath a node, and compares it with consolidated metadata.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::documents::{self, absent};
+use super::walk::concurrently;
+use super::{Catalog, MetadataOrigin, NodeMetadata};
+use crate::engine::StoreClient;
+use crate::error::{Error, Result};
+use crate::metadata::{Consolidated, Documents, NodeKind, v2};
+use crate::store::{ancestors, join, relative, split};
+
+/// What is stored at and beneath a node.
+pub(crate) struct Survey {
+    /// Every key, if the store can list them.
+    pub keys: Option<Vec<String>>,
+    /// By their folders. One that is damaged or gone is `None`.
+    pub nodes: BTreeMap<String, Option<NodeMetadata>>,
+}
+
+/// The consolidated metadata of one group.
+struct Listing {
+    folder: String,
+    entries: Consolidated,
+    /// Whether it stands in place of the documents, as some publishers have it.
+    is_alone: bool,
+}
+
+impl Listing {
+    /// The path of the node in `folder`, if it is one that this covers.
+    fn path_of<'a>(&self, folder: &'a str) -> Option<&'a str> {
+        if folder == self.folder { Some("") } else { relative(&self.folder, folder) }
+    }
+}
+
+struct Surveyor<'a> {
+    client: &'a StoreClient,
+    folder: &'a str,
+    /// What is stored in each folder, but for those whose documents are damaged.
+    stored: BTreeMap<String, Option<Documents>>,
+}
+
+impl Catalog {
+    /// `report` is given each error, and ends the survey by giving it back.
+    pub async fn survey(
+        &self,
+        path: &str,
+        kind: NodeKind,
+        report: impl Fn(Error) -> Result<()>,
+    ) -> Result<Survey> {
+        let (client, top) = (&*self.client, &self.key(path));
+        let entries = client.if_listable(client.list_all(top)).await?;
+        let keys: Option<Vec<String>> =
+            entries.map(|entries| entries.into_iter().map(|entry| entry.key).collect());
+        let holders = |names: &[&str]| -> BTreeSet<String> {
+            let found = keys.iter().flatten().filter(|key| names.contains(&split(key).1));
+            found.map(|key| split(key).0.to_owned()).collect()
+        };
+
+        let (mut groups, mut listings) = (holders(&[v2::CONSOLIDATED]), Vec::new());
+        groups.extend(ancestors(path).map(|above| self.key(above)));
+        groups.extend((kind == NodeKind::Group).then(|| top.clone()));
+        for folder in groups {
+            listings.extend(sift(listing(client, folder).await, &report)?.flatten());
+        }
+        if kind == NodeKind::Group && keys.is_none() && listings.is_empty() {
+            // Nothing names its members, which this reports.
+            self.members(path, true).await?;
+        }
+
+        let mut folders = holders(&[v2::ARRAY, v2::GROUP]);
+        for listing in &listings {
+            folders.extend(listing.entries.iter().map(|(path, _)| join(&listing.folder, path)));
+        }
+        folders.retain(|folder| relative(top, folder).is_some());
+        folders.insert(top.clone());
+        let report = &report;
+        let fetches = folders.iter().map(|folder| async move {
+            let stored = sift(documents::fetch(client, folder, None).await, report)?;
+            Ok(stored.map(|stored| (folder.clone(), stored)))
+        });
+        let stored = concurrently(fetches.collect()).await?.into_iter().flatten().collect();
+        let surveyor = Surveyor { client, folder: top, stored };
+
+        let mut nodes = BTreeMap::from_iter(folders.into_iter().map(|folder| (folder, None)));
+        for (folder, own) in &surveyor.stored {
+            let mut faults = listings.iter().filter_map(|all| surveyor.compare(all, folder, own));
+            faults.try_for_each(report)?;
+            let listed = || listings.iter().find_map(|all| all.entries.get(all.path_of(folder)?));
+            if let Some(documents) = own.as_ref().or_else(listed) {
+                let origin = MetadataOrigin::Store;
+                let node = NodeMetadata::new(&self.client, folder.clone(), documents, origin);
+                nodes.insert(folder.clone(), sift(node, report)?);
+            } else if folder == top {
+                return Err(absent(client, folder));
+            }
+        }
+        Ok(Survey { keys, nodes })
+    }
+}
+
+fn sift<T>(outcome: Result<T>, report: impl Fn(Error) -> Result<()>) -> Result<Option<T>> {
+    outcome.map(Some).or_else(|error| report(error).map(|()| None))
+}
+
+async fn listing(client: &StoreClient, folder: String) -> Result<Option<Listing>> {
+    let Some(entries) = documents::fetch_consolidated(client, &folder).await? else {
+        return Ok(None);
+    };
+    let is_alone = client.is_layout || !client.exists(&join(&folder, v2::GROUP)).await?;
+    Ok(Some(Listing { folder, entries, is_alone }))
+}
+
+impl Surveyor<'_> {
+    /// The fault, if the listing is not true to the node in `folder`.
+    fn compare(&self, listing: &Listing, folder: &str, own: &Option<Documents>) -> Option<Error> {
+        let problem = match (listing.entries.get(listing.path_of(folder)?), own) {
+            (Some(_), None) if !listing.is_alone => "is listed, but is not in the store".to_owned(),
+            (None, Some(_)) if self.is_member(&listing.folder, folder) => {
+                "is in the store, but is not listed".to_owned()
+            }
+            (Some(was), Some(is)) if was.kind != is.kind => {
+                format!("is {} now", is.kind.with_article())
+            }
+            (Some(was), Some(is)) => {
+                let attributes = (was.attributes() != is.attributes()).then_some("attributes");
+                format!("differs in its {}", was.difference(is).or(attributes)?)
+            }
+            _ => return None,
+        };
+        let path = relative(&listing.folder, folder).unwrap_or("/");
+        let stale = format!("the consolidated metadata is stale: {path:?} {problem}");
+        let url = self.client.describe(&join(&listing.folder, v2::CONSOLIDATED));
+        Some(Error::corrupt(stale).advise("run `hyperslab consolidate`").at(url))
+    }
+
+    /// Whether only groups lie between a group and a node, as far as they were looked at.
+    fn is_member(&self, group: &str, folder: &str) -> bool {
+        let is_between = |parent: &&str| relative(group, parent).is_some();
+        let is_group = |parent: &str| match self.stored.get(parent) {
+            Some(own) => own.as_ref().is_some_and(|own| own.kind == NodeKind::Group),
+            None => relative(self.folder, parent).is_none() && parent != self.folder,
+        };
+        ancestors(folder).take_while(is_between).all(is_group)
+    }
+}

@@ -88,6 +88,8 @@ pub(crate) enum Mark {
     Forbidden,
     /// An object is longer than its reader allows.
     Oversized,
+    /// Another host replaced a file while it was open, so it must be opened again.
+    Stale,
     /// A selection would fit a longer array.
     PastTheEnd,
 }

@@ -11,11 +11,11 @@ use tracing::Span;
 
 use super::grid::Coords;
 use super::snapshot::ArraySnapshot;
-use crate::engine::{Engine, Fetched, Outdated, Update, WorkQueue, on_tasks};
+use crate::engine::{Budgets, Engine, Fetched, Outdated, Permit, Update, WorkQueue, on_tasks};
 use crate::error::{Error, ErrorKind, Result};
 use crate::selection::{ChunkTask, Plan, Region};
 use crate::slab::Slab;
-use crate::store::{Condition, Direct, ReadAt, Staged, blocking, split};
+use crate::store::{Condition, Direct, Put, ReadAt, Staged, blocking, split};
 
 /// How many local chunks may wait for the disk while others are encoded.
 const SYNCS: usize = 48;
@@ -25,6 +25,7 @@ const LOCK_TRIES: usize = 16;
 struct Write {
     chunks: Arc<ArraySnapshot>,
     engine: Engine,
+    budgets: Budgets,
     plan: Plan,
     values: Slab,
     /// If set, only these objects are written, which are sorted, and nothing of them is kept.
@@ -39,7 +40,7 @@ struct Write {
 
 /// What a worker thread leaves to be done for a local chunk, since it must not wait.
 enum Rest {
-    Commit(Box<dyn Staged>, Condition, Outdated),
+    Commit(Box<dyn Staged>, Condition, Outdated, Arc<Permit>),
     Merge,
 }
 
@@ -89,6 +90,7 @@ impl ArraySnapshot {
         let write = Arc::new(Write {
             chunks: self.clone(),
             engine: self.client.engine()?.clone(),
+            budgets: self.client.budgets()?,
             plan: Plan::new(region, &self.metadata.chunks),
             values,
             replaced,
@@ -151,29 +153,38 @@ impl Write {
                 Ok(())
             }
         };
-        on_tasks(self.plan.len(), self.engine.max_requests(), write_piece).await
+        let tasks = self.budgets.tasks(self.chunks.pipeline()?.chunk_bytes());
+        on_tasks(self.plan.len(), tasks, write_piece).await
     }
 
+    /// Each attempt encodes afresh, so that no buffer is held during the pause before the next.
     async fn put(self: &Arc<Self>, piece: &ChunkTask, blind: Option<Condition>) -> Result<()> {
         let (client, key) = (&self.chunks.client, self.chunks.key(&piece.coords));
-        let mut room = client.budgets()?.buffer(self.chunks.pipeline()?.chunk_bytes()).await;
+        let (folder, bytes) = (&self.chunks.folder, self.chunks.pipeline()?.chunk_bytes());
         if blind == Some(Condition::Always) {
-            let Some(content) = self.encode(piece, None).await? else {
-                return client.delete(&key).await;
+            let attempt = || async {
+                let mut permit = self.budgets.buffer(bytes).await;
+                let Some(content) = self.encode(piece, None).await? else { return Ok(false) };
+                permit.shrink_to(content.len() as u64);
+                client.put_once(&key, Some(folder), Put::new(content)).await.map(|()| true)
             };
-            room.shrink_to(content.len() as u64);
-            return client.put(&key, content).await;
+            let stored = client.retrying(&key, attempt).await?;
+            return if stored { Ok(()) } else { client.delete(&key).await };
         }
-        let mut update = Update::new(client, &key, self.chunks.limit()?)?;
-        let mut old = if blind.is_some() { None } else { update.read().await? };
+        let mut update = Update::new(client, &key, self.chunks.limit()?)?.beneath(folder);
+        let mut assumes_absent = blind.is_some();
         loop {
+            let (old, permit) = match std::mem::take(&mut assumes_absent) {
+                true => (None, self.budgets.buffer(bytes).await),
+                false => update.read_with_buffer(bytes).await?,
+            };
             let Some(content) = self.encode(piece, old).await? else {
+                drop(permit);
                 return client.delete(&key).await;
             };
             if update.put(content, None).await? {
                 return Ok(());
             }
-            old = update.read().await?;
         }
     }
 
@@ -207,7 +218,10 @@ impl Write {
         let (write, count) = (self.clone(), folders.len());
         let sync = move |number: usize| {
             let (write, folder) = (write.clone(), folders[number].clone());
-            blocking(move || write.direct()?.sync_folder(&folder))
+            async move {
+                let permit = write.budgets.write().await;
+                blocking(move || write.direct()?.sync_folder(&folder).map(|()| drop(permit))).await
+            }
         };
         on_tasks(count, SYNCS, sync).await
     }
@@ -216,28 +230,35 @@ impl Write {
         self.chunks.client.store.direct().ok_or_else(Error::task_lost)
     }
 
-    /// Writes chunks on a worker thread, and comes back here for those that must wait.
+    /// Writes chunks on a worker thread, and comes back here for those that must wait, or when
+    /// another task wants its permit.
     async fn run_lane(self: &Arc<Self>, lanes: &Arc<WorkQueue>, lane: usize) -> Result<()> {
         loop {
             let (write, lanes) = (self.clone(), lanes.clone());
+            let permit = Arc::new(self.budgets.write().await);
             let step = move || {
                 let Some(number) = lanes.next(lane).filter(|_| write.failure.get().is_none())
                 else {
                     return Ok(Break(None));
                 };
                 let piece = write.plan.task(number);
-                match write.write_file(&piece) {
-                    Ok(Some(rest)) => return Ok(Break(Some((piece, rest)))),
+                match write.write_file(&piece, &permit) {
+                    Ok(Some(rest)) => return Ok(Break(Some((piece, Some(rest))))),
                     outcome => write.record(&piece, outcome.map(drop)),
                 }
-                Ok(Continue(()))
+                Ok(if permit.is_wanted() { Break(Some((piece, None))) } else { Continue(()) })
             };
-            let Some((piece, rest)) = self.engine.pool().repeat(step).await? else { return Ok(()) };
-            self.record(&piece, self.finish_file(&piece, rest).await);
+            match self.engine.pool().repeat(step).await? {
+                Some((piece, Some(rest))) => {
+                    self.record(&piece, self.finish_file(&piece, rest).await)
+                }
+                Some(_) => {}
+                None => return Ok(()),
+            }
         }
     }
 
-    fn write_file(&self, piece: &ChunkTask) -> Result<Option<Rest>> {
+    fn write_file(&self, piece: &ChunkTask, permit: &Arc<Permit>) -> Result<Option<Rest>> {
         if !self.is_wanted(piece) {
             return Ok(None);
         }
@@ -252,7 +273,7 @@ impl Write {
             let _request = self.span.in_scope(|| self.chunks.client.span("put", &key)).entered();
             counters.requests.add(1);
             counters.bytes_written.add(content.len() as u64);
-            direct.stage(&key, content)
+            direct.stage(&key, Some(&self.chunks.folder), content)
         };
         let mut staged = self.chunks.pipeline()?.encode(
             &self.values,
@@ -269,18 +290,18 @@ impl Write {
         let mut attempts = (0..tries).map(|_| staged.try_commit(&condition));
         match attempts.find(|outcome| !matches!(outcome, Ok(false))).unwrap_or(Ok(false)) {
             Ok(true) => Ok(None),
-            Ok(false) => Ok(Some(Rest::Commit(staged, condition, outdated))),
+            Ok(false) => Ok(Some(Rest::Commit(staged, condition, outdated, permit.clone()))),
             Err(error) if error.kind() == ErrorKind::Conflict => Ok(Some(Rest::Merge)),
             Err(error) => Err(error),
         }
     }
 
     async fn finish_file(self: &Arc<Self>, piece: &ChunkTask, rest: Rest) -> Result<()> {
-        if let Rest::Commit(mut staged, condition, outdated) = rest {
-            let _permit = self.chunks.client.budgets()?.open_file().await;
+        if let Rest::Commit(mut staged, condition, outdated, permit) = rest {
             let commit = move || {
-                let _outdated = outdated;
-                staged.commit(&condition)
+                let outcome = staged.commit(&condition);
+                drop((staged, outdated, permit));
+                outcome
             };
             match blocking(commit).await {
                 Err(error) if error.kind() == ErrorKind::Conflict => {}

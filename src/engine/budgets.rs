@@ -1,38 +1,156 @@
-//! The engine's budgets, as the calls to one store see them.
+//! How an engine's limits are divided, and how the calls to one store draw on them.
 
-use super::Engine;
-use super::budget::Permit;
+use std::sync::Arc;
 
-/// To rule out deadlock, a task takes permits in this order: output, buffer, open file, request.
-/// It never waits for a permit of a kind that it holds already.
+use super::budget::{AccountId, Budget, Permit, Purpose};
+use super::pool::Pool;
+use crate::store::Descriptors;
+
+/// The descriptors that one call to local disk may have open at once.
+const DESCRIPTORS_PER_CALL: u64 = 4;
+/// The bytes in flight that keep one thread busy, if the store is fast.
+const WINDOW_PER_THREAD: u64 = 8 << 20;
+
+/// All that the calls through one engine share.
+pub(super) struct Limits {
+    pub pool: Pool,
+    /// Local disk has budgets of its own, so that it never waits for a remote store.
+    local: Tier,
+    remote: Tier,
+    /// Slabs read ahead. Nothing waits for it, so an idle stream cannot hold up other work.
+    ahead: Budget,
+}
+
+struct Tier {
+    outputs: Budget,
+    /// Buffers and bodies.
+    transfers: Budget,
+    /// Requests, or descriptors on local disk.
+    requests: Budget,
+}
+
+impl Limits {
+    pub fn new(pool: Pool, memory: u64, max_requests: usize, descriptors: Descriptors) -> Limits {
+        let sixteenths = |count: u64| memory / 16 * count;
+        let window = WINDOW_PER_THREAD.saturating_mul(pool.threads().max(2) as u64);
+        let files = (max_requests as u64).saturating_mul(DESCRIPTORS_PER_CALL);
+        Limits {
+            pool,
+            local: Tier {
+                outputs: Budget::new(sixteenths(2)),
+                transfers: Budget::new(sixteenths(1).min(window + window / 8)),
+                requests: Budget::new(files.min(descriptors.files as u64)),
+            },
+            remote: Tier {
+                outputs: Budget::new(sixteenths(6)),
+                transfers: Budget::with_window(sixteenths(5), window),
+                requests: Budget::new(max_requests.min(descriptors.connections) as u64),
+            },
+            ahead: Budget::new(sixteenths(2)),
+        }
+    }
+
+    pub fn try_read_ahead(&self, bytes: u64) -> Option<Permit> {
+        self.ahead.try_take(AccountId { store: 0, purpose: Purpose::Output, small: false }, bytes)
+    }
+
+    /// The requests that one call may have in flight.
+    pub fn requests_per_call(&self) -> usize {
+        share_of_call(self.remote.requests.capacity()) as usize
+    }
+}
+
+/// Less than its store may take, so that a call which stalls holds up no other.
+fn share_of_call(capacity: u64) -> u64 {
+    capacity - capacity / 5
+}
+
+/// What the engine knows of the way to a remote store.
+#[derive(Clone, Copy)]
+pub(super) struct Link {
+    pub store: u64,
+    /// Even its fastest reply was slow.
+    pub distant: bool,
+}
+
+/// The budgets, as the calls to one store see them.
+///
+/// To rule out deadlock, a task takes permits in the order of these methods, and never waits for
+/// one of a kind that it holds.
 #[derive(Clone)]
 pub(crate) struct Budgets {
-    engine: Engine,
+    limits: Arc<Limits>,
+    /// `None` for local disk.
+    link: Option<Link>,
 }
 
 impl Budgets {
-    pub(super) fn new(engine: Engine) -> Budgets {
-        Budgets { engine }
+    pub(super) fn new(limits: Arc<Limits>, link: Option<Link>) -> Budgets {
+        Budgets { limits, link }
     }
 
     /// For a slab that is being filled.
     pub async fn output(&self, bytes: u64) -> Permit {
-        self.engine.0.outputs.take(bytes).await
+        let outputs = &self.tier().outputs;
+        outputs.take(self.account(Purpose::Output, bytes <= outputs.capacity() / 8), bytes).await
     }
 
     /// For bytes that are held across requests: being written, joined from ranges, or cached.
     pub async fn buffer(&self, bytes: u64) -> Permit {
-        self.engine.0.buffers.take(bytes).await
+        self.transfer(Purpose::Buffer, bytes).await
     }
 
     /// For a local file that stays open from one job to the next. A file that is opened and closed
     /// within one step on a worker thread needs none.
     pub async fn open_file(&self) -> Permit {
-        self.engine.0.files.take(1).await
+        self.limits.local.requests.take(self.account(Purpose::OpenFile, false), 1).await
+    }
+
+    /// For the descriptor of a claim on a local file, which is not worth waiting for.
+    pub(super) fn try_claim(&self) -> Option<Permit> {
+        self.limits.local.requests.try_take(self.account(Purpose::Claim, false), 1)
+    }
+
+    /// For one request that changes nothing.
+    pub(super) async fn request(&self) -> Permit {
+        self.call(true).await
+    }
+
+    /// For one put or delete. On local disk it covers a staged file from its creation to its
+    /// commit, and the file that it replaces.
+    pub async fn write(&self) -> Permit {
+        // A write may wait for a lock, and reads must pass it.
+        self.call(self.link.is_some()).await
+    }
+
+    /// For a reply that waits to be decoded.
+    pub(super) async fn body(&self, bytes: u64) -> Permit {
+        self.transfer(Purpose::Body, bytes).await
     }
 
     /// How many tasks one call should run, if each has one request of up to `bytes` in flight.
-    pub fn tasks(&self, _bytes: u64) -> usize {
-        self.engine.0.max_requests
+    pub fn tasks(&self, bytes: u64) -> usize {
+        let fitting = share_of_call(self.tier().transfers.capacity()) / bytes.max(1);
+        (self.limits.requests_per_call() as u64).min(fitting.max(2)) as usize
+    }
+
+    async fn call(&self, small: bool) -> Permit {
+        let amount = if self.link.is_some() { 1 } else { DESCRIPTORS_PER_CALL };
+        self.tier().requests.take(self.account(Purpose::Request, small), amount).await
+    }
+
+    async fn transfer(&self, purpose: Purpose, bytes: u64) -> Permit {
+        let transfers = &self.tier().transfers;
+        let account = self.account(purpose, bytes <= transfers.window() / 256);
+        let distant = self.link.is_some_and(|link| link.distant);
+        transfers.take_widening(account, bytes, distant, || self.limits.pool.is_idle()).await
+    }
+
+    fn tier(&self) -> &Tier {
+        if self.link.is_some() { &self.limits.remote } else { &self.limits.local }
+    }
+
+    fn account(&self, purpose: Purpose, small: bool) -> AccountId {
+        AccountId { store: self.link.map_or(0, |link| link.store), purpose, small }
     }
 }

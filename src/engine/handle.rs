@@ -5,13 +5,14 @@ use std::num::NonZero;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
-
-use super::budget::{Budget, Permit};
+use super::budget::Permit;
+use super::budgets::Limits;
 use super::cache::Cache;
 use super::pool::Pool;
 use super::stats::{Counters, Stats};
+use super::update_lock::UpdateLocks;
 use crate::error::{Error, Result};
+use crate::store::Descriptors;
 
 const MIB: u64 = 1 << 20;
 
@@ -33,23 +34,13 @@ const MIB: u64 = 1 << 20;
 #[derive(Clone)]
 pub struct Engine(pub(super) Arc<Resources>);
 
-/// To rule out deadlock, a task takes these in order: `outputs`, `buffers`, `requests`, `bodies`.
 pub(super) struct Resources {
-    pub pool: Pool,
-    /// Slabs that are being filled.
-    pub outputs: Budget,
-    /// Chunks that are held across requests: those being written, joined from ranges or cached.
-    pub buffers: Budget,
-    pub files: Budget,
-    pub requests: Semaphore,
-    /// Replies that wait to be decoded, charged at their real size once that is known.
-    pub bodies: Budget,
-    /// Slabs read ahead. Nothing waits for it, so an idle stream cannot hold up other work.
-    pub ahead: Budget,
-    pub cache: Option<Cache>,
-    pub counters: Counters,
-    pub max_requests: usize,
-    pub max_read: u64,
+    pub limits: Arc<Limits>,
+    pub update_locks: UpdateLocks,
+    cache: Option<Cache>,
+    counters: Counters,
+    max_requests: usize,
+    max_read: u64,
     memory: u64,
     process: u32,
 }
@@ -92,7 +83,7 @@ impl Engine {
     }
 
     pub(crate) fn pool(&self) -> &Pool {
-        &self.0.pool
+        &self.0.limits.pool
     }
 
     pub(crate) fn counters(&self) -> &Counters {
@@ -108,17 +99,18 @@ impl Engine {
         self.0.memory
     }
 
+    /// The requests that one call may have in flight.
     pub(crate) fn max_requests(&self) -> usize {
-        self.0.max_requests
+        self.0.limits.requests_per_call()
     }
 
     pub(crate) fn max_read(&self) -> u64 {
         self.0.max_read
     }
 
-    /// Room to read a slab before it is asked for, if there is any now.
+    /// A permit to read a slab before it is asked for, if one is free now.
     pub(crate) fn try_read_ahead(&self, bytes: u64) -> Option<Permit> {
-        self.0.ahead.try_take(bytes)
+        self.0.limits.try_read_ahead(bytes)
     }
 
     /// Runs CPU-bound work on a worker thread.
@@ -126,14 +118,14 @@ impl Engine {
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.0.pool.run(work).await
+        self.0.limits.pool.run(work).await
     }
 }
 
 impl fmt::Debug for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Engine")
-            .field("threads", &self.0.pool.threads())
+            .field("threads", &self.0.limits.pool.threads())
             .field("max_requests", &self.0.max_requests)
             .field("memory", &self.0.memory)
             .finish_non_exhaustive()
@@ -152,13 +144,15 @@ pub struct EngineBuilder {
 }
 
 impl EngineBuilder {
-    /// How many threads decode and encode. The default is one for each core.
+    /// How many threads decode and encode. The default is one for each core. Each may have a file
+    /// open, so there are no more than an eighth of the limit on open files.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
     }
 
-    /// How many requests may be in flight, over all calls. The default is 64, and 16 more for each
-    /// thread past two, up to 512.
+    /// How many requests may be in flight to remote stores, over all calls, and as many to local
+    /// disk. One call takes four fifths at most. The default is 80, and 20 more for each thread past
+    /// two, up to 640. The limit on open files may lower it.
     pub fn max_requests(self, requests: usize) -> Self {
         Self { max_requests: Some(requests), ..self }
     }
@@ -166,7 +160,7 @@ impl EngineBuilder {
     /// How many bytes the work in flight may hold, over all calls; further calls wait. The default
     /// is 1 GiB, or 256 MiB for each thread if that is more.
     ///
-    /// A read that is larger runs alone. Slabs that were returned, and the cache, do not count.
+    /// A store serves larger reads one at a time. Slabs that were returned, and the cache, do not count.
     pub fn memory(self, bytes: u64) -> Self {
         Self { memory: Some(bytes), ..self }
     }
@@ -191,8 +185,10 @@ impl EngineBuilder {
         let threads = self
             .threads
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+        let descriptors = Descriptors::of_process();
+        let threads = threads.min(descriptors.threads);
         let per_thread = |amount: u64| amount.saturating_mul(threads.max(2) as u64);
-        let max_requests = self.max_requests.unwrap_or(32 + per_thread(16).min(480) as usize);
+        let max_requests = self.max_requests.unwrap_or(40 + per_thread(20).min(600) as usize);
         let memory = self.memory.unwrap_or(per_thread(256 * MIB).max(1024 * MIB));
         let limits = [
             ("threads", threads as u64),
@@ -202,15 +198,9 @@ impl EngineBuilder {
         if let Some((name, _)) = limits.iter().find(|(_, limit)| *limit == 0) {
             return Err(Error::invalid(format_args!("an engine's `{name}` must be at least 1")));
         }
-        let chunks = (memory / 8).min(per_thread(8 * MIB));
         Ok(Engine(Arc::new(Resources {
-            pool: Pool::start(threads)?,
-            outputs: Budget::new(memory - memory / 4 - 2 * chunks),
-            buffers: Budget::new(chunks),
-            files: Budget::new(max_requests as u64 * 1024),
-            requests: Semaphore::new(max_requests.min(Semaphore::MAX_PERMITS)),
-            bodies: Budget::new(chunks),
-            ahead: Budget::new(memory / 4),
+            limits: Arc::new(Limits::new(Pool::start(threads)?, memory, max_requests, descriptors)),
+            update_locks: UpdateLocks::default(),
             cache: self.cache.map(|(bytes, max_age)| Cache::new(bytes, max_age)),
             counters: Counters::default(),
             max_requests,

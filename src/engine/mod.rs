@@ -8,6 +8,7 @@ mod pool;
 mod request;
 mod stats;
 mod tasks;
+mod update_lock;
 
 pub(crate) use budget::Permit;
 pub(crate) use budgets::Budgets;

@@ -32,6 +32,8 @@ struct Shared {
 #[derive(Default)]
 struct Queue {
     jobs: VecDeque<Job>,
+    /// The threads that wait for a job.
+    idle: usize,
     closed: bool,
 }
 
@@ -50,6 +52,11 @@ impl Pool {
 
     pub fn threads(&self) -> usize {
         self.threads
+    }
+
+    pub fn is_idle(&self) -> bool {
+        let queue = self.shared.queue();
+        queue.idle == self.threads && queue.jobs.is_empty()
     }
 
     /// Runs `work` once, unless the future is dropped before a thread gets to it.
@@ -109,7 +116,7 @@ impl Shared {
         while let Some(mut job) = self.next(unfinished) {
             let started = Instant::now();
             // A panic drops the job, which its caller sees as an error. The thread lives on.
-            let take_turn = AssertUnwindSafe(move || {
+            let run_slice = AssertUnwindSafe(move || {
                 while job() {
                     if started.elapsed() >= TIME_SLICE {
                         return Some(job);
@@ -117,15 +124,18 @@ impl Shared {
                 }
                 None
             });
-            unfinished = catch_unwind(take_turn).ok().flatten();
+            unfinished = catch_unwind(run_slice).ok().flatten();
         }
     }
 
     fn next(&self, unfinished: Option<Job>) -> Option<Job> {
         let mut queue = self.queue();
         queue.jobs.extend(unfinished);
+        queue.idle += 1;
         let woken = self.changed.wait_while(queue, |queue| queue.jobs.is_empty() && !queue.closed);
-        woken.unwrap_or_else(PoisonError::into_inner).jobs.pop_front()
+        let mut queue = woken.unwrap_or_else(PoisonError::into_inner);
+        queue.idle -= 1;
+        queue.jobs.pop_front()
     }
 }
 

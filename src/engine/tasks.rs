@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use super::pool::Pool;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::BoxFuture;
+use crate::store::{BoxFuture, runtime};
 
 /// Tasks share lanes, so that they fill a few stretches of the output while those are in the cache.
 const TASKS_PER_LANE: usize = 32;
@@ -69,7 +69,7 @@ pub(crate) async fn on_tasks<F: Future<Output = Result<()>> + Send>(
     }
     let ((lanes, numbers), work) =
         (WorkQueue::new(count, most.div_ceil(TASKS_PER_LANE)), Arc::new(work));
-    let mut tasks = JoinSet::<Result<()>>::new();
+    let (mut tasks, runtime) = (JoinSet::<Result<()>>::new(), runtime()?);
     for lane in numbers.cycle().take(most.max(1).min(count)) {
         let (lanes, work) = (lanes.clone(), work.clone());
         let task = async move {
@@ -78,7 +78,7 @@ pub(crate) async fn on_tasks<F: Future<Output = Result<()>> + Send>(
             }
             Ok(())
         };
-        tasks.spawn(task.in_current_span());
+        tasks.spawn_on(task.in_current_span(), &runtime);
     }
     while let Some(outcome) = tasks.join_next().await {
         outcome.map_err(|_| Error::task_lost())??;
@@ -124,7 +124,7 @@ pub(crate) fn on_own_task<T: Send + 'static>(
 
 async fn join_own_task<T: Send + 'static>(work: BoxFuture<'static, T>) -> Result<T> {
     let mut task = JoinSet::new();
-    task.spawn(work.in_current_span());
+    task.spawn_on(work.in_current_span(), &runtime()?);
     task.join_next().await.and_then(Result::ok).ok_or_else(Error::task_lost)?
 }
 

@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::v2::ARRAY;
 use crate::store::{
     BoxFuture, BoxStream, ByteRange, Capabilities, Direct, Entry, Get, List, Object, Private, Put,
-    ReadAt, Staged, Store, Upload, Version, check_key, join,
+    ReadAt, Store, Upload, Version, check_key, join,
 };
 
 pub(super) const GROUP_DOCUMENT: &str = r#"{"zarr_format":2}"#;
@@ -181,10 +181,6 @@ impl Direct for Layout {
             })
         });
         opened.map_err(|error: Error| error.at(self.describe(key)))
-    }
-
-    fn stage(&self, _: &str, _: &[u8]) -> Result<Box<dyn Staged>> {
-        self.read_only()
     }
 }
 

@@ -46,7 +46,7 @@ pub(super) fn parse(options: &[(String, String)]) -> Result<(Policy, StoreOption
             "the option `skip_fill_chunks` needs `single_writer`, {why}"
         )));
     }
-    for_store.retry = Some(policy.retry);
+    (for_store.retry, for_store.timeout) = (Some(policy.retry), Some(policy.timeout));
     Ok((policy, for_store))
 }
 

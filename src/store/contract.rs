@@ -138,7 +138,7 @@ impl<S: Store + ?Sized> Store for Arc<S> {
     }
 }
 
-fn read_only() -> Error {
+pub(super) fn read_only() -> Error {
     Error::new(ErrorKind::ReadOnly, "this store is read-only")
 }
 

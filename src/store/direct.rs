@@ -9,8 +9,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use tokio::runtime::Handle;
 
-use super::{Condition, Version};
+use super::contract::{Condition, Put, Version, read_only};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Seals the method that takes it.
@@ -86,9 +87,41 @@ pub trait Direct: Send + Sync {
         Version::of_content(content)
     }
 
+    /// Opens an object with the version that guards a write over it, which is hashed in small steps.
+    fn open_for_update(&self, _key: &str) -> Result<Option<(Arc<dyn ReadAt>, Version)>> {
+        Err(read_only())
+    }
+
     /// Writes `content` aside, ready to take the place of `key`. It neither locks nor syncs.
-    fn stage(&self, _key: &str, _content: &[u8]) -> Result<Box<dyn Staged>> {
-        Err(Error::new(ErrorKind::ReadOnly, "this store is read-only"))
+    ///
+    /// Missing folders are made, but it fails with `NotFound` if the folder `beneath` is one of them.
+    fn stage(
+        &self,
+        _key: &str,
+        _beneath: Option<&str>,
+        _content: &[u8],
+    ) -> Result<Box<dyn Staged>> {
+        Err(read_only())
+    }
+
+    /// Like `stage`, for content that comes piece by piece.
+    fn stage_empty(&self, _key: &str, _beneath: Option<&str>) -> Result<Box<dyn StagedWriter>> {
+        Err(read_only())
+    }
+
+    /// Stages, commits, and syncs the folder.
+    fn write(&self, _key: &str, _beneath: Option<&str>, _request: &Put) -> Result<()> {
+        Err(read_only())
+    }
+
+    /// Deletes an object, if there is one.
+    fn remove(&self, _key: &str) -> Result<()> {
+        Err(read_only())
+    }
+
+    /// Asks other processes to wait with their conditional commits of `key`, if they can be asked.
+    fn claim(&self, _key: &str) -> Option<Claim> {
+        None
     }
 
     /// Makes the commits in a folder (a key up to its last `/`) survive a power cut.
@@ -102,6 +135,9 @@ pub trait Direct: Send + Sync {
     }
 }
 
+/// Holds until it is dropped, or the file is replaced. It takes one descriptor.
+pub type Claim = Box<dyn Send + Sync>;
+
 /// Content that is written but not yet in place. Dropping it removes it.
 pub trait Staged: Send {
     /// Commits if that takes no wait for a sync or for another writer, and says whether it did.
@@ -111,10 +147,27 @@ pub trait Staged: Send {
     fn commit(&mut self, condition: &Condition) -> Result<()>;
 }
 
+/// Staged content that can grow and change until its commit.
+pub trait StagedWriter: Staged {
+    /// Adds bytes at the end.
+    fn append(&mut self, bytes: &[u8]) -> Result<()>;
+
+    /// Overwrites the bytes at `offset`.
+    fn write_at(&mut self, offset: u64, bytes: &[u8]) -> Result<()>;
+}
+
+/// The caller's tokio runtime.
+pub(crate) fn runtime() -> Result<Handle> {
+    Handle::try_current().map_err(|_| {
+        Error::invalid("this call needs a tokio runtime")
+            .advise("await it inside one, as with `#[tokio::main]` or `Runtime::block_on`")
+    })
+}
+
 /// Waits for the disk or for a lock on a thread that has nothing to decode.
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let outcome = tokio::task::spawn_blocking(work).await;
+    let outcome = runtime()?.spawn_blocking(work).await;
     outcome.map_err(|cause| Error::new(ErrorKind::Io, cause))?
 }

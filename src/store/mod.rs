@@ -3,6 +3,7 @@
 //! Local disk, S3 and HTTP need nothing from here, since a path or URL picks them.
 
 mod contract;
+mod descriptors;
 mod direct;
 mod http;
 mod key;
@@ -20,8 +21,9 @@ pub use contract::{
     BoxFuture, BoxStream, ByteRange, Capabilities, Condition, Entry, Get, List, Object, Put, Store,
     Upload, Version,
 };
+pub(crate) use descriptors::Descriptors;
 pub(crate) use direct::{
-    Direct, Private, ReadAt, Staged, Uninit, as_uninit, blocking, write_zeros,
+    Claim, Direct, Private, ReadAt, Staged, Uninit, as_uninit, blocking, runtime, write_zeros,
 };
 pub(crate) use key::{ancestors, beneath, check_key, join, relative, split};
 pub(crate) use local::stamp;

@@ -13,6 +13,8 @@ pub(crate) struct StoreOptions {
     pub tokens: Option<TokenSource>,
     /// How long a store goes on with the retries that the engine cannot make for it.
     pub(crate) retry: Option<std::time::Duration>,
+    /// How long local disk waits for a lock.
+    pub(crate) timeout: Option<std::time::Duration>,
     pub(super) headers: HeaderMap,
     pub(super) skip_fsync: bool,
     pub(super) anonymous: bool,

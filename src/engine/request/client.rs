@@ -1,19 +1,23 @@
 //! A store as the rest of the crate uses it.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryFutureExt, TryStreamExt};
-use tokio::sync::SemaphorePermit;
+use futures::{StreamExt, TryStreamExt};
 use tracing::{Instrument, Span, debug_span};
 
 use super::hedge::Hedger;
 use super::retry::Backoff;
-use crate::engine::{Budgets, Engine};
+use crate::engine::budget::Permit;
+use crate::engine::budgets::{Budgets, Link};
+use crate::engine::handle::Engine;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{Entry, List, Put, Store, Upload, time_to_send};
+use crate::store::{
+    Condition, Direct, Entry, List, Put, Store, Upload, blocking, runtime, time_to_send,
+};
 
 /// The options of a location that do not depend on its kind of store.
 #[derive(Clone, Debug)]
@@ -59,6 +63,8 @@ pub(crate) struct StoreClient {
     pub is_layout: bool,
     /// Equal for clients that may share cached chunks.
     pub(crate) origin: u64,
+    /// Equal for clients of one host or bucket with the same options, which share its budgets.
+    pub(super) store_id: u64,
     engine: Option<Engine>,
     pub(super) hedger: Hedger,
     /// The store has answered before, so a refused connection is an outage and no typo.
@@ -73,7 +79,18 @@ impl StoreClient {
         origin: u64,
     ) -> StoreClient {
         let (hedger, answered) = Default::default();
-        StoreClient { store, policy, is_layout: false, origin, engine, hedger, answered }
+        let mut hasher = DefaultHasher::new();
+        (origin, store.describe("")).hash(&mut hasher);
+        StoreClient {
+            store,
+            policy,
+            is_layout: false,
+            origin,
+            store_id: hasher.finish(),
+            engine,
+            hedger,
+            answered,
+        }
     }
 
     /// A client for a layout that reads through this one.
@@ -88,7 +105,13 @@ impl StoreClient {
     }
 
     pub fn budgets(&self) -> Result<Budgets> {
-        Ok(Budgets::new(self.engine()?.clone()))
+        Ok(self.budgets_in(self.engine()?, 1))
+    }
+
+    /// The store counts as distant only after `least_samples` replies.
+    pub(super) fn budgets_in(&self, engine: &Engine, least_samples: u32) -> Budgets {
+        let link = || Link { store: self.store_id, distant: self.hedger.is_distant(least_samples) };
+        Budgets::new(engine.0.limits.clone(), self.store.direct().is_none().then(link))
     }
 
     pub fn describe(&self, key: &str) -> String {
@@ -111,24 +134,57 @@ impl StoreClient {
 
     /// Stores an object whatever is there.
     pub async fn put(&self, key: &str, content: Bytes) -> Result<()> {
-        let attempt = || self.put_once(key, Put::new(content.clone())).map_err(passing_conflict);
-        self.retrying(key, attempt).await
+        self.retrying(key, || self.put_once(key, None, Put::new(content.clone()))).await
     }
 
-    pub(super) async fn put_once(&self, key: &str, request: Put) -> Result<()> {
+    /// Makes one attempt. Local disk refuses it if the folder `beneath` has gone.
+    pub async fn put_once(&self, key: &str, beneath: Option<&str>, request: Put) -> Result<()> {
         self.check_writable(key)?;
-        let (_turn, _outdated) = (self.request_permit().await?, self.outdate(key)?);
-        let size = request.content.len();
-        let limit = self.policy.timeout.saturating_add(time_to_send(size));
-        self.within(limit, self.store.put(key, request)).instrument(self.span("put", key)).await?;
-        self.engine()?.0.counters.bytes_written.add(size as u64);
+        let (size, unconditional) = (request.content.len(), request.condition == Condition::Always);
+        let put = async {
+            if self.store.direct().is_some() {
+                let beneath = beneath.map(str::to_owned);
+                let write = move |disk: &dyn Direct, key: &str| {
+                    disk.write(key, beneath.as_deref(), &request)
+                };
+                return self.change_file(key, write).await;
+            }
+            let _guards = self.begin_change(key).await?;
+            let limit = self.policy.timeout.saturating_add(time_to_send(size));
+            self.within(limit, self.store.put(key, request)).await
+        };
+        let outcome = put.instrument(self.span("put", key)).await;
+        outcome.map_err(|error| if unconditional { passing_conflict(error) } else { error })?;
+        self.engine()?.counters().bytes_written.add(size as u64);
         Ok(())
     }
 
-    /// Stores a stream. It takes no turn, since the stream may need requests of its own.
+    /// Waits until `key` may be changed. The guards must last until the change has ended.
+    async fn begin_change(&self, key: &str) -> Result<(Permit, Outdated)> {
+        let permit = self.budgets()?.write().await;
+        self.engine()?.counters().requests.add(1);
+        Ok((permit, self.outdate(key)?))
+    }
+
+    /// A change on local disk goes on when its future is dropped, so its guards go with it.
+    async fn change_file(
+        &self,
+        key: &str,
+        change: impl FnOnce(&dyn Direct, &str) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let (guards, store, key) =
+            (self.begin_change(key).await?, self.store.clone(), key.to_owned());
+        blocking(move || {
+            let _guards = guards;
+            change(store.direct().ok_or_else(Error::task_lost)?, &key)
+        })
+        .await
+    }
+
+    /// Stores a stream. It takes no permit, since the stream may need requests of its own.
     pub async fn upload(&self, key: &str, mut request: Upload<'_>) -> Result<()> {
         self.check_writable(key)?;
-        let counters = &self.engine()?.0.counters;
+        let (counters, _outdated) = (self.engine()?.counters(), self.outdate(key)?);
         counters.requests.add(1);
         request.body =
             request.body.inspect_ok(|piece| counters.bytes_written.add(piece.len() as u64)).boxed();
@@ -143,13 +199,13 @@ impl StoreClient {
     pub async fn delete(&self, key: &str) -> Result<()> {
         self.check_writable(key)?;
         let attempt = || async {
-            let (_turn, _outdated) = (self.request_permit().await?, self.outdate(key)?);
-            self.within(self.policy.timeout, self.store.delete(key))
-                .instrument(self.span("delete", key))
-                .await
-                .map_err(passing_conflict)
+            if self.store.direct().is_some() {
+                return self.change_file(key, |disk, key| disk.remove(key)).await;
+            }
+            let _guards = self.begin_change(key).await?;
+            self.within(self.policy.timeout, self.store.delete(key)).await.map_err(passing_conflict)
         };
-        self.retrying(key, attempt).await
+        self.retrying(key, attempt).instrument(self.span("delete", key)).await
     }
 
     pub async fn delete_all(&self, keys: Vec<String>) -> Result<()> {
@@ -159,7 +215,7 @@ impl StoreClient {
 
     pub async fn list(&self, folder: &str, request: List) -> Result<Vec<Entry>> {
         let attempt = || async {
-            let _turn = self.request_permit().await?;
+            let _permit = self.request_permit().await?;
             let (mut listing, mut entries) = (self.store.list(folder, request.clone()), Vec::new());
             while let Some(entry) = self.within(self.policy.timeout, listing.try_next()).await? {
                 entries.push(entry);
@@ -193,17 +249,17 @@ impl StoreClient {
     }
 
     /// Waits until one more request may be in flight, and counts it.
-    pub(crate) async fn request_permit(&self) -> Result<Option<SemaphorePermit<'_>>> {
-        Ok(self.turn_in(self.engine()?).await)
+    pub(crate) async fn request_permit(&self) -> Result<Option<Permit>> {
+        Ok(self.request_permit_in(self.engine()?).await)
     }
 
-    pub(super) async fn turn_in<'a>(&self, engine: &'a Engine) -> Option<SemaphorePermit<'a>> {
+    pub(super) async fn request_permit_in(&self, engine: &Engine) -> Option<Permit> {
         if self.is_layout {
             return None;
         }
-        let turn = engine.0.requests.acquire().await.ok();
-        engine.0.counters.requests.add(1);
-        turn
+        let permit = self.budgets_in(engine, 1).request().await;
+        engine.counters().requests.add(1);
+        Some(permit)
     }
 
     /// Whether its requests cross a network. Local calls cannot be cancelled, so they never time out.
@@ -226,6 +282,8 @@ impl StoreClient {
     where
         F: Future<Output = Result<T>>,
     {
+        // Timers panic without one.
+        runtime()?;
         let mut backoff = Backoff::default();
         loop {
             match attempt().await {
@@ -245,7 +303,7 @@ impl StoreClient {
     /// Marks `key` as about to change.
     pub(crate) fn outdate(&self, key: &str) -> Result<Outdated> {
         let engine = self.engine()?;
-        Ok(Outdated(engine.0.cache.as_ref().map(|_| (engine.clone(), self.describe(key)))))
+        Ok(Outdated(engine.cache().map(|_| (engine.clone(), self.describe(key)))))
     }
 }
 
@@ -266,10 +324,10 @@ pub(crate) struct Outdated(Option<(Engine, String)>);
 
 impl Drop for Outdated {
     fn drop(&mut self) {
-        if let Some((engine, place)) = &self.0
-            && let Some(cache) = &engine.0.cache
+        if let Some((engine, url)) = &self.0
+            && let Some(cache) = engine.cache()
         {
-            cache.forget(place);
+            cache.forget(url);
         }
     }
 }

@@ -10,7 +10,7 @@ use tracing::Instrument;
 
 use super::StoreClient;
 use super::client::silent;
-use super::hedge::MARGIN;
+use super::hedge::{MARGIN, SAMPLES};
 use crate::engine::{Engine, Permit};
 use crate::error::{Error, ErrorKind, Mark, Result};
 use crate::store::{
@@ -30,13 +30,13 @@ pub(crate) struct Fetched {
     pub size: u64,
     pub version: Option<Version>,
     pub note: Option<String>,
-    _room: Option<Permit>,
+    _permit: Option<Permit>,
 }
 
 impl Fetched {
     /// Bytes from `start` on of something that has `size` bytes and no version.
     pub fn of_range(content: Bytes, start: u64, size: u64, permit: Option<Permit>) -> Fetched {
-        Fetched { content, start, size, version: None, note: None, _room: permit }
+        Fetched { content, start, size, version: None, note: None, _permit: permit }
     }
 
     pub fn is_whole(&self) -> bool {
@@ -84,13 +84,28 @@ impl StoreClient {
         if !self.is_layout {
             return self.retrying(key, || self.get_once(key, &request, limit, Some(engine))).await;
         }
-        // A layout has fetched the body by the time it answers, so the room must come first.
+        // A layout has fetched the body by the time it answers, so the permit must come first.
         let range = request.range.within(limit);
-        let room = engine.0.buffers.take(range.end - range.start).await;
+        let permit = self.budgets_in(engine, 1).buffer(range.end - range.start).await;
         Ok(self
             .get(key, request, limit)
             .await?
-            .map(|fetched| Fetched { _room: Some(room), ..fetched }))
+            .map(|fetched| Fetched { _permit: Some(permit), ..fetched }))
+    }
+
+    /// Fetches with a buffer permit of `bytes`, which is not held during the pause before a retry.
+    pub async fn get_with_buffer(
+        &self,
+        key: &str,
+        request: Get,
+        limit: u64,
+        bytes: u64,
+    ) -> Result<(Option<Fetched>, Permit)> {
+        let attempt = || async {
+            let permit = self.budgets()?.buffer(bytes).await;
+            Ok((self.get_once(key, &request, limit, None).await?, permit))
+        };
+        self.retrying(key, attempt).await
     }
 
     /// Whether there is an object at `key`.
@@ -102,20 +117,20 @@ impl StoreClient {
     pub async fn size(&self, key: &str) -> Result<Option<u64>> {
         let request = Get { range: ByteRange::Bounded(0..1), ..Get::default() };
         let attempt = || async {
-            let _turn = self.request_permit().await?;
+            let _permit = self.request_permit().await?;
             Ok(self.open(key, &request).await?.map(|object| object.size.unwrap_or(0)))
         };
         self.retrying(key, attempt).instrument(self.span("get", key)).await
     }
 
-    async fn get_once(
+    pub(super) async fn get_once(
         &self,
         key: &str,
         request: &Get,
         limit: u64,
         budget: Option<&Engine>,
     ) -> Result<Option<Fetched>> {
-        let _turn = self.turn_in(self.engine_or(budget)?).await;
+        let _permit = self.request_permit_in(self.engine_or(budget)?).await;
         let fetch = async {
             match self.open(key, request).await? {
                 Some(object) => self.collect(object, request, limit, budget).await.map(Some),
@@ -130,7 +145,7 @@ impl StoreClient {
         known.map_or_else(|| self.engine(), Ok)
     }
 
-    /// Waits for the head of a reply. The caller has a turn.
+    /// Waits for the head of a reply. The caller has a permit.
     async fn open(&self, key: &str, request: &Get) -> Result<Option<Object>> {
         let started = Instant::now();
         // Most replies come within the first pause, and so cost a single timer.
@@ -158,8 +173,8 @@ impl StoreClient {
     /// Asks again each time the request is overdue, twice at most. Only a success ends it.
     async fn hedge(&self, key: &str, request: &Get, started: Instant) -> Result<Option<Object>> {
         let again = || async {
-            let _turn = self.request_permit().await?;
-            self.engine()?.0.counters.hedges.add(1);
+            let _permit = self.request_permit().await?;
+            self.engine()?.counters().hedges.add(1);
             match self.store.get(key, request.clone()).await {
                 Err(_) => future::pending().await,
                 reply => reply,
@@ -195,9 +210,9 @@ impl StoreClient {
         if announced.is_some_and(|len| len > limit) {
             return Err(Error::oversized(limit));
         }
-        let engine = &self.engine_or(budget)?.0;
-        let room = if budget.is_some() {
-            Some(engine.bodies.take(announced.unwrap_or(limit)).await)
+        let engine = self.engine_or(budget)?;
+        let permit = if budget.is_some() {
+            Some(self.budgets_in(engine, SAMPLES).body(announced.unwrap_or(limit)).await)
         } else {
             None
         };
@@ -216,7 +231,7 @@ impl StoreClient {
             joined.extend_from_slice(&piece);
         }
         if !self.is_layout {
-            engine.counters.bytes_read.add(len);
+            engine.counters().bytes_read.add(len);
         }
         if let Some(announced) = announced.filter(|&announced| announced != len) {
             let problem = format!("the body has {len} bytes, but {announced} were announced");
@@ -224,7 +239,7 @@ impl StoreClient {
         }
         let content = if joined.is_empty() { first } else { joined.into() };
         let (start, size) = (range.map_or(0, |range| range.start), size.unwrap_or(len));
-        Ok(Fetched { content, start, size, version, note, _room: room })
+        Ok(Fetched { content, start, size, version, note, _permit: permit })
     }
 
     /// This client as a store, for a layout to read its file through.
@@ -238,7 +253,7 @@ struct Retrying(Arc<StoreClient>);
 
 impl Retrying {
     async fn get_once(&self, key: &str, request: &Get) -> Result<Option<Object>> {
-        let _turn = self.0.request_permit().await?;
+        let _permit = self.0.request_permit().await?;
         let Some(object) = self.0.open(key, request).await? else { return Ok(None) };
         let range = object.range.clone();
         if range.is_none() && object.size.is_none_or(|size| size > TRUSTED) {
@@ -255,8 +270,7 @@ impl Retrying {
             let piece = client.within(client.policy.timeout, body.try_next()).await?;
             client
                 .engine()?
-                .0
-                .counters
+                .counters()
                 .bytes_read
                 .add(piece.as_ref().map_or(0, |piece| piece.len() as u64));
             Ok(piece.map(|piece| (piece, (client, body))))

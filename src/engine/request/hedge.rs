@@ -9,9 +9,12 @@ use tokio::time::{Instant, sleep};
 const PRICE: u32 = 20;
 const BURST: u32 = 16;
 /// Replies needed before anything counts as slow.
-const SAMPLES: u32 = 8;
+pub(super) const SAMPLES: u32 = 8;
 /// Below this, a delay is more likely this machine's scheduler than the store.
 pub(super) const MARGIN: Duration = Duration::from_millis(20);
+
+/// No load on this machine makes every reply of a nearby store this slow.
+const DISTANT: Duration = Duration::from_millis(10);
 
 /// How fast a store usually answers.
 #[derive(Debug, Default)]
@@ -20,6 +23,7 @@ pub(super) struct Hedger(Mutex<State>);
 #[derive(Debug, Default)]
 struct State {
     median: Duration,
+    fastest: Option<Duration>,
     samples: u32,
     /// Hedges not yet earned, in requests.
     debt: u32,
@@ -34,8 +38,15 @@ impl Hedger {
             0 => latency,
             _ => latency.clamp(state.median.saturating_sub(step), state.median + step),
         };
+        state.fastest = Some(state.fastest.map_or(latency, |fastest| fastest.min(latency)));
         state.samples = (state.samples + 1).min(1000);
         state.debt = state.debt.saturating_sub(1);
+    }
+
+    /// Whether even the fastest reply was slow. Unlike the median, that does not grow with load.
+    pub fn is_distant(&self, least_samples: u32) -> bool {
+        let state = self.0.lock();
+        state.samples >= least_samples && state.fastest.is_some_and(|fastest| fastest >= DISTANT)
     }
 
     /// Ends when a request has become slow, and a hedge can be afforded.

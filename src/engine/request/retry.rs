@@ -23,7 +23,8 @@ pub(super) struct Backoff {
 impl Backoff {
     /// Pauses before the next attempt, or gives the error back if there is to be none.
     pub async fn wait(&mut self, client: &StoreClient, error: Error) -> Result<()> {
-        if error.kind() != ErrorKind::Unavailable || error.is(Mark::GivenUp) {
+        let may_pass = error.kind() == ErrorKind::Unavailable || error.is(Mark::Stale);
+        if !may_pass || error.is(Mark::GivenUp) {
             return Err(error);
         }
         let mistyped = error.is(Mark::Unreachable) && !client.answered.load(Relaxed);
@@ -37,7 +38,7 @@ impl Backoff {
                 .advise(format_args!("gave up after attempt {} in {spent:.1?}", self.failures)));
         }
         tracing::debug!(%error, attempt = self.failures, "retrying");
-        client.engine()?.0.counters.retries.add(1);
+        client.engine()?.counters().retries.add(1);
         let longest = (FIRST_PAUSE * (1 << self.failures.min(10))).min(LONGEST_PAUSE);
         tokio::time::sleep(longest.mul_f64(fastrand::f64()).min(patience - spent)).await;
         Ok(())

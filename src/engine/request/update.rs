@@ -3,13 +3,16 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::retry::Backoff;
 use super::{Fetched, StoreClient};
-use crate::error::{Error, ErrorKind, Result};
-use crate::store::{Condition, Get, Put};
+use crate::engine::budget::Permit;
+use crate::engine::update_lock::UpdateGuard;
+use crate::error::{Error, ErrorKind, Mark, Result};
+use crate::store::{Claim, Condition, Get, Put, blocking};
 
+const SHORTEST_ATTEMPT: Duration = Duration::from_micros(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// The state of a loop that reads an object, changes it, and puts it back unless another writer came
@@ -17,10 +20,14 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 ///
 /// A lost put may have been applied all the same, so the change must be safe to make twice, or must
 /// leave a mark in the note.
+///
+/// Once a writer has lost a race, the engine's writers of that key go in order of arrival, and on
+/// local disk other processes wait for it too. So a slow writer cannot lose for ever.
 pub(crate) struct Update<'a> {
     client: &'a StoreClient,
     key: &'a str,
     limit: u64,
+    beneath: Option<&'a str>,
     condition: Condition,
     /// When the last read began.
     read_at: Option<Instant>,
@@ -31,6 +38,8 @@ pub(crate) struct Update<'a> {
     conflicts: u32,
     backoff: Backoff,
     unclear: bool,
+    lock: Option<UpdateGuard>,
+    claim: Option<(Claim, Permit)>,
 }
 
 impl<'a> Update<'a> {
@@ -40,6 +49,7 @@ impl<'a> Update<'a> {
             client,
             key,
             limit,
+            beneath: None,
             condition: Condition::Absent,
             read_at: None,
             progress_at: Instant::now(),
@@ -47,7 +57,14 @@ impl<'a> Update<'a> {
             conflicts: 0,
             backoff: Backoff::default(),
             unclear: false,
+            lock: None,
+            claim: None,
         })
+    }
+
+    /// Fails where a put would have to make this folder again.
+    pub fn beneath(self, folder: &'a str) -> Update<'a> {
+        Update { beneath: Some(folder), ..self }
     }
 
     /// Whether a put ended without a reply, so that it may have been applied.
@@ -60,14 +77,64 @@ impl<'a> Update<'a> {
         self.client.get(self.key, Get { for_update: true, ..Get::default() }, self.limit).await
     }
 
-    /// Reads the version that the next put will replace. After a lost put it pauses first.
-    pub async fn read(&mut self) -> Result<Option<Fetched>> {
-        let lost = self.lost.take();
-        if let Some((error, attempt)) = &lost {
-            self.pause(error, *attempt).await?;
+    /// Pauses after a lost put, and waits for the writers that are ahead.
+    async fn wait(&mut self) -> Result<()> {
+        self.claim = None;
+        let mut resume = None;
+        match &self.lost {
+            Some((error, _)) if error.kind() != ErrorKind::Conflict => {
+                self.lock = None;
+                self.backoff.wait(self.client, error.clone()).await?;
+            }
+            // A wrong guess that the object is absent is no race.
+            Some((_, attempt)) if self.read_at.is_some() => {
+                self.client.engine()?.counters().conflicts.add(1);
+                self.conflicts += 1;
+                let longest = *attempt.max(&SHORTEST_ATTEMPT) * (1 << self.conflicts.min(4));
+                resume = Some(Instant::now() + longest.min(LONGEST_PAUSE).mul_f64(fastrand::f64()));
+            }
+            _ => {}
+        }
+        let (client, locks) = (self.client, &self.client.engine()?.0.update_locks);
+        if self.lock.is_none()
+            && let Some(lock) = locks.find(client.store_id, self.key, resume.is_some())
+        {
+            // The lock is only for fairness, so a holder that hangs is passed.
+            self.lock = timeout(client.policy.timeout, lock.lock_owned()).await.ok();
+        }
+        if let Some(resume) = resume {
+            sleep_until(resume).await;
+            if client.store.direct().is_some()
+                && let Some(permit) = client.budgets()?.try_claim()
+            {
+                let (store, key) = (client.store.clone(), self.key.to_owned());
+                let claim = move || Ok(store.direct().and_then(|disk| disk.claim(&key)));
+                self.claim = blocking(claim).await?.zip(Some(permit));
+            }
         }
         self.read_at = Some(Instant::now());
+        Ok(())
+    }
+
+    /// Reads the version that the next put will replace. After a lost put it pauses first.
+    pub async fn read(&mut self) -> Result<Option<Fetched>> {
+        self.wait().await?;
         let current = self.peek().await?;
+        self.expect(current)
+    }
+
+    /// Like `read`, with a buffer permit of `bytes` for the attempt. Drop it before the next.
+    pub async fn read_with_buffer(&mut self, bytes: u64) -> Result<(Option<Fetched>, Permit)> {
+        self.wait().await?;
+        let request = Get { for_update: true, ..Get::default() };
+        let (current, permit) =
+            self.client.get_with_buffer(self.key, request, self.limit, bytes).await?;
+        Ok((self.expect(current)?, permit))
+    }
+
+    /// Makes `current` the condition of the next put.
+    fn expect(&mut self, current: Option<Fetched>) -> Result<Option<Fetched>> {
+        let lost = self.lost.take();
         if self.client.policy.single_writer {
             return Ok(current);
         }
@@ -93,37 +160,27 @@ impl<'a> Update<'a> {
 
     /// Puts the new content, and says whether it is known to have been stored.
     pub async fn put(&mut self, content: Bytes, note: Option<String>) -> Result<bool> {
-        if self.client.policy.single_writer {
-            return self.client.put(self.key, content).await.map(|()| true);
+        let (client, key, beneath) = (self.client, self.key, self.beneath);
+        if client.policy.single_writer {
+            let attempt = || client.put_once(key, beneath, Put::new(content.clone()));
+            return client.retrying(key, attempt).await.map(|()| true);
         }
         let request = Put { content, note, condition: self.condition.clone() };
-        let Err(error) = self.client.put_once(self.key, request).await else {
-            self.backoff = Backoff::default();
+        let outcome = client.put_once(key, beneath, request).await;
+        self.claim = None;
+        let Err(error) = outcome else {
+            (self.backoff, self.lock) = (Backoff::default(), None);
             return Ok(true);
         };
         let error = error.at(self.client.describe(self.key));
         match error.kind() {
             // Only an answer ends an outage. Other writers' progress says nothing of this one's puts.
             ErrorKind::Conflict => self.backoff = Backoff::default(),
-            ErrorKind::Unavailable => self.unclear = true,
+            ErrorKind::Unavailable if !error.is(Mark::GivenUp) => self.unclear = true,
             _ => return Err(error),
         }
         self.lost = Some((error, self.read_at.map_or(Duration::ZERO, |at| at.elapsed())));
         Ok(false)
-    }
-
-    async fn pause(&mut self, error: &Error, attempt: Duration) -> Result<()> {
-        if error.kind() != ErrorKind::Conflict {
-            return self.backoff.wait(self.client, error.clone()).await;
-        }
-        // A wrong guess that the object is absent is no race.
-        if self.read_at.is_some() {
-            self.client.engine()?.0.counters.conflicts.add(1);
-            self.conflicts += 1;
-            let longest = attempt.max(Duration::from_micros(500)) * (1 << self.conflicts.min(4));
-            tokio::time::sleep(longest.min(LONGEST_PAUSE).mul_f64(fastrand::f64())).await;
-        }
-        Ok(())
     }
 }
 

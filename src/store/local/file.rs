@@ -10,17 +10,21 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{PIECE, blocking, failed, is_absent, system};
+use super::errors::{failed, is_absent};
+use super::system;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::direct::cut_short;
-use crate::store::{ByteRange, Get, Object, ReadAt, Uninit, Version};
+use crate::store::contract::{ByteRange, Get, Object, Version};
+use crate::store::direct::{ReadAt, Uninit, blocking, cut_short};
+
+/// How many bytes of a stream cross to a blocking thread at a time.
+pub(super) const BATCH_BYTES: u64 = 4 << 20;
 
 /// Starts the versions that come from a file's inode, size and time, and not from its content.
 const STAMP: &str = "file ";
 
 pub(super) struct OpenFile {
     file: File,
-    facts: Metadata,
+    metadata: Metadata,
     path: PathBuf,
 }
 
@@ -36,7 +40,7 @@ impl OpenFile {
                 let nearest =
                     path.ancestors().skip(1).find_map(|up| Some((up, up.symlink_metadata().ok()?)));
                 return match nearest {
-                    Some((up, facts)) if facts.is_symlink() && !up.exists() => {
+                    Some((up, metadata)) if metadata.is_symlink() && !up.exists() => {
                         refusal("its folder is a symbolic link whose target is missing")
                     }
                     _ => Ok(None),
@@ -49,14 +53,24 @@ impl OpenFile {
                 outcome => outcome.map_err(failed("open the file", &path))?,
             },
         };
-        let facts = file.metadata().map_err(failed("examine the file", &path))?;
-        if facts.is_dir() {
+        let metadata = file.metadata().map_err(failed("examine the file", &path))?;
+        if metadata.is_dir() {
             Ok(None)
-        } else if facts.is_file() {
-            Ok(Some(OpenFile { file, facts, path }))
+        } else if metadata.is_file() {
+            Ok(Some(OpenFile { file, metadata, path }))
         } else {
             refusal("this is a pipe or a device, not a regular file")
         }
+    }
+
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// Whether its path still leads to it, and it is as it was when opened.
+    pub fn is_in_place(&self) -> bool {
+        let stamp = system::stamp(&self.metadata);
+        self.path.metadata().is_ok_and(|now| system::stamp(&now) == stamp)
     }
 
     /// The version that guards a write. Inodes are reused and times are coarse, so it is a hash.
@@ -75,10 +89,10 @@ impl OpenFile {
     pub fn into_object(self, request: &Get) -> Result<Object> {
         let size = self.size();
         let range = request.range.within(size);
-        let mut rest = pieces(range.clone(), PIECE);
+        let mut rest = pieces(range.clone(), BATCH_BYTES);
         let first = rest.next().map(|piece| self.read(piece)).transpose()?;
 
-        let stamp = Version::new(format!("{STAMP}{}", system::stamp(&self.facts)));
+        let stamp = Version::new(format!("{STAMP}{}", system::stamp(&self.metadata)));
         let pinned_by_hash =
             request.version.as_ref().is_some_and(|v| !v.as_str().starts_with(STAMP));
         let version = match &first {
@@ -115,7 +129,7 @@ fn pieces(range: Range<u64>, len: u64) -> impl Iterator<Item = Range<u64>> {
 
 impl ReadAt for OpenFile {
     fn size(&self) -> u64 {
-        self.facts.len()
+        self.metadata.len()
     }
 
     fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {

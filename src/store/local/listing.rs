@@ -4,8 +4,9 @@ use std::fs::{self, ReadDir};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::errors::{failed, is_absent};
+use super::lock::LOCK_FILE;
 use super::staged::is_temporary;
-use super::{failed, is_absent};
 use crate::error::Result;
 use crate::store::{Entry, List, join, split};
 
@@ -48,6 +49,9 @@ impl Walk {
                 page.extend(left.map(|level| Entry::object(level.key, 0)));
                 continue;
             };
+            if found.file_name() == LOCK_FILE {
+                continue;
+            }
             level.empty = false;
             // No key can name a file whose name is not UTF-8.
             if let Some(name) = found.file_name().to_str() {
@@ -68,9 +72,9 @@ impl Walk {
     fn visit(&mut self, found: &fs::DirEntry, key: String) -> Result<Option<Entry>> {
         let List { recursive, leftovers, for_removal } = self.request;
         let mut path = found.path();
-        let Some(mut facts) = present(found.metadata(), &path)? else { return Ok(None) };
+        let Some(mut metadata) = present(found.metadata(), &path)? else { return Ok(None) };
         // A broken link stays in the listing, so that reading it reports the fault.
-        if facts.is_symlink()
+        if metadata.is_symlink()
             && !for_removal
             && let Ok(real) = path.canonicalize()
             && let Ok(target) = real.metadata()
@@ -78,11 +82,14 @@ impl Walk {
             if self.open.iter().any(|level| level.path.starts_with(&real)) {
                 return Ok(None);
             }
-            (path, facts) = (real, target);
+            (path, metadata) = (real, target);
         }
-        if !facts.is_dir() {
+        if !metadata.is_dir() {
             let wanted = for_removal || is_temporary(split(&key).1) == leftovers;
-            Ok(wanted.then(|| Entry::object(key, facts.len())))
+            Ok(wanted.then(|| Entry::object(key, metadata.len())))
+        } else if found.file_name() == "lost+found" && fs::read_dir(&path).is_err() {
+            // The root of a volume has one, for root alone. Any other folder may hide a member.
+            Ok(None)
         } else if recursive {
             self.enter(path, key).map(|()| None)
         } else {

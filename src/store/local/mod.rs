@@ -3,10 +3,12 @@
 //! A write goes to a temporary file, which is renamed under a lock on its folder. A read takes no
 //! lock: the open file keeps one version. The async methods wrap the blocking [`Direct`] path.
 
+mod errors;
 mod file;
 mod folder;
 mod listing;
-mod place;
+mod lock;
+mod path;
 mod staged;
 mod system;
 #[cfg(test)]
@@ -16,40 +18,44 @@ mod unnamed;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{TryStreamExt, stream};
 
-use self::file::OpenFile;
+use self::file::{BATCH_BYTES, OpenFile};
 use self::listing::Walk;
-use self::staged::StagedFile;
+use self::lock::Locks;
+use self::staged::{StagedFile, Target};
+pub(super) use self::system::open_file_limit;
 use self::unnamed::UnnamedFile;
 use super::contract::*;
+use super::direct::{Claim, Direct, Private, ReadAt, Staged, StagedWriter, blocking};
 use super::key::{check_key, split};
-use super::{Direct, Private, ReadAt, Staged, StoreOptions, blocking};
+use super::options::StoreOptions;
 use crate::error::{Error, Result};
 
-/// How many bytes of a stream cross to a blocking thread at a time.
-const PIECE: u64 = 4 << 20;
-
-/// How many entries of a listing do.
+/// How many entries of a listing cross from a blocking thread at a time.
 const PAGE: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub(super) struct LocalStore {
     root: Arc<Path>,
-    /// The place that the caller named. Folders above it stay, even when they become empty.
+    /// The path that the caller named. Folders above it stay, even when they become empty.
     home: Arc<Path>,
     fsync: bool,
+    locks: Arc<Locks>,
 }
 
 impl LocalStore {
     /// The store that holds `path`, and its key there.
     pub fn at(path: &Path, options: &StoreOptions) -> Result<(LocalStore, String)> {
-        let home = place::real_path(path).map_err(|cause| Error::io("find the path", &cause))?;
-        let (root, key) = place::root_and_key(&home);
+        let home = path::real_path(path).map_err(|cause| Error::io("find the path", &cause))?;
+        let (root, key) = path::root_and_key(&home);
         check_key(&key)?;
-        Ok((LocalStore { root: root.into(), home: home.into(), fsync: !options.skip_fsync }, key))
+        let (fsync, locks) =
+            (!options.skip_fsync, Locks::new(options.timeout.unwrap_or(Duration::MAX)));
+        Ok((LocalStore { root: root.into(), home: home.into(), fsync, locks: locks.into() }, key))
     }
 
     fn path(&self, key: &str) -> Result<PathBuf> {
@@ -65,22 +71,15 @@ impl LocalStore {
         if staged::is_temporary(split(key).1) { Ok(None) } else { OpenFile::open(path) }
     }
 
-    fn create(&self, key: &str) -> Result<StagedFile> {
-        StagedFile::create(self.path(key)?, self.fsync)
+    fn target(&self, key: &str, beneath: Option<&str>) -> Result<Target> {
+        let beneath = beneath.map(|folder| self.path(folder)).transpose()?;
+        Ok(Target { path: self.path(key)?, beneath, fsync: self.fsync, locks: self.locks.clone() })
     }
 
     /// Puts a file in place for good.
     fn publish(&self, key: &str, mut file: StagedFile, condition: &Condition) -> Result<()> {
         file.commit(condition)?;
         self.sync_folder(split(key).0)
-    }
-
-    fn remove(&self, key: &str) -> Result<()> {
-        let path = self.path(key)?;
-        match folder::remove(&path, &self.home)? {
-            Some(changed) if self.fsync => folder::sync(changed),
-            _ => Ok(()),
-        }
     }
 
     /// Runs an operation on `key` where it may block.
@@ -109,26 +108,23 @@ impl Store for LocalStore {
     }
 
     fn put<'a>(&'a self, key: &'a str, request: Put) -> BoxFuture<'a, ()> {
-        Box::pin(self.run(key, move |store, key| {
-            let mut file = store.create(key)?;
-            file.write(&request.content)?;
-            store.publish(key, file, &request.condition)
-        }))
+        Box::pin(self.run(key, move |store, key| store.write(key, None, &request)))
     }
 
     fn upload<'a>(&'a self, key: &'a str, mut request: Upload<'a>) -> BoxFuture<'a, ()> {
         Box::pin(async move {
-            let mut file = self.run(key, LocalStore::create).await?;
+            let mut file =
+                self.run(key, |store, key| StagedFile::create(store.target(key, None)?)).await?;
             loop {
                 let (mut pieces, mut len) = (Vec::<Bytes>::new(), 0);
-                while len < PIECE
+                while len < BATCH_BYTES
                     && let Some(piece) = request.body.try_next().await?
                 {
                     len += piece.len() as u64;
                     pieces.push(piece);
                 }
-                file = self.run(key, move |_, _| file.write_pieces(&pieces).map(|()| file)).await?;
-                if len < PIECE {
+                file = self.run(key, move |_, _| file.append_all(&pieces).map(|()| file)).await?;
+                if len < BATCH_BYTES {
                     break;
                 }
             }
@@ -144,12 +140,12 @@ impl Store for LocalStore {
         let walk = self.path(folder).map(|path| Walk::new(path, folder, request));
         let pages = stream::try_unfold(Some(walk), move |walk| async move {
             let Some(mut walk) = walk.transpose()? else { return Ok(None) };
-            let turn = self.run(folder, move |_, _| {
+            let page = self.run(folder, move |_, _| {
                 let page = walk.next_page(PAGE)?;
                 let rest = (page.len() == PAGE).then_some(Ok(walk));
                 Ok(Some((stream::iter(page.into_iter().map(Ok)), rest)))
             });
-            turn.await
+            page.await
         });
         Box::pin(pages.try_flatten())
     }
@@ -172,15 +168,44 @@ impl Direct for LocalStore {
         Ok(self.open_file(key)?.map(|file| Arc::new(file) as _))
     }
 
-    fn stage(&self, key: &str, content: &[u8]) -> Result<Box<dyn Staged>> {
+    fn open_for_update(&self, key: &str) -> Result<Option<(Arc<dyn ReadAt>, Version)>> {
+        let Some(file) = self.open_file(key)? else { return Ok(None) };
+        let version = file.content_version()?;
+        Ok(Some((Arc::new(file), version)))
+    }
+
+    fn stage(&self, key: &str, beneath: Option<&str>, content: &[u8]) -> Result<Box<dyn Staged>> {
+        let target = self.target(key, beneath)?;
         if !self.fsync
-            && let Some(file) = UnnamedFile::create(&self.path(key)?, content)?
+            && let Some(file) = UnnamedFile::create(&target, content)?
         {
             return Ok(Box::new(file));
         }
-        let mut file = self.create(key)?;
-        file.write(content)?;
+        let mut file = StagedFile::create(target)?;
+        file.append(content)?;
         Ok(Box::new(file))
+    }
+
+    fn stage_empty(&self, key: &str, beneath: Option<&str>) -> Result<Box<dyn StagedWriter>> {
+        Ok(Box::new(StagedFile::create(self.target(key, beneath)?)?))
+    }
+
+    fn write(&self, key: &str, beneath: Option<&str>, request: &Put) -> Result<()> {
+        let mut file = StagedFile::create(self.target(key, beneath)?)?;
+        file.append(&request.content)?;
+        self.publish(key, file, &request.condition)
+    }
+
+    fn remove(&self, key: &str) -> Result<()> {
+        let path = self.path(key)?;
+        match folder::remove(&path, &self.home, &self.locks)? {
+            Some(changed) if self.fsync => folder::sync(changed),
+            _ => Ok(()),
+        }
+    }
+
+    fn claim(&self, key: &str) -> Option<Claim> {
+        Some(Box::new(self.locks.claim(self.path(key).ok()?)?))
     }
 
     fn sync_folder(&self, folder: &str) -> Result<()> {
@@ -190,14 +215,4 @@ impl Direct for LocalStore {
     fn syncs(&self) -> bool {
         self.fsync
     }
-}
-
-/// Names what the operating system refused, and where.
-fn failed(doing: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> Error {
-    move |cause| Error::io(doing, &cause).at(path.display())
-}
-
-/// Whether a failure means that nothing is at the path.
-fn is_absent(cause: &std::io::Error) -> bool {
-    matches!(cause.kind(), std::io::ErrorKind::NotFound | std::io::ErrorKind::NotADirectory)
 }

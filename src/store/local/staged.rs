@@ -1,17 +1,21 @@
 //! Writing one file: aside first, then into place.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::errors::failed;
 use super::file::OpenFile;
-use super::folder::{self, Locking};
-use super::{failed, system};
-use crate::error::{Error, Result};
-use crate::store::contract::{changed, occupied};
-use crate::store::{Condition, Staged};
+use super::folder::{self, parent};
+use super::lock::{Locking, Locks};
+use super::system;
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::contract::{Condition, changed, occupied};
+use crate::store::direct::{Staged, StagedWriter};
 
 // With the leading dot, no Zarr reader takes the name for a chunk's.
 const PREFIX: &str = ".hyperslab-";
@@ -24,174 +28,228 @@ pub(super) fn is_temporary(name: &str) -> bool {
     name.starts_with(PREFIX) && name.ends_with(SUFFIX)
 }
 
+/// Where a file is to go, and how.
+#[derive(Clone)]
+pub(super) struct Target {
+    pub path: PathBuf,
+    /// A folder above it that must exist already.
+    pub beneath: Option<PathBuf>,
+    pub fsync: bool,
+    pub locks: Arc<Locks>,
+}
+
+impl Target {
+    pub fn folder(&self) -> &Path {
+        parent(&self.path)
+    }
+
+    pub fn patience(&self, wait: bool) -> Duration {
+        if wait { self.locks.timeout } else { Duration::ZERO }
+    }
+
+    fn temporary(&self) -> PathBuf {
+        self.path.with_file_name(format!("{PREFIX}{:016x}{SUFFIX}", fastrand::u64(..)))
+    }
+
+    /// Gives a new file the mode and the group of the one that it will replace.
+    fn pass_on_access(&self, file: &File) {
+        if let Some(old) = self.path.metadata().ok().filter(fs::Metadata::is_file) {
+            system::copy_access(&old, file);
+        }
+    }
+
+    /// Fails unless the condition holds, and gives the file that met it.
+    fn check(&self, condition: &Condition) -> Result<Option<OpenFile>> {
+        if *condition == Condition::Always {
+            return Ok(None);
+        }
+        match (condition, OpenFile::open(self.path.clone())?) {
+            (Condition::At(version), Some(old)) if old.content_version()? == *version => {
+                Ok(Some(old))
+            }
+            (Condition::At(_), _) => Err(changed().at(self.path.display())),
+            (_, Some(_)) => Err(occupied().at(self.path.display())),
+            (_, None) => Ok(None),
+        }
+    }
+}
+
+enum State {
+    Open(File),
+    /// Its sync or its close failed, so the content may be lost.
+    Broken,
+    Closed,
+    Committed,
+}
+
 pub(super) struct StagedFile {
-    file: File,
+    state: State,
     temporary: PathBuf,
-    target: PathBuf,
+    target: Target,
     /// The highest folder that had to be made.
     new_folder: Option<PathBuf>,
-    fsync: bool,
-    synced: bool,
-    committed: bool,
 }
 
 impl StagedFile {
-    fn new(file: File, temporary: PathBuf, target: PathBuf, fsync: bool) -> StagedFile {
-        let (new_folder, synced, committed) = (None, !fsync, false);
-        StagedFile { file, temporary, target, new_folder, fsync, synced, committed }
-    }
-
-    pub fn create(target: PathBuf, fsync: bool) -> Result<StagedFile> {
+    pub fn create(target: Target) -> Result<StagedFile> {
         let mut new_folder = None;
         let mut attempts = 1..ATTEMPTS;
         loop {
-            let temporary = temporary_beside(&target);
+            let (temporary, beneath) = (target.temporary(), target.beneath.as_deref());
             let cause = match File::options().write(true).create_new(true).open(&temporary) {
                 Ok(file) => {
-                    let mut staged = StagedFile::new(file, temporary, target, fsync);
-                    staged.new_folder = new_folder;
-                    return Ok(staged);
+                    target.pass_on_access(&file);
+                    let state = State::Open(file);
+                    return Ok(StagedFile { state, temporary, target, new_folder });
                 }
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                    make_folders(parent(&target), &mut new_folder).err().unwrap_or(cause)
+                    if let Some(gone) = beneath.filter(|folder| !folder.exists()) {
+                        let problem = "the folder has been moved or deleted";
+                        return Err(Error::new(ErrorKind::NotFound, problem).at(gone.display()));
+                    }
+                    folder::make(target.folder(), beneath, &mut new_folder).err().unwrap_or(cause)
                 }
                 Err(cause) => cause,
             };
             let raced =
                 matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::AlreadyExists);
             if !raced || attempts.next().is_none() {
-                return Err(failed("create the file", &target)(cause));
+                return Err(failed("create the file", &target.path)(cause));
             }
         }
     }
 
-    /// Gives a temporary name to a file that has none.
-    pub fn adopt(mut unnamed: &File, target: PathBuf) -> Result<StagedFile> {
-        let temporary = temporary_beside(&target);
-        if let (Ok(file), Ok(folder)) = (unnamed.try_clone(), system::open(parent(&target), true))
-            && system::link(unnamed, &folder, &temporary).is_ok()
+    /// Gives a temporary name to a file that has none, and whose close has been checked.
+    pub fn adopt(mut unnamed: &File, target: Target) -> Result<StagedFile> {
+        let temporary = target.temporary();
+        target.pass_on_access(unnamed);
+        if system::open(target.folder(), true)
+            .is_ok_and(|folder| system::link(unnamed, &folder, &temporary).is_ok())
         {
-            return Ok(StagedFile::new(file, temporary, target, false));
+            return Ok(StagedFile { state: State::Closed, temporary, target, new_folder: None });
         }
         // With no name it did not keep its folder from being pruned, or there is no /proc.
-        let mut staged = StagedFile::create(target, false)?;
-        let copied = unnamed.rewind().and_then(|()| io::copy(&mut unnamed, &mut staged.file));
-        staged.wrote(copied.map(drop))?;
+        let mut staged = StagedFile::create(target)?;
+        staged.write(|file| unnamed.rewind().and_then(|()| io::copy(&mut unnamed, file)))?;
         Ok(staged)
     }
 
-    pub fn write(&mut self, content: &[u8]) -> Result<()> {
-        let outcome = self.file.write_all(content);
-        self.wrote(outcome)
+    pub fn append_all(&mut self, pieces: &[Bytes]) -> Result<()> {
+        self.write(|file| {
+            let mut writer = BufWriter::with_capacity(64 << 10, file);
+            pieces.iter().try_for_each(|piece| writer.write_all(piece))?;
+            writer.flush()
+        })
     }
 
-    pub fn write_pieces(&mut self, pieces: &[Bytes]) -> Result<()> {
-        let mut writer = BufWriter::with_capacity(64 << 10, &self.file);
-        let outcome = pieces.iter().try_for_each(|piece| writer.write_all(piece));
-        self.wrote(outcome.and_then(|()| writer.flush()))
-    }
-
-    fn wrote(&self, outcome: io::Result<()>) -> Result<()> {
-        outcome.map_err(failed("write the file", &self.target))?;
-        if self.fsync {
-            system::start_writeback(&self.file);
+    fn write<T>(&mut self, write: impl FnOnce(&mut File) -> io::Result<T>) -> Result<()> {
+        let State::Open(file) = &mut self.state else { return Err(self.unusable()) };
+        write(file).map_err(failed("write the file", &self.target.path))?;
+        if self.target.fsync {
+            system::start_writeback(file);
         }
         Ok(())
     }
 
-    fn sync(&mut self) -> Result<()> {
-        self.file.sync_data().map_err(failed("sync the file", &self.target))?;
-        if let Some(top) = &self.new_folder {
-            let made =
-                parent(&self.target).ancestors().take_while(|folder| folder.starts_with(top));
-            made.map(parent).try_for_each(folder::sync)?;
-        }
-        self.synced = true;
-        Ok(())
+    fn unusable(&self) -> Error {
+        Error::new(ErrorKind::Io, "the staged file is closed").at(self.target.path.display())
     }
 
-    /// Puts it in place, unless the folder is locked and `wait` is off.
-    pub fn rename(&mut self, condition: &Condition, wait: bool) -> Result<bool> {
-        let folder = parent(&self.target);
-        let lock = folder::lock(folder, wait).map_err(failed("open the folder", folder))?;
-        match &lock {
-            Locking::Busy => return Ok(false),
-            Locking::Impossible(cause)
-                if system::OPENS_FOLDERS && *condition != Condition::Always =>
-            {
-                let error = Error::unsupported(format_args!("cannot lock the folder: {cause}"));
-                let advice = "if nothing else writes here, set the option `single_writer`";
-                return Err(error.advise(advice).at(folder.display()));
+    /// Syncs and closes. NFS and FUSE may report a full quota no sooner.
+    fn close(&mut self) -> Result<()> {
+        let (path, fsync) = (&self.target.path, self.target.fsync);
+        match std::mem::replace(&mut self.state, State::Broken) {
+            State::Open(file) => {
+                if fsync {
+                    system::sync(&file, File::sync_data).map_err(failed("sync the file", path))?;
+                }
+                system::close(file).map_err(failed("write the file", path))?;
+                if let Some(top) = self.new_folder.as_ref().filter(|_| fsync) {
+                    let made = parent(path).ancestors().take_while(|up| up.starts_with(top));
+                    made.map(parent).try_for_each(folder::sync)?;
+                }
             }
-            _ => {}
+            State::Closed => {}
+            State::Broken | State::Committed => return Err(self.unusable()),
         }
-        self.check(condition).map_err(|error| error.at(self.target.display()))?;
-        fs::rename(&self.temporary, &self.target)
-            .map_err(failed("put the file in place", &self.target))?;
-        self.committed = true;
-        Ok(true)
+        self.state = State::Closed;
+        Ok(())
     }
 
-    fn check(&self, condition: &Condition) -> Result<()> {
-        if *condition == Condition::Always {
-            return Ok(());
-        }
-        match (condition, OpenFile::open(self.target.clone())?) {
-            (Condition::At(version), Some(old)) if old.content_version()? == *version => Ok(()),
-            (Condition::At(_), _) => Err(changed()),
-            (_, Some(_)) => Err(occupied()),
-            (_, None) => Ok(()),
+    /// Puts it in place, unless that means waiting for another writer and `wait` is off.
+    pub fn rename(&mut self, condition: &Condition, wait: bool) -> Result<bool> {
+        self.close()?;
+        let (target, folder) = (&self.target, self.target.folder());
+        let (locks, patience) = (&target.locks, target.patience(wait));
+        loop {
+            // The old file is hashed before the lock is taken, and freed after it is given back.
+            // While it is open its inode cannot be reused, so its stamp vouches for the hash. A
+            // shared file system has no stamps that can be trusted.
+            let old = target.check(condition)?;
+            let old = old.filter(|old| locks.is_shared(old.file()).is_ok_and(|shared| !shared));
+            let unclaimed = |old: &OpenFile| locks.await_claim(old.file(), &target.path, patience);
+            if !old.as_ref().is_none_or(unclaimed) && !wait {
+                return Ok(false);
+            }
+            let lock = locks.lock(folder, patience).map_err(failed("lock the folder", folder))?;
+            match &lock {
+                Locking::Busy if wait => return Err(locks.timed_out(folder)),
+                Locking::Busy => return Ok(false),
+                Locking::Impossible(cause)
+                    if system::OPENS_FOLDERS && *condition != Condition::Always =>
+                {
+                    let error = Error::unsupported(format_args!("cannot lock the folder: {cause}"));
+                    let advice = "if nothing else writes here, set the option `single_writer`";
+                    return Err(error.advise(advice).at(folder.display()));
+                }
+                _ => {}
+            }
+            match &old {
+                Some(old) if !old.is_in_place() => continue,
+                Some(_) => {}
+                None => drop(target.check(condition)?),
+            }
+            fs::rename(&self.temporary, &target.path)
+                .map_err(failed("put the file in place", &target.path))?;
+            self.state = State::Committed;
+            return Ok(true);
         }
     }
 }
 
 impl Staged for StagedFile {
     fn try_commit(&mut self, condition: &Condition) -> Result<bool> {
-        Ok(self.synced && self.rename(condition, false)?)
+        Ok(!self.target.fsync && self.rename(condition, false)?)
     }
 
     fn commit(&mut self, condition: &Condition) -> Result<()> {
-        if !self.synced {
-            self.sync()?;
-        }
         self.rename(condition, true).map(drop)
+    }
+}
+
+impl StagedWriter for StagedFile {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.write(|file| file.write_all(bytes))
+    }
+
+    fn write_at(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.write(|file| {
+            file.seek(SeekFrom::Start(offset))?;
+            file.write_all(bytes)?;
+            file.seek(SeekFrom::End(0))
+        })
     }
 }
 
 impl Drop for StagedFile {
     fn drop(&mut self) {
-        if !self.committed {
-            _ = fs::remove_file(&self.temporary);
-            if let Some(top) = &self.new_folder {
-                folder::prune(parent(&self.target), top);
-            }
+        // An open file would live on under a hidden name on NFS and FUSE, so it is closed first.
+        if matches!(std::mem::replace(&mut self.state, State::Broken), State::Committed) {
+            return;
         }
-    }
-}
-
-fn temporary_beside(target: &Path) -> PathBuf {
-    target.with_file_name(format!("{PREFIX}{:016x}{SUFFIX}", fastrand::u64(..)))
-}
-
-pub(super) fn parent(path: &Path) -> &Path {
-    path.parent().unwrap_or(path)
-}
-
-/// Makes `folder` and its missing parents, and keeps the highest of them in `top`.
-fn make_folders(folder: &Path, top: &mut Option<PathBuf>) -> io::Result<()> {
-    let mut outcome = fs::create_dir(folder);
-    if let (Err(cause), Some(above)) = (&outcome, folder.parent())
-        && cause.kind() == io::ErrorKind::NotFound
-    {
-        outcome = make_folders(above, top).and_then(|()| fs::create_dir(folder));
-    }
-    match outcome {
-        Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => Err(cause),
-        // A folder that another writer has just made may not be synced yet, so it counts as new.
-        _ => {
-            top.take_if(|top| top.starts_with(folder));
-            top.get_or_insert_with(|| folder.to_owned());
-            Ok(())
+        _ = fs::remove_file(&self.temporary);
+        if let Some(top) = &self.new_folder {
+            folder::prune(self.target.folder(), top);
         }
     }
 }

@@ -2,15 +2,27 @@
 
 #![allow(unsafe_code)]
 
+use std::fs::File;
+use std::io;
+
 pub(super) use self::extras::*;
-pub(super) use self::os::*;
+pub(crate) use self::os::*;
+
+/// Syncs with `full`, which on macOS asks the drive to flush. SMB refuses that, and takes a plain
+/// `fsync`.
+pub(super) fn sync(file: &File, full: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+    match full(file) {
+        Err(cause) if is_refusal(&cause) => plain_sync(file),
+        outcome => outcome,
+    }
+}
 
 #[cfg(unix)]
 mod os {
-    use std::fs::{File, Metadata};
+    use std::fs::{File, Metadata, Permissions};
     use std::io;
-    use std::os::fd::AsRawFd;
-    use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+    use std::os::fd::{AsRawFd, IntoRawFd};
+    use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
     use std::path::Path;
 
     use crate::store::direct::Uninit;
@@ -51,9 +63,82 @@ mod os {
         Ok(unsafe { buffer.assume_init_mut() })
     }
 
+    /// Opens or makes a lock file. NFS locks only what is open for writing, so every user who can
+    /// reach the file may write to it.
+    pub fn open_lock_file(path: &Path) -> io::Result<File> {
+        let mut options = File::options();
+        options.read(true).write(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+        match options.open(path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+            outcome => return outcome,
+        }
+        match options.clone().create_new(true).open(path) {
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => options.open(path),
+            made => made.inspect(|file| _ = file.set_permissions(Permissions::from_mode(0o666))),
+        }
+    }
+
+    /// Closes a file, and reports the failure that dropping it would hide.
+    pub fn close(file: File) -> io::Result<()> {
+        // SAFETY: the descriptor was the file's own, and is not used again.
+        match check(unsafe { libc::close(file.into_raw_fd()) }) {
+            // The descriptor is closed all the same.
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    pub fn plain_sync(file: &File) -> io::Result<()> {
+        // SAFETY: the call takes no pointer, and the borrow keeps the descriptor open.
+        check(unsafe { libc::fsync(file.as_raw_fd()) })
+    }
+
+    /// Whether a failure means that the file system lacks the operation.
+    pub fn is_refusal(cause: &io::Error) -> bool {
+        let codes = [libc::ENOTSUP, libc::EOPNOTSUPP, libc::ENOSYS, libc::ENOTTY, libc::EINVAL];
+        cause.raw_os_error().is_some_and(|code| codes.contains(&code))
+    }
+
+    pub fn lacks_locks(cause: &io::Error) -> bool {
+        is_refusal(cause) || cause.raw_os_error() == Some(libc::ENOLCK)
+    }
+
+    /// Copies the mode, the group and the owner, as far as this user and the file system allow.
+    pub fn copy_access(old: &Metadata, file: &File) {
+        let (mut mode, group) = (old.mode() & 0o777, Some(old.gid()));
+        if fchown(file, Some(old.uid()), group).or_else(|_| fchown(file, None, group)).is_err()
+            && file.metadata().is_ok_and(|new| new.gid() != old.gid())
+        {
+            // Another group gets no more than everyone has.
+            mode &= 0o707 | (mode & 0o007) << 3;
+        }
+        _ = file.set_permissions(Permissions::from_mode(mode));
+    }
+
+    pub fn device(metadata: &Metadata) -> u64 {
+        metadata.dev()
+    }
+
+    pub fn open_file_limit() -> u64 {
+        let mut limit = libc::rlimit { rlim_cur: 1024, rlim_max: 1024 };
+        // SAFETY: the pointer is to a live value of the right type, which a failure leaves alone.
+        unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+        limit.rlim_cur as _
+    }
+
+    pub(super) fn check(code: libc::c_int) -> io::Result<()> {
+        if code == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+
     /// Text that changes when a file is replaced or written to.
-    pub fn stamp(facts: &Metadata) -> String {
-        format!("{} {} {}.{}", facts.ino(), facts.len(), facts.ctime(), facts.ctime_nsec())
+    pub fn stamp(metadata: &Metadata) -> String {
+        format!(
+            "{} {} {}.{}",
+            metadata.ino(),
+            metadata.len(),
+            metadata.ctime(),
+            metadata.ctime_nsec()
+        )
     }
 }
 
@@ -88,9 +173,49 @@ mod os {
         Ok(buffer)
     }
 
-    pub fn stamp(facts: &Metadata) -> String {
-        format!("{} {} {}", facts.creation_time(), facts.len(), facts.last_write_time())
+    pub fn open_lock_file(_: &Path) -> io::Result<File> {
+        Err(io::ErrorKind::Unsupported.into())
     }
+
+    pub fn close(_: File) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn plain_sync(file: &File) -> io::Result<()> {
+        file.sync_all()
+    }
+
+    pub fn is_refusal(cause: &io::Error) -> bool {
+        cause.kind() == io::ErrorKind::Unsupported
+    }
+
+    pub fn lacks_locks(cause: &io::Error) -> bool {
+        is_refusal(cause)
+    }
+
+    pub fn copy_access(_: &Metadata, _: &File) {}
+
+    pub fn device(_: &Metadata) -> u64 {
+        0
+    }
+
+    pub fn open_file_limit() -> u64 {
+        u64::MAX
+    }
+
+    pub fn stamp(metadata: &Metadata) -> String {
+        format!("{} {} {}", metadata.creation_time(), metadata.len(), metadata.last_write_time())
+    }
+}
+
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+fn describe_file_system(file: &File) -> Option<libc::statfs> {
+    use std::os::fd::AsRawFd;
+    let mut found = std::mem::MaybeUninit::uninit();
+    // SAFETY: the pointer is to a value of the right type, and the borrow keeps the descriptor open.
+    os::check(unsafe { libc::fstatfs(file.as_raw_fd(), found.as_mut_ptr()) }).ok()?;
+    // SAFETY: the call succeeded, and so filled it.
+    Some(unsafe { found.assume_init() })
 }
 
 #[cfg(target_os = "linux")]
@@ -104,6 +229,26 @@ mod extras {
     use std::path::Path;
 
     use libc::{AT_FDCWD, AT_SYMLINK_FOLLOW};
+
+    /// Whether a file lies on a file system that only this host can write to. One that is not
+    /// known here counts as shared, which is safe.
+    pub fn is_host_only(file: &File) -> bool {
+        const HOST_ONLY: [u32; 11] = [
+            0xEF53,      // ext2, ext3 and ext4
+            0x5846_5342, // XFS
+            0x9123_683E, // Btrfs
+            0x2FC1_2FC1, // ZFS
+            0xF2F5_2010, // F2FS
+            0xCA45_1A4E, // bcachefs
+            0x794C_7630, // overlayfs
+            0x0102_1994, // tmpfs
+            0x8584_58F6, // ramfs
+            0x4D44,      // FAT
+            0x2011_BAB0, // exFAT
+        ];
+        super::describe_file_system(file)
+            .is_some_and(|found| HOST_ONLY.contains(&(found.f_type as u32)))
+    }
 
     /// Sends a file on its way to the disk, so that a later sync has less to wait for.
     pub fn start_writeback(file: &File) {
@@ -122,7 +267,7 @@ mod extras {
         let from = CString::new(format!("/proc/thread-self/fd/{}", file.as_raw_fd()))?;
         let to = CString::new(path.file_name().unwrap_or_default().as_bytes())?;
         // SAFETY: both strings end with a NUL and outlive the call, as does the descriptor.
-        match unsafe {
+        super::os::check(unsafe {
             libc::linkat(
                 AT_FDCWD,
                 from.as_ptr(),
@@ -130,10 +275,7 @@ mod extras {
                 to.as_ptr(),
                 AT_SYMLINK_FOLLOW,
             )
-        } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
+        })
     }
 }
 
@@ -142,6 +284,21 @@ mod extras {
     use std::fs::File;
     use std::io;
     use std::path::Path;
+
+    #[cfg(target_os = "macos")]
+    pub fn is_host_only(file: &File) -> bool {
+        super::describe_file_system(file).is_some_and(|found| {
+            let name = found.f_fstypename.map(|letter| letter as u8);
+            [&b"apfs\0"[..], b"hfs\0", b"msdos\0", b"exfat\0"]
+                .iter()
+                .any(|own| name.starts_with(own))
+        })
+    }
+
+    #[cfg(not(target_os = "macos"))]
+    pub fn is_host_only(_: &File) -> bool {
+        false
+    }
 
     pub fn start_writeback(_: &File) {}
 

@@ -43,7 +43,7 @@ impl Scratch {
 async fn staged_content_is_hidden_until_committed_and_goes_when_dropped() {
     let scratch = Scratch::new("true");
     let key = scratch.key("a/b/0.0");
-    let staged = scratch.direct().stage(&key, b"new").unwrap();
+    let staged = scratch.direct().stage(&key, None, b"new").unwrap();
     assert_eq!(scratch.list(recursive()).await, [""; 0]);
     let leftovers = scratch.list(List { leftovers: true, ..recursive() }).await;
     assert!(leftovers.len() == 1 && leftovers[0].starts_with("a/b/.hyperslab-"));
@@ -51,7 +51,7 @@ async fn staged_content_is_hidden_until_committed_and_goes_when_dropped() {
     drop(staged);
     assert_eq!(fs::read_dir(&scratch.home).unwrap().count(), 0);
 
-    let mut staged = scratch.direct().stage(&key, b"new").unwrap();
+    let mut staged = scratch.direct().stage(&key, None, b"new").unwrap();
     assert!(!staged.try_commit(&Condition::Absent).unwrap(), "it has to wait for the disk");
     staged.commit(&Condition::Absent).unwrap();
     fs::write(scratch.home.join("plain"), "").unwrap();
@@ -67,7 +67,7 @@ fn a_commit_needs_the_folder_and_an_open_file_keeps_its_version() {
     fs::write(scratch.home.join("0"), &old).unwrap();
     let reader = direct.open(&key).unwrap().unwrap();
 
-    let mut staged = direct.stage(&key, b"new").unwrap();
+    let mut staged = direct.stage(&key, None, b"new").unwrap();
     let at_old = Condition::At(direct.version_of(&old));
     let other_writer = fs::File::open(&scratch.home).unwrap();
     other_writer.lock().unwrap();
@@ -88,13 +88,13 @@ fn a_commit_without_fsync_keeps_every_condition_and_waits_for_the_lock() {
     let (key, direct) = (scratch.key("0"), scratch.direct());
     let stored = || fs::read_to_string(scratch.home.join("0")).ok();
     let commit = |text: &str, condition| {
-        let outcome = direct.stage(&key, text.as_bytes()).unwrap().commit(&condition);
+        let outcome = direct.stage(&key, None, text.as_bytes()).unwrap().commit(&condition);
         (outcome.map_err(|error| error.kind()), stored())
     };
     let at = |text: &str| Condition::At(direct.version_of(text.as_bytes()));
     assert_eq!(commit("a", at("none")), (Err(ErrorKind::Conflict), None));
 
-    let mut staged = direct.stage(&key, b"b").unwrap();
+    let mut staged = direct.stage(&key, None, b"b").unwrap();
     let other_writer = fs::File::open(&scratch.home).unwrap();
     other_writer.lock().unwrap();
     assert!(!staged.try_commit(&Condition::Always).unwrap() && stored().is_none());
@@ -115,7 +115,7 @@ fn a_commit_without_fsync_keeps_every_condition_and_waits_for_the_lock() {
 async fn staged_content_outlasts_the_pruning_of_its_folder() {
     let (scratch, new) = (Scratch::new("false"), pattern(300_000));
     scratch.store.put(&scratch.key("a/0"), Put::new("old")).await.unwrap();
-    let mut staged = scratch.direct().stage(&scratch.key("a/1"), &new).unwrap();
+    let mut staged = scratch.direct().stage(&scratch.key("a/1"), None, &new).unwrap();
     scratch.store.delete(&scratch.key("a/0")).await.unwrap();
     staged.commit(&Condition::Absent).unwrap();
     assert!(fs::read(scratch.home.join("a/1")).unwrap() == new);

@@ -6,39 +6,44 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::{Path, PathBuf};
 
-use super::folder::{self, Locking};
-use super::staged::{StagedFile, parent};
-use super::{failed, system};
+use super::errors::failed;
+use super::lock::Locking;
+use super::staged::{StagedFile, Target};
+use super::system;
 use crate::error::Result;
-use crate::store::{Condition, Staged};
+use crate::store::contract::Condition;
+use crate::store::direct::Staged;
 
 pub(super) struct UnnamedFile {
     file: File,
-    target: PathBuf,
+    target: Target,
     /// Only a rename replaces a file, and that takes a name.
     named: Option<StagedFile>,
 }
 
 impl UnnamedFile {
     /// `None` if the folder is missing, or its file system has no such files.
-    pub fn create(target: &Path, content: &[u8]) -> Result<Option<UnnamedFile>> {
-        let Ok(mut file) = system::create_unnamed(parent(target)) else { return Ok(None) };
-        file.write_all(content).map_err(failed("write the file", target))?;
-        Ok(Some(UnnamedFile { file, target: target.to_owned(), named: None }))
+    pub fn create(target: &Target, content: &[u8]) -> Result<Option<UnnamedFile>> {
+        let Ok(mut file) = system::create_unnamed(target.folder()) else { return Ok(None) };
+        // It must stay open to be linked, but Linux reports a late failure at every close.
+        let written = file.write_all(content).and_then(|()| system::close(file.try_clone()?));
+        written.map_err(failed("write the file", &target.path))?;
+        Ok(Some(UnnamedFile { file, target: target.clone(), named: None }))
     }
 
-    fn place(&mut self, condition: &Condition, wait: bool) -> Result<bool> {
+    fn link(&mut self, condition: &Condition, wait: bool) -> Result<bool> {
         let named = match &mut self.named {
             Some(named) => named,
             none => {
                 if !matches!(condition, Condition::At(_)) {
                     // Another writer may be between its check that nothing is here and its rename.
-                    match &folder::lock(parent(&self.target), wait) {
+                    let (target, folder) = (&self.target, self.target.folder());
+                    match &target.locks.lock(folder, target.patience(wait)) {
+                        Ok(Locking::Busy) if wait => return Err(target.locks.timed_out(folder)),
                         Ok(Locking::Busy) => return Ok(false),
                         Ok(Locking::Held(lock))
-                            if system::link(&self.file, &lock.0, &self.target).is_ok() =>
+                            if system::link(&self.file, lock.folder(), &target.path).is_ok() =>
                         {
                             return Ok(true);
                         }
@@ -54,10 +59,10 @@ impl UnnamedFile {
 
 impl Staged for UnnamedFile {
     fn try_commit(&mut self, condition: &Condition) -> Result<bool> {
-        self.place(condition, false)
+        self.link(condition, false)
     }
 
     fn commit(&mut self, condition: &Condition) -> Result<()> {
-        self.place(condition, true).map(drop)
+        self.link(condition, true).map(drop)
     }
 }

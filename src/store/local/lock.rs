@@ -1,0 +1,170 @@
+//! The locks that writers take: one on a folder for safety, and one on a file for fairness.
+
+use std::collections::HashSet;
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::system;
+use crate::error::{Error, ErrorKind, Mark};
+
+/// It is named like a staged file, which the first release passes over too.
+pub(super) const LOCK_FILE: &str = ".hyperslab-lock.partial";
+
+/// An `flock` on a descriptor of its own, which excludes threads as well as processes.
+struct Flock(File);
+
+impl Drop for Flock {
+    fn drop(&mut self) {
+        // Closing is not enough: a process forked meanwhile shares the descriptor and its lock.
+        _ = self.0.unlock();
+    }
+}
+
+/// What every rename, link and delete in a folder holds.
+pub(super) struct FolderLock {
+    _across_hosts: Option<Flock>,
+    folder: Flock,
+}
+
+impl FolderLock {
+    pub fn folder(&self) -> &File {
+        &self.folder.0
+    }
+}
+
+pub(super) enum Locking {
+    Held(FolderLock),
+    Busy,
+    /// The file system has no such locks.
+    Impossible(io::Error),
+}
+
+/// The locks of one store.
+#[derive(Debug)]
+pub(super) struct Locks {
+    /// How long another writer is waited for.
+    pub timeout: Duration,
+    /// The last device that was met, and whether other hosts may write to it. Asking is slow on
+    /// some cluster file systems.
+    device: Mutex<Option<(u64, bool)>>,
+    claimed: Mutex<HashSet<PathBuf>>,
+}
+
+impl Locks {
+    pub fn new(timeout: Duration) -> Locks {
+        Locks { timeout, device: Mutex::default(), claimed: Mutex::default() }
+    }
+
+    /// Whether a file lies on a network, cluster or FUSE file system.
+    pub fn is_shared(&self, file: &File) -> io::Result<bool> {
+        let device = system::device(&file.metadata()?);
+        if let Some((_, shared)) = self.device.lock().filter(|(known, _)| *known == device) {
+            return Ok(shared);
+        }
+        let shared = !system::is_host_only(file);
+        *self.device.lock() = Some((device, shared));
+        Ok(shared)
+    }
+
+    /// Locks a folder against the writers of this host.
+    pub fn lock_on_host(&self, folder: &Path, patience: Duration) -> io::Result<Locking> {
+        if !system::OPENS_FOLDERS {
+            return Ok(Locking::Impossible(io::ErrorKind::Unsupported.into()));
+        }
+        let handle = system::open(folder, true)?;
+        Ok(match poll(patience, || handle.try_lock()) {
+            Ok(()) => Locking::Held(FolderLock { _across_hosts: None, folder: Flock(handle) }),
+            Err(TryLockError::WouldBlock) => Locking::Busy,
+            Err(TryLockError::Error(cause)) => Locking::Impossible(cause),
+        })
+    }
+
+    /// Locks a folder against all writers. Its own lock holds on one host only, so a shared file
+    /// system gets a lock on a file as well.
+    pub fn lock(&self, folder: &Path, patience: Duration) -> io::Result<Locking> {
+        let lock = match self.lock_on_host(folder, patience)? {
+            Locking::Held(lock) if self.is_shared(lock.folder())? => lock,
+            other => return Ok(other),
+        };
+        let file = system::open_lock_file(&folder.join(LOCK_FILE))?;
+        match poll(patience, || file.try_lock()) {
+            Ok(()) => Ok(Locking::Held(FolderLock { _across_hosts: Some(Flock(file)), ..lock })),
+            Err(TryLockError::WouldBlock) => Ok(Locking::Busy),
+            // A mount without file locks still serves the writers of one host.
+            Err(TryLockError::Error(cause)) if system::lacks_locks(&cause) => {
+                Ok(Locking::Held(lock))
+            }
+            Err(TryLockError::Error(cause)) => Err(cause),
+        }
+    }
+
+    /// The error for a folder that stayed [`Locking::Busy`].
+    pub fn timed_out(&self, folder: &Path) -> Error {
+        let (folder, timeout) = (folder.display(), self.timeout);
+        let problem = format!("another writer has held the lock on {folder} for {timeout:.1?}");
+        Error::new(ErrorKind::Unavailable, problem)
+            .advise("resume or end it if it is suspended, or raise the option `timeout_seconds`")
+            .marked(Mark::GivenUp)
+    }
+
+    /// Asks other processes to leave the file at `path` as it is, until the claim is dropped.
+    pub fn claim(self: &Arc<Self>, path: PathBuf) -> Option<FileClaim> {
+        let file = system::open(&path, true).ok()?;
+        // NFS and FUSE keep an open file that is replaced under a hidden name.
+        let is_ours = !self.is_shared(&file).ok()? && file.try_lock().is_ok();
+        is_ours.then(|| {
+            self.claimed.lock().insert(path.clone());
+            FileClaim { locks: self.clone(), path, _lock: Flock(file) }
+        })
+    }
+
+    /// Waits while someone else claims a file, and says whether the claim has ended.
+    pub fn await_claim(&self, file: &File, path: &Path, patience: Duration) -> bool {
+        let attempt = || match self.claimed.lock().contains(path) {
+            true => Ok(()),
+            false => file.try_lock_shared().map(|()| _ = file.unlock()),
+        };
+        !matches!(poll(patience, attempt), Err(TryLockError::WouldBlock))
+    }
+}
+
+/// A request that others wait with their compare-and-swap of a file. Safety never rests on it.
+pub(super) struct FileClaim {
+    locks: Arc<Locks>,
+    path: PathBuf,
+    _lock: Flock,
+}
+
+impl Drop for FileClaim {
+    fn drop(&mut self) {
+        self.locks.claimed.lock().remove(&self.path);
+    }
+}
+
+/// Tries until a lock is free, since a blocking `flock` cannot time out.
+fn poll(
+    patience: Duration,
+    attempt: impl Fn() -> Result<(), TryLockError>,
+) -> Result<(), TryLockError> {
+    let mut started = None;
+    loop {
+        match attempt() {
+            Err(TryLockError::WouldBlock) => {}
+            Err(TryLockError::Error(cause)) if cause.kind() == io::ErrorKind::Interrupted => {
+                continue;
+            }
+            outcome => return outcome,
+        }
+        let waited = started.get_or_insert_with(Instant::now).elapsed();
+        if waited >= patience {
+            return Err(TryLockError::WouldBlock);
+        }
+        let longest = (waited / 4).clamp(Duration::from_micros(100), Duration::from_millis(10));
+        std::thread::sleep(longest.mul_f64(fastrand::f64()));
+    }
+}

@@ -29,10 +29,11 @@ def main(arguments: list[str]) -> int:
     # The cases are small, so starting the program costs more than a release build would save.
     binary = cargo.tested_programs()["hyperslab"]
     Path(os.environ["HYPERSLAB_TEST_HTTP_DIR"], "corpus").symlink_to(corpus)
+    uploaded = s3.upload_small_files(os.environ["HYPERSLAB_TEST_S3_ENDPOINT"], corpus, "corpus")
     bases = {
         "disk": [],
         "nginx": ["--base", f"{os.environ['HYPERSLAB_TEST_HTTP_URL']}/corpus"],
-        "S3": ["--base", s3.upload(os.environ["HYPERSLAB_TEST_S3_ENDPOINT"], corpus, "corpus")],
+        "S3": ["--base", uploaded],
     }
     failed = False
     for store, base in bases.items():

@@ -1,7 +1,10 @@
 """Prepares the test S3 server, through a client that is independent of the one under test."""
 
+import io
 import json
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ SECRET_KEY = "hyperslab-test-only"
 REGION = "us-east-1"
 BUCKET = "hyperslab"
 PUBLIC_BUCKET = "hyperslab-public"
+FILES_IN_ARCHIVE = 250
 
 
 def client(endpoint: str) -> Any:
@@ -56,3 +60,20 @@ def upload(endpoint: str, source: Path, key: str, bucket: str = BUCKET) -> str:
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(put, filter(Path.is_file, [source, *source.rglob("*")])))
     return f"s3://{bucket}/{key}"
+
+
+def upload_small_files(endpoint: str, folder: Path, key: str) -> str:
+    """Like `upload`, but in tar archives that MinIO unpacks, which takes far less CPU time."""
+    server = client(endpoint)
+
+    def put(files: tuple[Path, ...]) -> None:
+        body = io.BytesIO()
+        with tarfile.open(fileobj=body, mode="w", dereference=True) as archive:
+            for file in files:
+                archive.add(file, (key / file.relative_to(folder)).as_posix())
+        unpack = {"snowball-auto-extract": "true"}
+        server.put_object(Bucket=BUCKET, Key=f"{key}.tar", Body=body.getvalue(), Metadata=unpack)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(put, batched(filter(Path.is_file, folder.rglob("*")), FILES_IN_ARCHIVE)))
+    return f"s3://{BUCKET}/{key}"

@@ -138,6 +138,16 @@ impl Descr {
         }
     }
 
+    /// The order of all its numbers, unless the fields of a record differ in it.
+    pub(crate) fn byte_order(&self) -> Option<ByteOrder> {
+        let mut orders = [ByteOrder::Little, ByteOrder::Big].into_iter();
+        orders.find(|&order| *self == self.with_byte_order(order))
+    }
+
+    pub(crate) fn with_byte_order(&self, order: ByteOrder) -> Descr {
+        Descr::new(self.data_type.clone(), order)
+    }
+
     /// What turns stored items into little-endian ones, and back.
     pub(crate) fn swap(&self) -> Swap {
         let DataType::Record(fields) = &self.data_type else {
@@ -215,6 +225,15 @@ fn as_argument_error(error: Error) -> Error {
 }
 
 impl DataType {
+    /// The real, complex or boolean type that NumPy or `ml_dtypes` calls so.
+    pub(crate) fn from_number_name(name: &str) -> Option<DataType> {
+        type_string::parse_number(name).or_else(|| type_string::parse_extension(name))
+    }
+
+    pub(crate) fn has_byte_order(&self) -> bool {
+        Descr::new(self.clone(), ByteOrder::Big).swap() != Swap::None
+    }
+
     /// NumPy's descr of this type, little-endian: `<f4`, or `[('a', '<i4'), ('b', '|S3')]`.
     ///
     /// # Errors

@@ -39,6 +39,10 @@ const EXTENSIONS: [(DataType, &str); 11] = [
     (DataType::Float6E3M2Fn, "float6_e3m2fn"),
 ];
 
+pub(super) fn parse_number(name: &str) -> Option<DataType> {
+    NUMBERS.into_iter().find(|(_, known, _)| *known == name).map(|(data_type, ..)| data_type)
+}
+
 /// The names that Zarr takes in place of a type string.
 pub(super) fn parse_extension(name: &str) -> Option<DataType> {
     if matches!(name, "int2" | "int4" | "uint2" | "uint4" | "float8_e4m3") {

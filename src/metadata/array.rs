@@ -67,6 +67,13 @@ impl ArrayMetadata {
     pub fn validate(&self) -> Result<()> {
         self.validate_grid()?;
         self.order.check_rank(self.shape.len())?;
+        if let Some(names) = self.dimension_names.as_ref().filter(|it| it.len() != self.shape.len())
+        {
+            let shape = &self.shape;
+            let cause =
+                format_args!("the dimension names {names:?} do not fit the shape {shape:?}");
+            return Err(Error::invalid(cause));
+        }
         let separator = self.key_encoding.separator;
         if !matches!(separator, '.' | '/') {
             let message = format!("the separator must be '.' or '/', not {separator:?}");

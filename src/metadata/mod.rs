@@ -1,10 +1,13 @@
-//! One model of arrays and groups, and its spelling in Zarr v2.
+//! One model of arrays and groups, and its spelling in Zarr v2 and v3.
 
 mod array;
 mod codecs;
 mod consolidated;
+mod convert;
 mod document;
 mod fill;
+mod fill_value;
+mod formats;
 mod json;
 mod keys;
 mod members;
@@ -12,6 +15,7 @@ mod node;
 mod order;
 mod shards;
 pub(crate) mod v2;
+pub(crate) mod v3;
 
 pub use array::ZarrFormat;
 pub(crate) use array::{ArrayMetadata, MAX_RANK};

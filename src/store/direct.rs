@@ -60,7 +60,7 @@ macro_rules! read_at_in_memory {
     )*};
 }
 
-read_at_in_memory!(Bytes, Vec<u8>);
+read_at_in_memory!(Bytes, Vec<u8>, &[u8]);
 
 pub(crate) fn as_uninit(bytes: &mut [u8]) -> &mut Uninit {
     // SAFETY: the layouts are the same, and by the rule of `Uninit` the bytes stay initialized.

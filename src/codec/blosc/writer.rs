@@ -69,10 +69,9 @@ impl Writer {
             let cause = format_args!("Blosc takes at most {MAX_LEN} bytes, not {len}");
             return Err(Error::too_large(cause).advise("use smaller chunks"));
         }
-        let (shuffle, shuffle_flag) = match settings.shuffle {
+        let (shuffle, shuffle_flag) = match settings.shuffle.for_items(item_size) {
             BloscShuffle::None => (Shuffle::None, 0),
             BloscShuffle::Bit => (Shuffle::Bit, frame::BIT_SHUFFLE),
-            BloscShuffle::Auto if item_size == 1 => (Shuffle::Bit, frame::BIT_SHUFFLE),
             BloscShuffle::Byte | BloscShuffle::Auto => (Shuffle::Byte, frame::BYTE_SHUFFLE),
         };
         let item_size = if (1..=255).contains(&item_size) { item_size } else { 1 };

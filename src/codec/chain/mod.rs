@@ -4,17 +4,20 @@ mod stage;
 
 use std::ops::Range;
 
-use self::stage::{Action, MAX_OVERHEAD, Produced, Stage};
+pub(crate) use self::stage::ShapedCodec;
+use self::stage::{Action, MAX_OVERHEAD, MakeShaped, Produced, Stage};
 use super::streams::{Contexts, Size, lzma};
+use super::walk::Walk;
 use crate::dtype::Descr;
 use crate::error::{Error, ErrorKind, Result, refuse_lfs_pointer};
-use crate::metadata::{Codec, CodecKind, Compression, Flow, bind};
+use crate::metadata::{Checksum, Codec, CodecKind, Compression, Flow, bind};
 
 /// The codecs of an array. The chunks that it takes and gives are in stored order and byte order.
 pub(crate) struct Chain {
     /// In the order of encoding.
     stages: Vec<Stage>,
     decoded: Size,
+    item_size: Option<usize>,
     stored: Size,
     /// The first stage is a shuffle by the item size, which the caller undoes as it scatters.
     leaves_shuffled: bool,
@@ -28,6 +31,8 @@ pub(crate) enum Form {
     Raw,
     /// Blosc and nothing else.
     Blosc,
+    /// Blosc, then a checksum at the end. It is fetched whole, but still decoded in part.
+    CheckedBlosc(Checksum),
     Other,
 }
 
@@ -46,13 +51,22 @@ impl Chain {
         descr: &Descr,
         decoded_len: Option<usize>,
     ) -> Result<Chain> {
+        Chain::with_shaped(codecs, descr, decoded_len, &mut |codec, _| Err(codec.unsupported()))
+    }
+
+    pub(crate) fn with_shaped(
+        codecs: &[Codec],
+        descr: &Descr,
+        decoded_len: Option<usize>,
+        shaped: MakeShaped,
+    ) -> Result<Chain> {
         if let Some(unknown) = codecs.iter().find(|it| matches!(it.0, CodecKind::Unknown { .. })) {
             return Err(unknown.unsupported());
         }
         let decoded = decoded_len.map_or(Size::AtMost(Size::LIMIT), Size::Exact);
         let (mut flow, mut stored, mut stages) = (Flow::new(descr), decoded, Vec::new());
         for codec in codecs {
-            let stage = limit(stored).and_then(|size| Stage::new(codec, &flow, size));
+            let stage = limit(stored).and_then(|size| Stage::new(codec, &flow, size, shaped));
             if let Some(stage) = stage.map_err(|error| error.context(codec.name()))? {
                 stored = stage.stored_size();
                 stages.push(stage);
@@ -62,7 +76,12 @@ impl Chain {
         let leaves_shuffled = matches!(stages.first(), Some(Stage { action: Action::Shuffle(size), .. })
             if descr.data_type.item_size() == Some(*size));
         let writable = bind(codecs, descr).and_then(|bound| bound.iter().try_for_each(check_lzma));
-        Ok(Chain { stages, decoded, stored, leaves_shuffled, writable })
+        let writable = stages.iter().fold(writable, |writable, stage| match &stage.action {
+            Action::Shaped(codec) => writable.and(codec.check_writable()),
+            _ => writable,
+        });
+        let item_size = descr.data_type.item_size();
+        Ok(Chain { stages, decoded, item_size, stored, leaves_shuffled, writable })
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
@@ -80,34 +99,42 @@ impl Chain {
     }
 
     pub(crate) fn form(&self) -> Form {
-        match self.stages.as_slice() {
-            [] => Form::Raw,
-            [
-                Stage {
-                    action: Action::Compress { compression: Compression::Blosc(_), .. }, ..
-                },
-            ] => Form::Blosc,
+        let mut actions = self.stages.iter().map(|stage| &stage.action);
+        let Some(first) = actions.next() else { return Form::Raw };
+        let is_blosc = matches!(first, Action::Compress { compression: Compression::Blosc(_), .. });
+        match (actions.next(), actions.next()) {
+            (None, _) if is_blosc => Form::Blosc,
+            (Some(&Action::Checksum { algorithm, at_end: true }), None) if is_blosc => {
+                Form::CheckedBlosc(algorithm)
+            }
             _ => Form::Other,
         }
     }
 
-    /// Decodes a stored object and checks its size. If only `needed` leading bytes are wanted, it
-    /// may stop there, where that skips no checksum.
+    /// Decodes a stored object and checks its size. It may leave out items that are not `wanted`,
+    /// where that skips no checksum of theirs.
     pub(crate) fn decode<'a>(
         &self,
         stored: &'a [u8],
-        needed: Option<usize>,
+        wanted: Option<&Walk>,
         scratch: &'a mut ChainScratch,
     ) -> Result<Decoded<'a>> {
         let shuffled = self.leaves_shuffled;
         let stages = &self.stages[usize::from(shuffled)..];
-        let needed =
-            needed.filter(|_| self.stages.len() == 1 && matches!(self.decoded, Size::Exact(_)));
+        let needed = match (wanted, self.item_size, self.decoded) {
+            (Some(walk), Some(size), Size::Exact(len)) => {
+                Some(walk.end() * size).filter(|&end| end < len)
+            }
+            _ => None,
+        };
         let decoded = if stages.is_empty() {
             self.decoded.check(stored.len()).map(|()| stored)
         } else {
             scratch.run(stored, stages.iter().rev(), |stage, src, out, contexts| {
-                stage.decode(src, needed, out, contexts)
+                // Every other stage feeds one that needs all of its result.
+                let gives_items = std::ptr::eq(stage, &self.stages[0]);
+                let (wanted, needed) = if gives_items { (wanted, needed) } else { (None, None) };
+                stage.decode(src, wanted, needed, out, contexts)
             })
         };
         match decoded {

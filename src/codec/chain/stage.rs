@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::codec::filters::{BitRound, Numeric, checksum, packbits};
 use crate::codec::streams::deflate::Wrapper;
 use crate::codec::streams::{Contexts, Size, bz2, lz4, lzma, sized};
+use crate::codec::walk::Walk;
 use crate::codec::{blosc, simd};
 use crate::error::{Error, Result};
 use crate::metadata::{Checksum, Codec, CodecKind, Compression, Flow, LzmaFormat, Member};
@@ -27,7 +28,23 @@ pub(super) enum Action {
     PackBits,
     Checksum { algorithm: Checksum, at_end: bool },
     Member(Member),
+    Shaped(Box<dyn ShapedCodec>),
 }
+
+/// A codec that knows the shape of a chunk, and so comes from the pipeline.
+pub(crate) trait ShapedCodec: Send + Sync {
+    fn stored_size(&self, decoded: Size) -> Size;
+
+    fn check_writable(&self) -> Result<()>;
+
+    /// Returns how many leading bytes of `out` are the result. Only `wanted` items need be right.
+    fn decode(&self, src: &[u8], wanted: Option<&Walk>, out: &mut Vec<u8>) -> Result<usize>;
+
+    fn encode(&self, src: &[u8], out: &mut Vec<u8>) -> Result<usize>;
+}
+
+/// Makes the next such codec of a chain.
+pub(crate) type MakeShaped<'a> = &'a mut dyn FnMut(&Codec, &Flow) -> Result<Box<dyn ShapedCodec>>;
 
 /// Where a stage left its result.
 pub(super) enum Produced {
@@ -37,7 +54,12 @@ pub(super) enum Produced {
 
 impl Stage {
     /// None if the codec changes nothing. The chain has refused unknown ones.
-    pub(super) fn new(codec: &Codec, flow: &Flow, size: Size) -> Result<Option<Stage>> {
+    pub(super) fn new(
+        codec: &Codec,
+        flow: &Flow,
+        size: Size,
+        shaped: MakeShaped,
+    ) -> Result<Option<Stage>> {
         let whole_items = |item_size| match size {
             Size::Exact(len) => count_items(len, item_size).map(drop),
             Size::AtMost(_) => Ok(()),
@@ -50,7 +72,7 @@ impl Stage {
                 {
                     lzma::check(settings)?;
                 }
-                let item_size = if flow.items.is_some() { flow.item_size } else { 1 };
+                let item_size = flow.compressed_item_size();
                 Some(Action::Compress { compression: compression.clone(), item_size })
             }
             CodecKind::Shuffle { size } => {
@@ -73,6 +95,9 @@ impl Stage {
                 Some(Action::Checksum { algorithm, at_end })
             }
             CodecKind::Member(member) => Some(Action::Member(*member)),
+            CodecKind::Transpose(_) | CodecKind::Sharding(_) => {
+                Some(Action::Shaped(shaped(codec, flow)?))
+            }
         };
         Ok(action.map(|action| Stage { name: codec.name().to_owned(), action, size }))
     }
@@ -86,6 +111,7 @@ impl Stage {
             Action::Compress { .. } => compressed(self.size.max()),
             Action::Member(member) => compressed(self.inflated_max(member)),
             Action::Shuffle(_) | Action::BitRound(_) => self.size,
+            Action::Shaped(codec) => codec.stored_size(self.size),
             Action::Numeric(numeric) => {
                 let (decoded, stored) = numeric.item_sizes();
                 self.size.map(|len| (len / decoded).saturating_mul(stored))
@@ -95,10 +121,11 @@ impl Stage {
         }
     }
 
-    /// Checks the size of the result, unless `needed` let the decoder stop early.
+    /// Checks the size of the result, unless the decoder could stop after the `needed` bytes.
     pub(super) fn decode(
         &self,
         src: &[u8],
+        wanted: Option<&Walk>,
         needed: Option<usize>,
         out: &mut Vec<u8>,
         contexts: &mut Contexts,
@@ -124,6 +151,7 @@ impl Stage {
                 len
             }
             Action::PackBits => packbits::decode(src, size, out)?,
+            Action::Shaped(codec) => codec.decode(src, wanted, out)?,
             &Action::Checksum { algorithm, at_end } => {
                 let data = checksum::decode(algorithm, at_end, src)?;
                 return size.check(data.len()).map(|()| Produced::InSource(data));
@@ -160,6 +188,7 @@ impl Stage {
                 round.encode(src, sized(out, src.len())?).map(|()| src.len())
             }
             Action::PackBits => packbits::encode(src, out),
+            Action::Shaped(codec) => codec.encode(src, out),
             &Action::Checksum { algorithm, at_end } => {
                 checksum::encode(algorithm, at_end, src, out)
             }

@@ -166,10 +166,13 @@ fn decoding_stops_early_only_where_no_check_is_skipped() {
     {
         let (exact, stored) =
             (chain(&[compressor(text)], "|u1", 1 << 20), compressed(text, &chunk));
-        assert!(exact.decode(&stored, Some(999), &mut scratch).unwrap().bytes == &chunk[..len]);
+        assert!(
+            exact.decode(&stored, Some(&Walk::run(999)), &mut scratch).unwrap().bytes
+                == &chunk[..len]
+        );
         assert!(exact.decode(&stored, None, &mut scratch).unwrap().bytes == chunk);
         let larger = chain(&[compressor(text)], "|u1", 2 << 20);
-        assert!(larger.decode(&stored, Some(999), &mut scratch).is_err(), "{text}");
+        assert!(larger.decode(&stored, Some(&Walk::run(999)), &mut scratch).is_err(), "{text}");
     }
 }
 
@@ -179,7 +182,7 @@ fn a_leading_shuffle_by_the_item_size_is_left_to_the_caller() {
     for codecs in [vec![Codec::shuffle()], vec![Codec::shuffle(), compressor("lz4")]] {
         let chain = chain(&codecs, "<u2", 6);
         let stored = encode(&chain, &[1, 2, 3, 4, 5, 6]).unwrap();
-        let decoded = chain.decode(&stored, Some(2), &mut scratch).unwrap();
+        let decoded = chain.decode(&stored, Some(&Walk::run(2)), &mut scratch).unwrap();
         assert_eq!((decoded.bytes, decoded.shuffled), (&[1, 3, 5, 2, 4, 6][..], true));
         assert!(chain.decode(&stored[1..], None, &mut scratch).is_err());
     }

@@ -42,7 +42,7 @@ pub(crate) fn verify(algorithm: Checksum, data: &[u8], stored: u32) -> Result<()
     )))
 }
 
-fn compute(algorithm: Checksum, data: &[u8]) -> u32 {
+pub(crate) fn compute(algorithm: Checksum, data: &[u8]) -> u32 {
     match algorithm {
         Checksum::Crc32 => crc_fast::crc32_iso_hdlc(data),
         Checksum::Crc32c => crc_fast::crc32_iscsi(data),

@@ -100,7 +100,7 @@ impl Pipeline {
         let or_lfs_pointer = |error| refuse_lfs_pointer(head).err().unwrap_or(error);
         let Some(item_size) = self.item_size else { return Ok(Fragments::Whole) };
         let framing = match self.form {
-            Form::Other => return Ok(Fragments::Whole),
+            Form::CheckedBlosc(_) | Form::Other => return Ok(Fragments::Whole),
             Form::Raw if size == len => ChunkFraming::Flat(0),
             // Reading it tells whether it is a pointer.
             _ if size < MAX_POINTER && lacks(POINTER_HEAD as u64) => return Ok(Fragments::Whole),

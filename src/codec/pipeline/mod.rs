@@ -2,6 +2,7 @@
 
 mod blocks;
 mod fragments;
+mod nested;
 mod read;
 #[cfg(test)]
 mod tests;
@@ -28,7 +29,7 @@ const TYPICAL_ITEM: u64 = 32;
 pub(crate) struct Pipeline {
     chain: Chain,
     form: Form,
-    /// If Blosc is the only codec, and can be written.
+    /// If Blosc is the only codec but for a checksum, and can be written.
     blosc: Option<blosc::Writer>,
     chunk_shape: Vec<usize>,
     chunk_items: usize,
@@ -49,7 +50,10 @@ impl Pipeline {
             chunks.iter().try_fold(least_size, times).filter(|&len| len <= isize::MAX as usize);
         let len = len.ok_or_else(|| too_large(chunks))?;
 
-        let chain = Chain::new(codecs, descr, item_size.map(|_| len))?;
+        let mut shape = metadata.order.to_stored(chunks);
+        let shaped =
+            &mut |codec: &_, flow: &_| Pipeline::shaped_codec(metadata, codec, flow, &mut shape);
+        let chain = Chain::with_shaped(codecs, descr, item_size.map(|_| len), shaped)?;
         if item_size.is_none() && !matches!(descr.data_type, DataType::String | DataType::Bytes) {
             let data_type = &descr.data_type;
             return Err(Error::unsupported(format_args!("unsupported data type {data_type}")));
@@ -59,9 +63,10 @@ impl Pipeline {
             return Err(too_large(chunks));
         }
         let blosc = codecs.iter().find_map(|codec| match (&codec.0, form) {
-            (CodecKind::Compress(Compression::Blosc(settings)), Form::Blosc) => {
-                blosc::Writer::new(len, least_size, settings).ok()
-            }
+            (
+                CodecKind::Compress(Compression::Blosc(settings)),
+                Form::Blosc | Form::CheckedBlosc(_),
+            ) => blosc::Writer::new(len, least_size, settings).ok(),
             _ => None,
         });
         Ok(Pipeline {

@@ -5,6 +5,7 @@ use super::{CodecScratch, Pipeline, Scratch, with_scratch};
 use crate::codec::Claim;
 use crate::codec::blosc::HEADER_LEN;
 use crate::codec::chain::{ChainScratch, Decoded, Form};
+use crate::codec::filters::checksum;
 use crate::codec::reader::Reader;
 use crate::codec::scratch::{ScratchBuf, reserve};
 use crate::codec::simd::{self, Target};
@@ -64,9 +65,13 @@ impl Pipeline {
             Some(size) => claim.write(&self.swap, |sink| {
                 self.read_fixed(stored, &walk, size, sink, buffer, codecs)
             }),
-            None => self.with_variable(stored, buffer, &mut codecs.chain, |bytes, bounds| {
-                claim.pick(&walk, |index| bounds.item(bytes, index))
-            }),
+            None => self.with_variable(
+                stored,
+                Some(&walk),
+                buffer,
+                &mut codecs.chain,
+                |bytes, bounds| claim.pick(&walk, |index| bounds.item(bytes, index)),
+            ),
         })
     }
 
@@ -78,7 +83,7 @@ impl Pipeline {
                 self.decode_fixed(stored, size, &mut items, buffer, codecs)?;
                 Ok(Chunk(Items::Fixed(items)))
             }
-            None => self.with_variable(stored, buffer, &mut codecs.chain, |bytes, bounds| {
+            None => self.with_variable(stored, None, buffer, &mut codecs.chain, |bytes, bounds| {
                 let mut copy = Vec::new();
                 reserve(&mut copy, bytes.len())?;
                 copy.extend_from_slice(bytes);
@@ -111,7 +116,7 @@ impl Pipeline {
         self.read_fixed(stored, &Walk::run(self.chunk_items), size, &mut sink, buffer, scratch)
     }
 
-    fn read_fixed(
+    pub(super) fn read_fixed(
         &self,
         stored: &dyn ReadAt,
         walk: &Walk,
@@ -125,9 +130,17 @@ impl Pipeline {
         let framing = match self.form {
             Form::Raw => ChunkFraming::of_raw(size, self.chunk_bytes()),
             Form::Blosc => self.blosc_framing(&mut reader, size, walk),
+            Form::CheckedBlosc(algorithm) => {
+                let bytes = self.read_whole(stored, &mut reader)?;
+                let frame = checksum::decode(algorithm, true, bytes);
+                let frame = &bytes[frame.map_err(|error| or_lfs_pointer(stored, error))?];
+                let mut reader = Reader::of_bytes(frame);
+                let framing = self.blosc_framing(&mut reader, frame.len() as u64, walk)?;
+                return Transfer { walk, item_size, reader, sink, scratch }.run(&framing, ALL);
+            }
             Form::Other => {
-                let needed = (walk.end() < self.chunk_items).then(|| walk.end() * item_size);
-                let decoded = self.run_chain(stored, &mut reader, needed, &mut scratch.chain)?;
+                let decoded =
+                    self.run_chain(stored, &mut reader, Some(walk), &mut scratch.chain)?;
                 return scatter_decoded(&decoded, walk, item_size, sink, &mut scratch.items);
             }
         };
@@ -147,12 +160,13 @@ impl Pipeline {
     pub(super) fn with_variable<R>(
         &self,
         stored: &dyn ReadAt,
+        wanted: Option<&Walk>,
         buffer: &mut ScratchBuf,
         chain: &mut ChainScratch,
         work: impl FnOnce(&[u8], Bounds) -> Result<R>,
     ) -> Result<R> {
         let mut reader = Reader::new(stored, 0..stored.size(), buffer);
-        let bytes = self.run_chain(stored, &mut reader, None, chain)?.bytes;
+        let bytes = self.run_chain(stored, &mut reader, wanted, chain)?.bytes;
         let bounds = Bounds::find(bytes, self.chunk_items);
         work(bytes, bounds.map_err(|error| or_lfs_pointer(stored, error))?)
     }
@@ -161,16 +175,19 @@ impl Pipeline {
         &self,
         stored: &dyn ReadAt,
         reader: &'a mut Reader,
-        needed: Option<usize>,
+        wanted: Option<&Walk>,
         scratch: &'a mut ChainScratch,
     ) -> Result<Decoded<'a>> {
+        self.chain.decode(self.read_whole(stored, reader)?, wanted, scratch)
+    }
+
+    fn read_whole<'a>(&self, stored: &dyn ReadAt, reader: &'a mut Reader) -> Result<&'a [u8]> {
         let (size, max) = (stored.size(), self.max_stored_len());
-        let decoded = if size > max {
-            Err(Error::corrupt(format_args!("the chunk has {size} bytes, but at most {max} fit")))
-        } else {
-            self.chain.decode(reader.get(0..size)?, needed, scratch)
-        };
-        decoded.map_err(|error| or_lfs_pointer(stored, error))
+        if size > max {
+            let cause = format_args!("the chunk has {size} bytes, but at most {max} fit");
+            return Err(or_lfs_pointer(stored, Error::corrupt(cause)));
+        }
+        reader.get(0..size)
     }
 }
 

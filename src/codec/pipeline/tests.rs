@@ -18,6 +18,7 @@ use crate::store::{ReadAt, Uninit};
 use std::sync::Arc;
 
 mod faults;
+mod v3;
 
 /// An object that lends nothing, like a file, and counts the bytes that are read.
 struct File<'a> {
@@ -145,6 +146,7 @@ impl Model {
                 vec![json!({"id": "shuffle", "elementsize": 0}), json!({"id": "zlib", "level": 1})]
             }
             4 => vec![json!({"id": "lz4"})],
+            5 => vec![blosc_codec("lz4", 1, 1, block_size), json!({"id": "crc32c"})],
             _ => {
                 let name = ["lz4", "lz4", "zstd", "blosclz"][rng.usize(..4)];
                 vec![blosc_codec(name, rng.u8(..3), rng.u8(..8).min(1), block_size)]
@@ -152,6 +154,9 @@ impl Model {
         };
         let mut metadata = metadata(&shape, data_type, &codecs);
         metadata.order = random_order(rng, shape.len());
+        while !large && rng.u8(..4) == 0 {
+            v3::nest(rng, &mut metadata);
+        }
         if rng.bool() {
             let data_type = &metadata.descr.data_type;
             metadata.fill = Some(slab(data_type, &[], &random_items(rng, data_type, 1)));

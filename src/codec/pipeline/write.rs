@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use super::{Pipeline, Scratch, with_scratch};
 use crate::codec::blosc::Input;
+use crate::codec::chain::Form;
+use crate::codec::filters::checksum;
 use crate::codec::scratch::reserve;
 use crate::codec::simd::{Batch, Simd, Target};
 use crate::codec::vlen::{self, Bounds};
@@ -95,9 +97,16 @@ impl Pipeline {
         let Some(writer) = &self.blosc else {
             return items.map(|items| self.chain.encode(items, &mut codecs.chain)).transpose();
         };
-        let (input, out) =
-            (items.map_or(Input::Gathered(&gather), Input::Bytes), stored.take(writer.max_len())?);
-        let len = writer.write(input, out, &mut codecs.blosc)?;
+        let (input, out) = (
+            items.map_or(Input::Gathered(&gather), Input::Bytes),
+            stored.take(writer.max_len() + checksum::LEN)?,
+        );
+        let mut len = writer.write(input, &mut out[..writer.max_len()], &mut codecs.blosc)?;
+        if let Form::CheckedBlosc(algorithm) = self.form {
+            let sum = checksum::compute(algorithm, &out[..len]).to_le_bytes();
+            out[len..][..sum.len()].copy_from_slice(&sum);
+            len += sum.len();
+        }
         Ok(Some(&out[..len]))
     }
 
@@ -131,7 +140,7 @@ impl Pipeline {
         };
         let Some(old) = update.old else { return merge(None) };
         let Scratch { stored, codecs, .. } = scratch;
-        self.with_variable(old, stored, &mut codecs.chain, |bytes, bounds| {
+        self.with_variable(old, None, stored, &mut codecs.chain, |bytes, bounds| {
             merge(Some((bytes, &bounds)))
         })
     }

@@ -196,7 +196,7 @@ impl Walk {
         })
     }
 
-    fn first_in(&self, window: Range<usize>) -> Option<usize> {
+    pub fn first_in(&self, window: Range<usize>) -> Option<usize> {
         self.seek(window.start, self.axes.len()).filter(|&first| first < window.end)
     }
 

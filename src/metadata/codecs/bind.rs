@@ -40,12 +40,17 @@ impl Flow {
     pub(crate) fn pass(&mut self, codec: &Codec) {
         self.item_size = codec.item_size_after(self.item_size);
         match &codec.0 {
-            CodecKind::Identity | CodecKind::BitRound { .. } => {}
+            CodecKind::Identity | CodecKind::BitRound { .. } | CodecKind::Transpose(_) => {}
             CodecKind::Numeric { decoded, stored, .. } => {
                 self.items = self.types(decoded.as_ref(), stored.as_ref()).ok().map(|both| both.1);
             }
             _ => self.items = None,
         }
+    }
+
+    /// The item size that a compressor is told.
+    pub(crate) fn compressed_item_size(&self) -> usize {
+        if self.items.is_some() { self.item_size } else { 1 }
     }
 
     fn data_type(&self) -> Option<&DataType> {

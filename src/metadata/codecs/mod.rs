@@ -13,7 +13,7 @@ pub use compressor::Compressor;
 pub use settings::{BloscCodec, BloscShuffle, Codec};
 pub(crate) use settings::{
     BloscSettings, Checksum, CodecKind, Compression, IndexSpec, LzmaFilter, LzmaFormat,
-    LzmaSettings, Member, Operation, Scalar,
+    LzmaSettings, Member, Operation, Scalar, Sharding,
 };
 
 use crate::dtype::{ByteOrder, DataType, Descr};
@@ -94,8 +94,16 @@ impl Codec {
             CodecKind::PackBits => "packbits",
             CodecKind::Checksum { algorithm, .. } => algorithm.name(),
             CodecKind::Member(_) => Member::NAME,
+            CodecKind::Transpose(_) => "transpose",
+            CodecKind::Sharding(_) => Sharding::NAME,
             CodecKind::Unknown { id, .. } => id,
         }
+    }
+
+    /// Whether Zarr v3 counts it among the codecs that take an array, not bytes.
+    pub(crate) fn takes_items(&self) -> bool {
+        use CodecKind::{BitRound, Numeric, PackBits, Sharding, Transpose};
+        matches!(self.0, Numeric { .. } | BitRound { .. } | PackBits | Transpose(_) | Sharding(_))
     }
 
     pub(crate) fn is_compressor(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -55,10 +56,28 @@ pub(crate) enum CodecKind {
         at_end: bool,
     },
     Member(Member),
+    /// A transposition after a filter. Those before all filters are the array's order.
+    Transpose(AxisOrder),
+    /// Sharding within what is read and written as one chunk.
+    Sharding(Arc<Sharding>),
     Unknown {
         id: String,
         configuration: Value,
     },
+}
+
+/// The settings of `sharding_indexed`, along the axes of what reaches it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Sharding {
+    pub chunks: Vec<u64>,
+    pub order: AxisOrder,
+    pub byte_order: ByteOrder,
+    pub codecs: Vec<Codec>,
+    pub index: IndexSpec,
+}
+
+impl Sharding {
+    pub(crate) const NAME: &str = "sharding_indexed";
 }
 
 /// How a shard's index is stored.
@@ -209,6 +228,15 @@ pub enum BloscShuffle {
 }
 
 impl BloscShuffle {
+    /// Settles `Auto`.
+    pub(crate) fn for_items(self, item_size: usize) -> BloscShuffle {
+        match self {
+            BloscShuffle::Auto if item_size == 1 => BloscShuffle::Bit,
+            BloscShuffle::Auto => BloscShuffle::Byte,
+            chosen => chosen,
+        }
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             BloscShuffle::None => "noshuffle",

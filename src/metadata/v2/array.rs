@@ -1,34 +1,26 @@
 //! `.zarray`: read in every writer's dialect, written in the most portable one.
 
 use super::codecs::codecs_to_v2;
-use super::fill;
 use crate::dtype::{ByteOrder, DataType, Descr, Dialect};
-use crate::error::{Error, ErrorKind, Result};
-use crate::metadata::members::{FORMAT, check_version, lengths, malformed, required};
+use crate::error::{Error, Result};
+use crate::metadata::members::{
+    FORMAT, as_corrupt, check_counts, check_version, chunk_lengths, lengths, malformed,
+    replace_zero_lengths, required, separator,
+};
 use crate::metadata::{
-    ArrayMetadata, Attribute, Attributes, AxisOrder, Codec, Document, KeyEncoding,
+    ArrayMetadata, Attributes, AxisOrder, Codec, CodecKind, Document, KeyEncoding, ZarrFormat,
+    fill_value,
 };
 
-/// The most JSON values in a type or in a list of codecs, which are copied as they are read.
-const MAX_VALUES: usize = 1 << 18;
-
 pub(crate) fn parse_array(document: &Document) -> Result<ArrayMetadata> {
-    read(document).map_err(|error| match error.kind() {
-        // Here the fault lies with the store, not the caller.
-        ErrorKind::InvalidInput | ErrorKind::TypeMismatch => error.with_kind(ErrorKind::Corrupt),
-        _ => error,
-    })
+    read(document).map_err(as_corrupt)
 }
 
 fn read(document: &Document) -> Result<ArrayMetadata> {
     let members = &document.0;
     check_version(members, FORMAT, 2)?;
     let shape = lengths(members, "shape")?;
-    let mut chunks = lengths(members, "chunks")?;
-    // Writers that take the shape for the chunks give 0 on an empty axis.
-    chunks.iter_mut().zip(&shape).filter(|(_, len)| **len == 0).for_each(|(chunk, _)| {
-        *chunk = (*chunk).max(1);
-    });
+    let chunks = chunk_lengths(members, "chunks", &shape)?;
     let (descr, codecs) = encoding(members)?;
     let order = required(members, "order")?;
     let order = match order.as_str() {
@@ -36,14 +28,8 @@ fn read(document: &Document) -> Result<ArrayMetadata> {
         Some("F") => AxisOrder::F,
         _ => return Err(malformed("order", r#""C" or "F""#, order)),
     };
-    let separator = &members["dimension_separator"];
-    let separator = match separator.as_str() {
-        Some(".") => '.',
-        Some("/") => '/',
-        None if separator.is_null() => '.',
-        _ => return Err(malformed("dimension_separator", r#""." or "/""#, separator)),
-    };
-    let fill = fill::parse(&members["fill_value"], &descr)?;
+    let separator = separator(members, "dimension_separator")?.unwrap_or('.');
+    let fill = fill_value::parse(&members["fill_value"], &descr, ZarrFormat::V2)?;
     let (key_encoding, source) =
         (KeyEncoding { prefixed: false, separator }, Some(document.clone()));
     let metadata = ArrayMetadata {
@@ -60,10 +46,7 @@ fn read(document: &Document) -> Result<ArrayMetadata> {
 
 /// The data type and the codecs, together because a codec tells what an object array holds.
 fn encoding(members: &Attributes) -> Result<(Descr, Vec<Codec>)> {
-    let is_vast = |name: &&str| members[*name].count() > MAX_VALUES;
-    if let Some(name) = ["dtype", "filters", "compressor"].into_iter().find(is_vast) {
-        return Err(Error::too_large(format!("`{name}` is over the limit of {MAX_VALUES} values")));
-    }
+    check_counts(members, &["dtype", "filters", "compressor"])?;
     let dtype = required(members, "dtype")?;
     let filters = match &members["filters"] {
         none if none.is_null() => &[],
@@ -101,6 +84,9 @@ fn encoding(members: &Attributes) -> Result<(Descr, Vec<Codec>)> {
 /// The document of a new array.
 pub(crate) fn array_document(metadata: &ArrayMetadata) -> Result<Document> {
     metadata.validate()?;
+    if let Some(feature) = feature_of_v3(metadata) {
+        return Err(Error::unsupported(format!("Zarr v2 has no {feature}")).advise("use Zarr v3"));
+    }
     let ArrayMetadata { descr, codecs, .. } = metadata;
     let mut filters = codecs_to_v2(codecs, descr.data_type.item_size().unwrap_or(1));
     let compressor = filters.pop_if(|_| codecs.last().is_some_and(Codec::is_compressor));
@@ -109,7 +95,11 @@ pub(crate) fn array_document(metadata: &ArrayMetadata) -> Result<Document> {
         DataType::Bytes => filters.insert(0, serde_json::json!({"id": "vlen-bytes"})),
         _ => {}
     }
-    let fill = metadata.fill.as_ref().map(|fill| fill::to_json(fill, descr)).transpose()?;
+    let fill = metadata
+        .fill
+        .as_ref()
+        .map(|fill| fill_value::spell(fill, descr, ZarrFormat::V2))
+        .transpose()?;
 
     let mut members = Attributes::new();
     members.insert("chunks", metadata.chunks.as_slice());
@@ -127,13 +117,21 @@ pub(crate) fn array_document(metadata: &ArrayMetadata) -> Result<Document> {
     Ok(Document(members))
 }
 
+fn feature_of_v3(metadata: &ArrayMetadata) -> Option<&'static str> {
+    let has = |test: fn(&CodecKind) -> bool| metadata.codecs.iter().any(|codec| test(&codec.0));
+    let features = [
+        ("shards", metadata.shards.is_some() || has(|it| matches!(it, CodecKind::Sharding(_)))),
+        ("order but C and F", matches!(metadata.order, AxisOrder::Permuted(_))),
+        ("transposition after a filter", has(|it| matches!(it, CodecKind::Transpose(_)))),
+        ("keys that start with `c`", metadata.key_encoding.prefixed),
+    ];
+    features.into_iter().find(|(_, is_used)| *is_used).map(|(feature, _)| feature)
+}
+
 /// The same document with another shape.
 pub(crate) fn with_shape(document: &Document, shape: &[u64]) -> Document {
     let mut members = document.0.clone();
     members.insert("shape", shape);
-    // A chunk length of 0 is read as 1, but only while its axis is empty.
-    if let Some(chunks) = lengths(&members, "chunks").ok().filter(|chunks| chunks.contains(&0)) {
-        members.insert("chunks", Attribute::from_iter(chunks.into_iter().map(|len| len.max(1))));
-    }
+    replace_zero_lengths(&mut members, "chunks");
     Document(members)
 }

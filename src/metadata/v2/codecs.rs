@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::dtype::{Descr, Dialect};
 use crate::error::{Error, ErrorKind, Result};
+use crate::metadata::AxisOrder;
 use crate::metadata::codecs::{
     BloscCodec, BloscSettings, BloscShuffle, Checksum, Codec, CodecKind, Compression, LzmaFilter,
     LzmaFormat, LzmaSettings, Member, Operation, Scalar,
@@ -53,6 +54,12 @@ impl Codec {
             CodecKind::Member(Member { gzip, skip, crc32 }) => {
                 let format = if *gzip { "gzip" } else { "deflate" };
                 json!({"format": format, "skip": skip, "crc32": crc32})
+            }
+            CodecKind::Transpose(AxisOrder::Permuted(axes)) => json!({"order": axes[..]}),
+            CodecKind::Transpose(order) => json!({"order": format!("{order:?}")}),
+            CodecKind::Sharding(sharding) => {
+                let codecs = Value::from_iter(sharding.codecs.iter().map(Codec::to_json));
+                json!({"chunk_shape": sharding.chunks, "codecs": codecs})
             }
             CodecKind::Checksum { .. } | CodecKind::PackBits | CodecKind::Identity => json!({}),
         };

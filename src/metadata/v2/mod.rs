@@ -4,7 +4,6 @@ mod array;
 mod codecs;
 mod consolidated;
 mod dimensions;
-mod fill;
 #[cfg(test)]
 mod tests;
 

@@ -41,7 +41,7 @@ impl Resize {
     }
 }
 
-/// Write a group's .zmetadata, so that it opens with one request
+/// Write a group's consolidated metadata, so that it opens with one request
 ///
 /// It is built from the nodes' own documents, so it also mends a stale or damaged one.
 #[derive(Args)]

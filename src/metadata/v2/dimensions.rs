@@ -2,6 +2,8 @@
 
 use crate::metadata::{ArrayMetadata, Attribute, Attributes};
 
+pub(crate) const DIMENSIONS: &str = "_ARRAY_DIMENSIONS";
+
 /// The names in xarray's form, or else in NCZarr's. A list that is not one name per axis is ignored.
 pub(crate) fn dimension_names(
     metadata: &ArrayMetadata,
@@ -11,7 +13,7 @@ pub(crate) fn dimension_names(
         let list = list.as_array().filter(|list| list.len() == metadata.shape.len())?;
         list.iter().map(|item| Some(name(item.as_str()?).to_owned())).collect::<Option<Vec<_>>>()
     };
-    names(&attributes[super::DIMENSIONS], |name| name).or_else(|| {
+    names(&attributes[DIMENSIONS], |name| name).or_else(|| {
         // Versions of netCDF-C differ in the document, the letter case and the member's name.
         let documents = [attributes].into_iter().chain(metadata.source.iter().map(|d| &d.0));
         documents
@@ -22,5 +24,5 @@ pub(crate) fn dimension_names(
 }
 
 pub(crate) fn set_dimension_names(attributes: &mut Attributes, names: &[String]) {
-    attributes.insert(super::DIMENSIONS, names);
+    attributes.insert(DIMENSIONS, names);
 }

@@ -9,7 +9,7 @@ mod tests;
 
 pub(crate) use array::{array_document, parse_array, with_shape};
 pub(crate) use consolidated::{consolidated_document, parse_consolidated};
-pub(crate) use dimensions::{dimension_names, set_dimension_names};
+pub(crate) use dimensions::{DIMENSIONS, dimension_names, set_dimension_names};
 
 use super::Document;
 pub(crate) use super::document::MAX_DOCUMENT;
@@ -21,7 +21,6 @@ pub(crate) const GROUP: &str = ".zgroup";
 pub(crate) const ATTRIBUTES: &str = ".zattrs";
 pub(crate) const CONSOLIDATED: &str = ".zmetadata";
 pub(crate) const DOCUMENTS: [&str; 4] = [ARRAY, GROUP, ATTRIBUTES, CONSOLIDATED];
-pub(crate) const DIMENSIONS: &str = "_ARRAY_DIMENSIONS";
 
 pub(crate) fn check_group(document: &Document) -> Result<()> {
     check_version(&document.0, FORMAT, 2)

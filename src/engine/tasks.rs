@@ -1,4 +1,4 @@
-//! Shares numbered pieces of work among a bounded number of workers.
+//! Shares numbered items of work among a bounded number of workers.
 
 use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;
@@ -13,32 +13,32 @@ use super::pool::Pool;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{BoxFuture, runtime};
 
-/// Tasks share lanes, so that they fill a few stretches of the output while those are in the cache.
-const TASKS_PER_LANE: usize = 32;
+/// Tasks share runs, so that they fill a few stretches of the output while those are in the cache.
+const TASKS_PER_RUN: usize = 32;
 
-/// Gives each lane a run of numbers, and an idle lane half of the longest run that is left.
+/// Gives each worker a run of numbers, and an idle worker half of the longest run that is left.
 ///
 /// Neighbouring chunks share pages of the output. Two threads that fault on one huge page both
-/// clear it, so the lanes are kept far apart.
+/// clear it, so the workers are kept far apart.
 pub(crate) struct WorkQueue(Mutex<Vec<Range<usize>>>);
 
 impl WorkQueue {
-    /// At most `most` lanes over `0..count`, with the range of their numbers.
+    /// At most `most` workers over `0..count`, with the range of their numbers.
     pub fn new(count: usize, most: usize) -> (Arc<WorkQueue>, Range<usize>) {
-        let lanes = most.max(1).min(count);
-        let start = |lane: usize| count / lanes * lane + lane.min(count % lanes);
-        let runs = (0..lanes).map(|lane| start(lane)..start(lane + 1)).collect();
-        (Arc::new(WorkQueue(Mutex::new(runs))), 0..lanes)
+        let workers = most.max(1).min(count);
+        let start = |worker: usize| count / workers * worker + worker.min(count % workers);
+        let runs = (0..workers).map(|worker| start(worker)..start(worker + 1)).collect();
+        (Arc::new(WorkQueue(Mutex::new(runs))), 0..workers)
     }
 
-    pub fn next(&self, lane: usize) -> Option<usize> {
+    pub fn next(&self, worker: usize) -> Option<usize> {
         let mut runs = self.0.lock();
-        if runs[lane].is_empty() {
+        if runs[worker].is_empty() {
             let longest = runs.iter_mut().max_by_key(|run| run.len())?;
             let middle = longest.start + longest.len() / 2;
-            runs[lane] = middle..std::mem::replace(&mut longest.end, middle);
+            runs[worker] = middle..std::mem::replace(&mut longest.end, middle);
         }
-        runs[lane].next()
+        runs[worker].next()
     }
 }
 
@@ -48,11 +48,11 @@ pub(crate) async fn on_threads(
     count: usize,
     work: impl Fn(usize) -> Result<()> + Send + Sync + 'static,
 ) -> Result<()> {
-    let ((lanes, numbers), work) = (WorkQueue::new(count, pool.threads()), Arc::new(work));
-    let jobs = numbers.map(|lane| {
-        let (lanes, work) = (lanes.clone(), work.clone());
+    let ((queue, numbers), work) = (WorkQueue::new(count, pool.threads()), Arc::new(work));
+    let jobs = numbers.map(|worker| {
+        let (queue, work) = (queue.clone(), work.clone());
         pool.repeat(move || {
-            lanes.next(lane).map_or(Ok(Break(())), |number| work(number).map(Continue))
+            queue.next(worker).map_or(Ok(Break(())), |number| work(number).map(Continue))
         })
     });
     try_join_all(jobs).await.map(drop)
@@ -67,13 +67,13 @@ pub(crate) async fn on_tasks<F: Future<Output = Result<()>> + Send>(
     if count == 1 {
         return work(0).await;
     }
-    let ((lanes, numbers), work) =
-        (WorkQueue::new(count, most.div_ceil(TASKS_PER_LANE)), Arc::new(work));
+    let ((queue, numbers), work) =
+        (WorkQueue::new(count, most.div_ceil(TASKS_PER_RUN)), Arc::new(work));
     let (mut tasks, runtime) = (JoinSet::<Result<()>>::new(), runtime()?);
-    for lane in numbers.cycle().take(most.max(1).min(count)) {
-        let (lanes, work) = (lanes.clone(), work.clone());
+    for worker in numbers.cycle().take(most.max(1).min(count)) {
+        let (queue, work) = (queue.clone(), work.clone());
         let task = async move {
-            while let Some(number) = lanes.next(lane) {
+            while let Some(number) = queue.next(worker) {
                 work(number).await?;
             }
             Ok(())
@@ -133,12 +133,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_number_is_given_once_whichever_lanes_ask() {
+    fn every_number_is_given_once_whichever_workers_ask() {
         let mut rng = fastrand::Rng::with_seed(3);
         for (count, most) in (1..40).flat_map(|count| (1..6).map(move |most| (count, most))) {
-            let (lanes, numbers) = WorkQueue::new(count, most);
+            let (queue, numbers) = WorkQueue::new(count, most);
             let mut given: Vec<_> =
-                std::iter::from_fn(|| lanes.next(rng.usize(numbers.clone()))).collect();
+                std::iter::from_fn(|| queue.next(rng.usize(numbers.clone()))).collect();
             given.sort_unstable();
             assert!(given.into_iter().eq(0..count));
         }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio::runtime::Handle;
 
-use super::contract::{Condition, Put, Version, read_only};
+use super::messages::{Condition, Put, Version, read_only};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Seals the method that takes it.

@@ -10,6 +10,7 @@ use parking_lot::RwLock;
 
 use super::contract::*;
 use super::key::{beneath, check_key, join};
+use super::messages::*;
 use crate::error::Result;
 
 /// A [`Store`] in memory, for tests and scratch data. Clones share the content.

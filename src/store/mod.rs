@@ -9,6 +9,7 @@ mod http;
 mod key;
 mod local;
 mod memory;
+mod messages;
 mod net;
 mod object;
 mod options;
@@ -17,10 +18,7 @@ mod source;
 mod tests;
 mod token;
 
-pub use contract::{
-    BoxFuture, BoxStream, ByteRange, Capabilities, Condition, Entry, Get, List, Object, Put, Store,
-    Upload, Version,
-};
+pub use contract::{Capabilities, Store};
 pub(crate) use descriptors::Descriptors;
 pub(crate) use direct::{
     Claim, Direct, Private, ReadAt, Staged, Uninit, as_uninit, blocking, runtime, write_zeros,
@@ -28,6 +26,9 @@ pub(crate) use direct::{
 pub(crate) use key::{ancestors, beneath, check_key, join, relative, split};
 pub(crate) use local::stamp;
 pub use memory::MemoryStore;
+pub use messages::{
+    BoxFuture, BoxStream, ByteRange, Condition, Entry, Get, List, Object, Put, Upload, Version,
+};
 pub(crate) use net::time_to_send;
 #[cfg(feature = "object_store-0_14")]
 pub use object::from_object_store_0_14;

@@ -26,13 +26,11 @@ const KNOW_DOCUMENTS: &[&str] = &[
 const TANGLED: &[&str] = &[
     "cat/",
     "info/",
-    "engine/request/",
     "files/",
     "location/",
     "ops/copy/",
     "ops/export/",
     "selection/",
-    "store/",
 ];
 
 /// The Rust files at or beneath `path`, but for tests, which may use the whole crate.

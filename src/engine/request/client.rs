@@ -68,7 +68,7 @@ pub(crate) struct StoreClient {
     engine: Option<Engine>,
     pub(super) hedger: Hedger,
     /// The store has answered before, so a refused connection is an outage and no typo.
-    pub(super) answered: AtomicBool,
+    answered: AtomicBool,
 }
 
 impl StoreClient {
@@ -291,9 +291,17 @@ impl StoreClient {
                     self.answered.store(true, Relaxed);
                     return Ok(value);
                 }
-                Err(error) => backoff.wait(self, error.at(self.describe(key))).await?,
+                Err(error) => self.back_off(&mut backoff, error.at(self.describe(key))).await?,
             }
         }
+    }
+
+    /// Pauses before the next attempt, or gives the error back if there is to be none.
+    pub(super) async fn back_off(&self, backoff: &mut Backoff, error: Error) -> Result<()> {
+        let pause = backoff.next_pause(error, self.policy.retry, self.answered.load(Relaxed))?;
+        self.engine()?.counters().retries.add(1);
+        tokio::time::sleep(pause).await;
+        Ok(())
     }
 
     pub(crate) fn span(&self, method: &'static str, key: &str) -> Span {

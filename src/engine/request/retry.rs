@@ -1,11 +1,9 @@
 //! When to try a failed request again.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::StoreClient;
 use crate::error::{Error, ErrorKind, Mark, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
@@ -21,15 +19,19 @@ pub(super) struct Backoff {
 }
 
 impl Backoff {
-    /// Pauses before the next attempt, or gives the error back if there is to be none.
-    pub async fn wait(&mut self, client: &StoreClient, error: Error) -> Result<()> {
+    /// The pause before the next attempt, or the error again if there is to be none.
+    pub fn next_pause(
+        &mut self,
+        error: Error,
+        patience: Duration,
+        answered: bool,
+    ) -> Result<Duration> {
         let may_pass = error.kind() == ErrorKind::Unavailable || error.is(Mark::Stale);
         if !may_pass || error.is(Mark::GivenUp) {
             return Err(error);
         }
-        let mistyped = error.is(Mark::Unreachable) && !client.answered.load(Relaxed);
-        let patience =
-            if mistyped { UNREACHABLE.min(client.policy.retry) } else { client.policy.retry };
+        let mistyped = error.is(Mark::Unreachable) && !answered;
+        let patience = if mistyped { UNREACHABLE.min(patience) } else { patience };
         let spent = self.since.get_or_insert_with(Instant::now).elapsed();
         self.failures += 1;
         if spent >= patience {
@@ -38,9 +40,7 @@ impl Backoff {
                 .advise(format_args!("gave up after attempt {} in {spent:.1?}", self.failures)));
         }
         tracing::debug!(%error, attempt = self.failures, "retrying");
-        client.engine()?.counters().retries.add(1);
         let longest = (FIRST_PAUSE * (1 << self.failures.min(10))).min(LONGEST_PAUSE);
-        tokio::time::sleep(longest.mul_f64(fastrand::f64()).min(patience - spent)).await;
-        Ok(())
+        Ok(longest.mul_f64(fastrand::f64()).min(patience - spent))
     }
 }

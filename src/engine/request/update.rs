@@ -84,7 +84,7 @@ impl<'a> Update<'a> {
         match &self.lost {
             Some((error, _)) if error.kind() != ErrorKind::Conflict => {
                 self.lock = None;
-                self.backoff.wait(self.client, error.clone()).await?;
+                self.client.back_off(&mut self.backoff, error.clone()).await?;
             }
             // A wrong guess that the object is absent is no race.
             Some((_, attempt)) if self.read_at.is_some() => {

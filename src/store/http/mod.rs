@@ -18,14 +18,13 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use self::address::Address;
-use self::reply::Answer;
+use self::reply::{Answer, Response};
 use super::contract::*;
 use super::key::check_key;
+use super::messages::*;
 use super::token::{TokenCache, secret_header};
 use super::{StoreOptions, net};
 use crate::error::{Error, ErrorKind, Mark, Result};
-
-type Response = http::Response<net::Body>;
 
 const MAX_REDIRECTS: usize = 10;
 

@@ -6,10 +6,12 @@ use futures::{StreamExt, stream};
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_RANGE, ETAG, HeaderName, LAST_MODIFIED};
 
-use super::{Response, body};
+use super::body;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::contract::*;
+use crate::store::messages::*;
 use crate::store::net;
+
+pub(super) type Response = http::Response<net::Body>;
 
 /// What tells an object's size and version at the least cost.
 const FIRST_BYTE: ByteRange = ByteRange::Bounded(0..1);

@@ -13,8 +13,8 @@ use xxhash_rust::xxh3::Xxh3;
 use super::errors::{failed, is_absent};
 use super::system;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::contract::{ByteRange, Get, Object, Version};
 use crate::store::direct::{ReadAt, Uninit, blocking, cut_short};
+use crate::store::messages::{ByteRange, Get, Object, Version};
 
 /// How many bytes of a stream cross to a blocking thread at a time.
 pub(super) const BATCH_BYTES: u64 = 4 << 20;

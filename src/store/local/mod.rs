@@ -32,6 +32,7 @@ use self::unnamed::UnnamedFile;
 use super::contract::*;
 use super::direct::{Claim, Direct, Private, ReadAt, Staged, StagedWriter, blocking};
 use super::key::{check_key, split};
+use super::messages::*;
 use super::options::StoreOptions;
 use crate::error::{Error, Result};
 

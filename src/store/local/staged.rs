@@ -14,8 +14,8 @@ use super::folder::{self, parent};
 use super::lock::{Locking, Locks};
 use super::system;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::contract::{Condition, changed, occupied};
 use crate::store::direct::{Staged, StagedWriter};
+use crate::store::messages::{Condition, changed, occupied};
 
 // With the leading dot, no Zarr reader takes the name for a chunk's.
 const PREFIX: &str = ".hyperslab-";

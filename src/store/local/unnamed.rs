@@ -12,8 +12,8 @@ use super::lock::Locking;
 use super::staged::{StagedFile, Target};
 use super::system;
 use crate::error::Result;
-use crate::store::contract::Condition;
 use crate::store::direct::Staged;
+use crate::store::messages::Condition;
 
 pub(super) struct UnnamedFile {
     file: File,

@@ -20,7 +20,7 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::connection::{Connection, is_forwarded};
-use super::transport_error;
+use super::errors::transport_error;
 use crate::error::{Error, Result};
 
 /// S3 closes a connection after about 20 idle seconds.

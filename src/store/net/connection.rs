@@ -20,7 +20,8 @@ use hyper_util::client::proxy::matcher::Intercept;
 use object_store::client::HttpRequestBody;
 use tower_service::Service;
 
-use super::{connect_error, tls};
+use super::errors::connect_error;
+use super::tls;
 use crate::error::{Error, Result};
 
 /// Large enough for few system calls, and small enough to stay in the processor's cache.

@@ -8,7 +8,7 @@ use object_store::ObjectStore;
 use object_store::client::{HttpError, HttpErrorKind};
 use object_store::path::Path;
 
-use super::{Attempts, Fault, Objects, Page, Service, page_of};
+use super::service::{Attempts, Fault, Objects, Page, Service, page_of};
 use crate::error::{Error, ErrorKind};
 use crate::store::{Entry, Store, net};
 

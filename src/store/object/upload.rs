@@ -10,7 +10,8 @@ use object_store::{
     PutPayloadMut,
 };
 
-use super::{Attempts, NOTE, Objects, Service, note_attributes, object_path};
+use super::encoding::{NOTE, note_attributes, object_path};
+use super::service::{Attempts, Objects, Service};
 use crate::error::{Error, Result};
 use crate::store::{BoxStream, Upload};
 

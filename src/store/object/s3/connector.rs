@@ -20,7 +20,7 @@ use object_store::client::{
 use super::settings::is_plain_name;
 use crate::error::{Error, ErrorKind, Mark};
 use crate::store::net;
-use crate::store::object::Attempts;
+use crate::store::object::service::Attempts;
 
 #[derive(Clone, Debug)]
 pub(super) struct Connector {

@@ -15,7 +15,7 @@ use super::connector::{Connector, Failure};
 use super::settings::{Profile, Settings, parse_endpoint};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::net;
-use crate::store::object::is_printable;
+use crate::store::object::encoding::is_printable;
 
 const REMEDY: &str = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; \
     to read a public bucket anonymously, set the option `anonymous=true`";

@@ -20,7 +20,7 @@ use url::Url;
 
 use self::connector::{Connector, Failure};
 use self::settings::{Environment, Settings, is_plain_name};
-use super::{Attempts, Fault, Objects, Page, Service, page_of};
+use super::service::{Attempts, Fault, Objects, Page, Service, page_of};
 use crate::error::{Error, ErrorKind, Mark, Result};
 use crate::store::{Store, StoreOptions, check_key, net};
 

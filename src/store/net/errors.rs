@@ -1,0 +1,65 @@
+//! What the failures of HTTP requests mean.
+
+use std::error::Error as StdError;
+use std::{io, iter};
+
+use http::StatusCode;
+
+use crate::error::{Error, ErrorKind, Mark};
+
+/// What a status other than success means. A 404 is the caller's to judge.
+pub(in crate::store) fn status_error(status: StatusCode) -> Error {
+    let kind = match status.as_u16() {
+        401 | 403 | 407 => ErrorKind::PermissionDenied,
+        409 | 412 => ErrorKind::Conflict,
+        408 | 429 | 500..=599 => ErrorKind::Unavailable,
+        _ => ErrorKind::Io,
+    };
+    let error = Error::new(kind, format_args!("HTTP {status}"));
+    if status == StatusCode::FORBIDDEN { error.marked(Mark::Forbidden) } else { error }
+}
+
+/// What a request that got no whole reply means.
+pub(in crate::store) fn transport_error(error: &(dyn StdError + 'static)) -> Error {
+    Error::new(ErrorKind::Unavailable, format_args!("the connection failed: {}", root_cause(error)))
+}
+
+/// What a failure to connect means.
+pub(in crate::store) fn connect_error(error: &(dyn StdError + 'static)) -> Error {
+    let cause = root_cause(error);
+    let interrupted = find::<io::Error>(error).is_some_and(|cause| {
+        use io::ErrorKind::*;
+        matches!(cause.kind(), ConnectionReset | ConnectionAborted | BrokenPipe | UnexpectedEof)
+    });
+    if interrupted {
+        transport_error(error)
+    } else if find::<rustls::Error>(error).is_some() {
+        Error::new(ErrorKind::Io, format_args!("cannot set up TLS: {cause}"))
+    } else {
+        Error::unreachable(format_args!("cannot connect: {cause}"))
+    }
+}
+
+/// The first error of a type among `error` and its causes.
+pub(in crate::store) fn find<'a, T: StdError + 'static>(
+    error: &'a (dyn StdError + 'static),
+) -> Option<&'a T> {
+    causes(error).find_map(|cause| cause.downcast_ref())
+}
+
+/// The innermost message, cut before any query or quoted reply, where secrets would be.
+pub(in crate::store) fn root_cause(error: &(dyn StdError + 'static)) -> String {
+    let mut text = causes(error).last().unwrap_or(error).to_string();
+    text.truncate(text.find(['?', '<', '{']).unwrap_or(text.len()));
+    text.trim_end_matches([':', ' ', '\n']).to_owned()
+}
+
+fn causes<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    // The `source` of an `io::Error` skips the error that it wraps.
+    iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
+        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    })
+}

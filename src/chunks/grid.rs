@@ -1,4 +1,4 @@
-//! Boxes in a grid of chunks.
+//! Boxes in a grid of chunks or of shards.
 
 use std::iter;
 use std::ops::Range;
@@ -20,13 +20,18 @@ impl FromIterator<Range<u64>> for Cells {
 }
 
 impl Cells {
-    /// All the chunks of an array.
+    /// All the objects of an array.
     pub fn of(array: &ArrayMetadata) -> Cells {
+        array.shape.iter().map(|&len| 0..len).collect::<Cells>().coarsen(array.object_shape())
+    }
+
+    /// All its chunks.
+    pub fn of_chunks(array: &ArrayMetadata) -> Cells {
         array.shape.iter().map(|&len| 0..len).collect::<Cells>().coarsen(&array.chunks)
     }
 
     pub fn at(coords: &[u64]) -> Cells {
-        coords.iter().map(|&at| at..at + 1).collect()
+        coords.iter().map(|&at| at..at.saturating_add(1)).collect()
     }
 
     /// The smallest box around these places, of which there is at least one.
@@ -71,9 +76,9 @@ impl Cells {
         .collect()
     }
 
-    /// The items in these chunks of an array.
+    /// The items in these objects of an array.
     pub fn items(&self, array: &ArrayMetadata) -> Cells {
-        self.refine(&array.chunks, &array.shape.iter().map(|&len| 0..len).collect())
+        self.refine(array.object_shape(), &array.shape.iter().map(|&len| 0..len).collect())
     }
 
     pub fn region(&self) -> Region {

@@ -31,6 +31,23 @@ impl ArraySnapshot {
         Ok(stored)
     }
 
+    /// The stored chunks inside the shape with their sizes, sorted.
+    pub async fn list_chunks(self: &Arc<Self>) -> Result<Vec<(Coords, u64)>> {
+        let (mut objects, grid) = (self.list_objects().await?, Cells::of(&self.metadata));
+        objects.retain(|(coords, _)| grid.contains(coords));
+        if !self.is_sharded() {
+            return Ok(objects);
+        }
+        let contents = |(shard, _): (Coords, u64)| async move {
+            self.chunks_in_shard(&shard).await.map(Option::unwrap_or_default)
+        };
+        let width = self.client.engine()?.max_requests();
+        let mut chunks =
+            stream::iter(objects).map(contents).buffer_unordered(width).try_concat().await?;
+        chunks.sort_unstable();
+        Ok(chunks)
+    }
+
     /// The stored objects inside the shape with their sizes, sorted, if the store can list them.
     pub async fn listed_objects(&self) -> Result<Option<Vec<(Coords, u64)>>> {
         let listing = match self.table() {

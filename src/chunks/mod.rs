@@ -7,10 +7,13 @@ pub(crate) mod grid;
 mod listing;
 mod map;
 mod read;
+mod shard;
 mod shrink;
 mod snapshot;
 mod write;
 
 pub(crate) use extent::FileRange;
 pub(crate) use map::ChunkTable;
+pub(crate) use shard::PendingShard;
 pub(crate) use snapshot::{ArraySnapshot, item_bytes};
+pub(crate) use write::BandWriter;

@@ -5,14 +5,15 @@ use std::sync::{Arc, OnceLock};
 
 use super::extent::Extent;
 use super::grid::Coords;
-use super::map::{ChunkMap, ChunkTable};
-use crate::codec::Pipeline;
+use super::map::{ChunkMap, ChunkTable, Shards};
+use crate::codec::{Output, Pipeline};
 use crate::dtype::DataType;
 use crate::engine::{Fetched, StoreClient};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{ArrayMetadata, Codec};
-use crate::selection::{Plan, Region};
-use crate::store::{ByteRange, join};
+use crate::selection::{ChunkSelection, Plan, Region};
+use crate::slab::Slab;
+use crate::store::{ByteRange, ReadAt, join};
 
 /// Up to this size, handing a chunk to a thread costs more than decoding it on the spot.
 const INLINE_BYTES: u64 = 32 << 10;
@@ -41,7 +42,11 @@ impl ArraySnapshot {
         metadata: ArrayMetadata,
         table: Option<Arc<dyn ChunkTable>>,
     ) -> ArraySnapshot {
-        let map = table.map_or(ChunkMap::Keys, ChunkMap::Table);
+        let map = match (table, &metadata.shards) {
+            (Some(table), _) => ChunkMap::Table(table),
+            (None, Some(spec)) => ChunkMap::Shards(spec.clone(), OnceLock::new()),
+            (None, None) => ChunkMap::Keys,
+        };
         let (listing, only_key, pipeline, origin) = Default::default();
         ArraySnapshot { client, folder, metadata, map, listing, only_key, pipeline, origin }
     }
@@ -76,25 +81,42 @@ impl ArraySnapshot {
 
     pub(super) fn table(&self) -> Option<&Arc<dyn ChunkTable>> {
         match &self.map {
-            ChunkMap::Keys => None,
             ChunkMap::Table(table) => Some(table),
+            _ => None,
         }
     }
 
-    pub fn plan(&self, region: &Region) -> Plan {
-        Plan::new(region, &self.metadata.chunks)
+    pub fn is_sharded(&self) -> bool {
+        matches!(self.map, ChunkMap::Shards(..))
+    }
+
+    /// Fails unless the array is sharded, in a way that can be read.
+    pub fn shards(&self) -> Result<&Shards> {
+        let ChunkMap::Shards(spec, shards) = &self.map else {
+            return Err(Error::invalid("the array has no shards"));
+        };
+        let built = shards.get_or_init(|| Shards::new(spec, &self.metadata.chunks));
+        built.as_ref().map_err(|error| error.clone().at(self.url()))
+    }
+
+    pub fn plan(&self, region: &Region) -> Result<Plan> {
+        let plan = Plan::new(region, &self.metadata.chunks);
+        Ok(if self.is_sharded() { plan.in_shards(&self.shards()?.counts) } else { plan })
     }
 
     /// Where an object lies, unless it is known to be absent.
     pub(super) fn locate(&self, coords: &[u64]) -> Option<Extent> {
-        let client = self.client.clone();
         if let Some(table) = self.table() {
-            return Some(Extent::in_file(client, table.locate(coords)?));
+            return Some(Extent::in_file(self.client.clone(), table.locate(coords)?));
         }
         if let Some(listing) = &self.listing {
             listing.binary_search_by(|stored| stored[..].cmp(coords)).ok()?;
         }
-        Some(Extent::at_key(client, self.key(coords), self.listing.is_some()))
+        Some(self.extent_at_key(coords))
+    }
+
+    pub(super) fn extent_at_key(&self, coords: &[u64]) -> Extent {
+        Extent::at_key(self.client.clone(), self.key(coords), self.listing.is_some())
     }
 
     /// Whether its objects are read with blocking calls.
@@ -105,6 +127,11 @@ impl ArraySnapshot {
 
     /// The bytes of an object's values, or `u64::MAX` if they are more.
     pub fn object_bytes(&self) -> u64 {
+        self.metadata.object_shape().iter().copied().fold(self.item_bytes(), u64::saturating_mul)
+    }
+
+    /// The same, of one chunk.
+    pub fn chunk_bytes(&self) -> u64 {
         self.metadata.chunks.iter().copied().fold(self.item_bytes(), u64::saturating_mul)
     }
 
@@ -136,7 +163,38 @@ impl ArraySnapshot {
 
     /// Names the object at `coords` in an error.
     pub fn error_at(&self, coords: &[u64], error: Error) -> Error {
-        Extent::at_key(self.client.clone(), self.key(coords), false).name_in(error)
+        self.extent_at_key(coords).name_in(error)
+    }
+
+    /// Names a chunk of a shard in an error.
+    pub(super) fn error_in_slot(&self, slot: usize, error: Error) -> Error {
+        let Ok(shards) = self.shards() else { return error };
+        error.context(format_args!("chunk {:?} of this shard", shards.layout.coords(slot)))
+    }
+
+    /// Refuses a chunk that its shard's index makes longer than it can be.
+    pub(super) fn check_stored_len(&self, len: u64) -> Result<()> {
+        let limit = self.limit().unwrap_or(MAX_STORED_CHUNK);
+        if len > limit {
+            return Err(Error::corrupt(format_args!(
+                "the shard's index gives a chunk {len} bytes, but at most {limit} fit"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Decodes the first items of a chunk, this many along each axis, and checks them.
+    pub fn decode_corner(
+        &self,
+        stored: &dyn ReadAt,
+        lengths: &[u64],
+    ) -> Result<(Slab, ChunkSelection)> {
+        let region = Region::from_ranges(lengths.iter().map(|&len| 0..len));
+        let selection = Plan::new(&region, &self.metadata.chunks).task(0).selection;
+        let output = Output::new(self.metadata.descr.data_type.clone(), region.shape(), 1, None)?;
+        self.pipeline()?
+            .read(stored, &output.claim(0, selection.clone()).ok_or_else(Error::task_lost)?)?;
+        Ok((output.finish()?, selection))
     }
 
     /// Refuses an absent chunk, if the caller asked for that.
@@ -155,8 +213,8 @@ impl ArraySnapshot {
 
     /// An object as it is stored, never from the cache.
     pub async fn fetch_object(&self, coords: &[u64]) -> Result<Option<Fetched>> {
-        // A codec that hyperslab lacks has no limit of its own.
-        let limit = self.limit().unwrap_or(MAX_STORED_CHUNK);
+        // A shard, or a codec that hyperslab lacks, has no limit of its own.
+        let limit = self.limit().ok().filter(|_| !self.is_sharded()).unwrap_or(MAX_STORED_CHUNK);
         if let Some(extent) = self.locate(coords) {
             let reply = extent.fetch(ByteRange::All, limit).await;
             if let Some(object) = reply.map_err(|error| extent.name_in(error))? {
@@ -171,24 +229,37 @@ impl ArraySnapshot {
         self: &Arc<Self>,
         work: impl FnOnce(&Pipeline) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let pipeline = self.pipeline()?;
-        if pipeline.chunk_bytes() <= INLINE_BYTES
-            && self.metadata.descr.data_type.item_size().is_some()
-        {
-            tokio::task::coop::consume_budget().await;
-            return work(pipeline);
-        }
-        let chunks = self.clone();
-        self.client.engine()?.compute(move || work(chunks.pipeline()?)).await
+        let array = self.clone();
+        self.compute_chunks(1, move || work(array.pipeline()?)).await
     }
 
-    /// Equal for arrays that may share cached chunks.
+    /// Does work on this many chunks: on a worker thread, unless they are tiny.
+    pub(super) async fn compute_chunks<T: Send + 'static>(
+        &self,
+        count: usize,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let bytes = self.chunk_bytes().saturating_mul(count as u64);
+        if bytes <= INLINE_BYTES && self.metadata.descr.data_type.item_size().is_some() {
+            tokio::task::coop::consume_budget().await;
+            return work();
+        }
+        self.client.engine()?.compute(work).await
+    }
+
+    /// Equal for arrays that may share cached chunks, and merge their writes.
     pub(super) fn origin(&self) -> u64 {
         *self.origin.get_or_init(|| {
-            let ArrayMetadata { chunks, descr, order, codecs, .. } = &self.metadata;
+            let ArrayMetadata { chunks, shards, descr, fill, order, codecs, .. } = &self.metadata;
             let mut hasher = DefaultHasher::new();
             let origin = self.table().map_or(self.client.origin, |table| table.origin());
-            (origin, chunks, format!("{descr:?}{order:?}{codecs:?}")).hash(&mut hasher);
+            (
+                origin,
+                chunks,
+                fill.as_ref().map(Slab::as_bytes),
+                format!("{shards:?}{descr:?}{order:?}{codecs:?}"),
+            )
+                .hash(&mut hasher);
             hasher.finish()
         })
     }

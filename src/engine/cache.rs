@@ -22,9 +22,8 @@ pub(crate) struct Cache {
     state: Mutex<State>,
 }
 
-/// An object's URL, and the origin of the value: who fetched it and what was made of it.
-/// Other credentials and other
-/// stores must not see it.
+/// An object's URL, and the origin of the value: who fetched it and what was made of it. Other
+/// credentials and other stores must not see it.
 type Key = (Arc<str>, u64);
 
 /// The outcome of one fetch, and when that began.
@@ -51,6 +50,11 @@ pub(crate) struct Cached<T: ?Sized> {
 }
 
 impl<T: Any + Send + Sync> Cached<T> {
+    /// A value that only those get who wait for it now.
+    pub fn not_kept(value: Option<Arc<T>>) -> Cached<T> {
+        Cached { value, size: u64::MAX, version: None }
+    }
+
     fn erase(self) -> Erased {
         Cached { value: self.value.map(|value| value as _), size: self.size, version: self.version }
     }
@@ -92,6 +96,16 @@ impl Cache {
             (outcome, asked)
         };
         Cached::restore(&slot.get_or_init(fill).await.0)
+    }
+
+    /// Keeps a value in the place of any other.
+    pub fn replace<T: Any + Send + Sync>(&self, url: &str, origin: u64, value: Cached<T>) {
+        let (key, size, mut state) = ((url.into(), origin), value.size, self.state.lock());
+        state.remove(&key);
+        if self.suits(size) {
+            let slot = Slot::new_with(Some((Ok(value.erase()), Instant::now())));
+            state.insert(&key, Arc::new(slot), size, self.capacity);
+        }
     }
 
     /// Removes what any handle has cached for this URL, even a slot that is still being filled.

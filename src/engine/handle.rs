@@ -9,8 +9,8 @@ use super::budget::Permit;
 use super::budgets::Limits;
 use super::cache::Cache;
 use super::pool::Pool;
+use super::registry::Registry;
 use super::stats::{Counters, Stats};
-use super::update_lock::UpdateLocks;
 use crate::error::{Error, Result};
 use crate::store::Descriptors;
 
@@ -36,7 +36,10 @@ pub struct Engine(pub(super) Arc<Resources>);
 
 pub(super) struct Resources {
     pub limits: Arc<Limits>,
-    pub update_locks: UpdateLocks,
+    /// Fair locks of the keys that are contended. They are no part of what keeps writes safe.
+    pub update_locks: Registry,
+    write_queues: Registry,
+    indexes: Cache,
     cache: Option<Cache>,
     counters: Counters,
     max_requests: usize,
@@ -92,6 +95,17 @@ impl Engine {
 
     pub(crate) fn cache(&self) -> Option<&Cache> {
         self.0.cache.as_ref()
+    }
+
+    /// The indexes of objects that are read in ranges. They have no age, since each range is asked
+    /// for at its index's version.
+    pub(crate) fn indexes(&self) -> &Cache {
+        &self.0.indexes
+    }
+
+    /// Where the writers of one object meet.
+    pub(crate) fn write_queues(&self) -> &Registry {
+        &self.0.write_queues
     }
 
     /// The limit on work in flight, in bytes.
@@ -200,7 +214,9 @@ impl EngineBuilder {
         }
         Ok(Engine(Arc::new(Resources {
             limits: Arc::new(Limits::new(Pool::start(threads)?, memory, max_requests, descriptors)),
-            update_locks: UpdateLocks::default(),
+            update_locks: Registry::default(),
+            write_queues: Registry::default(),
+            indexes: Cache::new(memory / 16, Duration::MAX),
             cache: self.cache.map(|(bytes, max_age)| Cache::new(bytes, max_age)),
             counters: Counters::default(),
             max_requests,

@@ -5,10 +5,10 @@ mod budgets;
 mod cache;
 mod handle;
 mod pool;
+mod registry;
 mod request;
 mod stats;
 mod tasks;
-mod update_lock;
 
 pub(crate) use budget::Permit;
 pub(crate) use budgets::Budgets;

@@ -40,12 +40,6 @@ pub(super) fn parse(options: &[(String, String)]) -> Result<(Policy, StoreOption
     if policy.timeout.is_zero() {
         return Err(Error::invalid("the option `timeout_seconds` must be above 0"));
     }
-    if policy.skip_fill_chunks && !policy.single_writer {
-        let why = "since deleting a chunk could undo another writer's write";
-        return Err(Error::invalid(format_args!(
-            "the option `skip_fill_chunks` needs `single_writer`, {why}"
-        )));
-    }
     (for_store.retry, for_store.timeout) = (Some(policy.retry), Some(policy.timeout));
     Ok((policy, for_store))
 }

@@ -64,6 +64,11 @@ impl ArrayMetadata {
         self.source.as_ref()
     }
 
+    /// The shape of what one key holds: a shard, or else a chunk.
+    pub fn object_shape(&self) -> &[u64] {
+        self.shards.as_ref().map_or(&self.chunks, |shards| &shards.shape)
+    }
+
     pub fn validate(&self) -> Result<()> {
         self.validate_grid()?;
         self.order.check_rank(self.shape.len())?;

@@ -1,5 +1,6 @@
 //! The share of a selection that falls in one chunk.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -78,6 +79,44 @@ impl ChunkSelection {
             ChunkSelection::Grid(spans) => spans.iter().map(|span| span.picks.len()).product(),
             ChunkSelection::Points(pairs) => pairs.len(),
         }
+    }
+
+    /// Visits the runs of the slab that it covers, in the order of its picks.
+    pub fn for_each_slab_run(&self, mut visit: impl FnMut(Range<usize>)) {
+        fn descend(spans: &[Span], start: usize, visit: &mut impl FnMut(Range<usize>)) {
+            match spans {
+                [] => visit(start..start + 1),
+                [Span { picks: Picks::Strided { count, slab_start, .. }, slab_stride: 1 }] => {
+                    visit(start + slab_start..start + slab_start + count)
+                }
+                [Span { picks, slab_stride }, rest @ ..] => (0..picks.len())
+                    .for_each(|i| descend(rest, start + picks.get(i).1 * slab_stride, visit)),
+            }
+        }
+        match self {
+            ChunkSelection::Grid(spans) => descend(spans, 0, &mut visit),
+            ChunkSelection::Points(pairs) => pairs.iter().for_each(|&(_, at)| visit(at..at + 1)),
+        }
+    }
+
+    /// The same items of the chunk, paired with a slab of those runs laid end to end.
+    pub fn compacted(&self) -> ChunkSelection {
+        let renumber =
+            |pairs: &[(usize, usize)]| pairs.iter().map(|pair| pair.0).zip(0..).collect();
+        let spans = match self {
+            ChunkSelection::Grid(spans) => spans,
+            ChunkSelection::Points(pairs) => return ChunkSelection::Points(renumber(pairs)),
+        };
+        let compact = |(axis, span): (usize, &Span)| Span {
+            picks: match span.picks {
+                Picks::Strided { start, step, count, .. } => {
+                    Picks::Strided { start, step, count, slab_start: 0 }
+                }
+                Picks::Listed(ref pairs) => Picks::Listed(renumber(pairs)),
+            },
+            slab_stride: spans[axis + 1..].iter().map(|span| span.picks.len()).product(),
+        };
+        ChunkSelection::Grid(spans.iter().enumerate().map(compact).collect())
     }
 
     /// How many different items of the chunk it touches.

@@ -119,6 +119,10 @@ impl Plan {
         numbers
     }
 
+    pub fn tasks_of(&self, object: usize) -> impl Iterator<Item = ChunkTask> {
+        self.object(object).into_iter().map(|number| self.task(number))
+    }
+
     pub fn task(&self, number: usize) -> ChunkTask {
         let axes = match &self.chunks {
             TouchedChunks::Grid(axes) => axes,

@@ -93,6 +93,20 @@ impl Region {
         self.shape().into_iter().fold(1, u64::saturating_mul)
     }
 
+    /// How many of its elements lie in a box, unless it is made of lists, which may repeat one.
+    pub fn count_in(&self, ranges: impl Iterator<Item = Range<u64>>) -> Option<u64> {
+        let Region::Grid(lines) = self else { return None };
+        let count = |(line, range): (&Line, Range<u64>)| match *line {
+            Line::Index(at) => Some(u64::from(range.contains(&at))),
+            Line::Strided { start, step, count } => {
+                let before = |edge: u64| edge.saturating_sub(start).div_ceil(step).min(count);
+                Some(before(range.end) - before(range.start))
+            }
+            Line::Listed(_) => None,
+        };
+        lines.iter().zip(ranges).map(count).product()
+    }
+
     /// The part of it that gives the box of its slab at `origin` with this `shape`.
     pub fn slice(&self, origin: &[u64], shape: &[u64]) -> Region {
         let mut ranges = origin.iter().zip(shape).map(|(&start, &len)| start..start + len);

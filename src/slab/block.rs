@@ -212,6 +212,13 @@ impl Slab {
         &self.as_bytes()[index * size..][..size]
     }
 
+    /// The part of [`as_bytes`](Slab::as_bytes) that holds these items, unless they are packed.
+    pub(crate) fn bytes_of(&self, items: std::ops::Range<usize>) -> &[u8] {
+        let size = self.data_type.item_size().unwrap_or(0);
+        let offset = |item: usize| self.bounds.as_ref().map_or(item * size, |bounds| bounds[item]);
+        &self.as_bytes()[offset(items.start)..offset(items.end)]
+    }
+
     /// The slab's memory as a buffer of `len` bytes. `None` if it is shared, foreign or too small.
     pub(crate) fn into_buffer(self, len: usize) -> Option<Buffer> {
         self.memory.try_unwrap().ok()?.recycle(len)

@@ -21,7 +21,8 @@ mod token;
 pub use contract::{Capabilities, Store};
 pub(crate) use descriptors::Descriptors;
 pub(crate) use direct::{
-    Claim, Direct, Private, ReadAt, Staged, Uninit, as_uninit, blocking, runtime, write_zeros,
+    Claim, Direct, Private, ReadAt, Staged, StagedWriter, Uninit, as_uninit, blocking, runtime,
+    write_zeros,
 };
 pub(crate) use key::{ancestors, beneath, check_key, join, relative, split};
 pub(crate) use local::stamp;

@@ -1,14 +1,21 @@
 //! Reads through the engine's cache.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use super::job::Read;
-use crate::chunks::extent::Extent;
+use crate::chunks::extent::{Extent, PARALLEL_FETCH_BYTES};
+use crate::chunks::shard::ShardVisit;
 use crate::codec::Chunk;
-use crate::engine::{Cached, Fetched};
+use crate::engine::{Cached, Fetched, Permit};
 use crate::error::{Error, Result};
 use crate::selection::ChunkTask;
-use crate::store::ByteRange;
+use crate::store::{ByteRange, ReadAt};
 
 impl Read {
     pub(super) async fn read_cached(
@@ -16,15 +23,91 @@ impl Read {
         extent: &Extent,
         task: ChunkTask,
     ) -> Result<()> {
-        let cache = self.engine.cache().ok_or_else(Error::task_lost)?;
         // The chunk may be evicted while this read still holds it.
-        let permit = self.budgets.buffer(self.array.pipeline()?.chunk_bytes()).await;
+        let permit = Arc::new(self.budgets.buffer(self.array.pipeline()?.chunk_bytes()).await);
+        let load = |expired| self.load(extent, expired);
+        self.read_through_cache(&extent.url(), 0, task, permit, load).await
+    }
+
+    /// A shard's chunks are cached one by one, and those that are missing are fetched together.
+    pub(super) async fn read_cached_shard(self: &Arc<Self>, object: usize) -> Result<()> {
+        let (chunk_bytes, numbers) =
+            (self.array.pipeline()?.chunk_bytes(), self.plan.object(object));
+        let shard = self.array.shards()?.shard(&self.plan.task(numbers[0]).coords);
+        for batch in
+            numbers.chunks((PARALLEL_FETCH_BYTES / chunk_bytes.max(1)).clamp(1, 1024) as usize)
+        {
+            let permit = Arc::new(self.budgets.buffer(chunk_bytes * batch.len() as u64).await);
+            let tasks = batch.iter().map(|&number| self.plan.task(number)).collect();
+            let outcome = self.read_cached_batch(&shard, tasks, permit).await;
+            outcome.map_err(|error| self.array.error_at(&shard, error))?;
+        }
+        Ok(())
+    }
+
+    async fn read_cached_batch(
+        self: &Arc<Self>,
+        shard: &[u64],
+        tasks: Vec<ChunkTask>,
+        permit: Arc<Permit>,
+    ) -> Result<()> {
+        let (shards, url) = (self.array.shards()?, self.array.extent_at_key(shard).url());
+        let (unstarted, missed, decoded) =
+            (AtomicUsize::new(tasks.len()), Mutex::new(Vec::new()), OnceCell::new());
+        let load = async |slot: usize| {
+            missed.lock().push(slot);
+            // A write can only outdate an entry that exists, so all are made before the fetch.
+            while unstarted.load(Relaxed) > 0 {
+                tokio::task::yield_now().await;
+            }
+            let fetch = || self.decode_chunks(shard, std::mem::take(&mut *missed.lock()));
+            let value = match decoded.get_or_try_init(fetch).await?.get(&slot) {
+                Some(value) => value.clone(),
+                // Another read was to load it, and was cancelled.
+                None => self.decode_chunks(shard, vec![slot]).await?.remove(&slot).flatten(),
+            };
+            Ok(Cached {
+                size: value.as_ref().map_or(0, |chunk| chunk.size() as u64),
+                value,
+                version: None,
+            })
+        };
+        let (load, url, unstarted, permit) = (&load, &url, &unstarted, &permit);
+        let read = |task: ChunkTask| async move {
+            let slot = shards.slot(&task.coords);
+            unstarted.fetch_sub(1, Relaxed);
+            self.read_through_cache(url, slot, task, permit.clone(), |_| load(slot)).await
+        };
+        try_join_all(tasks.into_iter().map(read).collect::<Vec<_>>()).await.map(drop)
+    }
+
+    async fn decode_chunks(
+        &self,
+        shard: &[u64],
+        slots: Vec<usize>,
+    ) -> Result<HashMap<usize, Option<Arc<Chunk>>>> {
+        let array = self.array.clone();
+        let decode = move |_, stored: &dyn ReadAt| array.pipeline()?.decode(stored).map(Arc::new);
+        let chunks = ShardVisit::collect(&self.array, shard, slots.clone(), decode).await?;
+        Ok(slots.into_iter().zip(chunks).collect())
+    }
+
+    /// Reads the chunk in one slot of the object at `url`, which `load` fetches on a miss.
+    async fn read_through_cache<F: Future<Output = Result<Cached<Chunk>>>>(
+        self: &Arc<Self>,
+        url: &str,
+        slot: usize,
+        task: ChunkTask,
+        permit: Arc<Permit>,
+        load: impl FnOnce(Option<Cached<Chunk>>) -> F,
+    ) -> Result<()> {
+        let cache = self.engine.cache().ok_or_else(Error::task_lost)?;
         let mut hit = true;
         let load = |expired| {
             hit = false;
-            self.load(extent, expired)
+            load(expired)
         };
-        let cached = cache.get(&extent.url(), self.array.origin(), load).await?;
+        let cached = cache.get(url, self.array.origin().wrapping_add(slot as u64), load).await?;
         self.engine.counters().cache_hits.add(hit.into());
         let claim = self.claim(task)?;
         let Some(chunk) = cached.value else { return self.fill_later(claim).await };

@@ -40,7 +40,7 @@ impl Read {
         self.array.compute(move |_| read.fill(&claim)).await
     }
 
-    /// The first touched chunk of an object, and where the object lies.
+    /// A chunk that is an object of its own, and where it lies.
     pub fn locate(&self, object: usize) -> (ChunkTask, Option<Extent>) {
         let task = self.plan.task(object);
         let extent = self.array.locate(&task.coords);

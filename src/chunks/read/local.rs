@@ -32,7 +32,10 @@ impl Read {
         self.span.in_scope(|| extent.open(&self.engine))
     }
 
-    fn read_file(&self, object: usize) -> Result<()> {
+    fn read_file(self: &Arc<Self>, object: usize) -> Result<()> {
+        if self.array.is_sharded() {
+            return self.span.in_scope(|| self.shard_visit(object)?.run_here());
+        }
         let (task, extent) = self.locate(object);
         let claim = self.claim(task)?;
         let Some(extent) = extent else { return self.fill(&claim) };
@@ -44,6 +47,9 @@ impl Read {
     }
 
     async fn split_file(self: Arc<Self>, object: usize) -> Result<()> {
+        if self.array.is_sharded() {
+            return self.shard_visit(object)?.run().await;
+        }
         let ((task, extent), read) = (self.locate(object), self.clone());
         let bytes = (task.selection.len() as u64).saturating_mul(self.array.item_bytes());
         let Some(extent) = extent.filter(|_| bytes >= RANGE_BYTES) else {

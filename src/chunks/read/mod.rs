@@ -6,4 +6,5 @@ mod job;
 mod local;
 mod remote;
 mod run;
+mod sharded;
 mod stream;

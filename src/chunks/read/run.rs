@@ -57,7 +57,7 @@ impl ArraySnapshot {
     ) -> Result<Slab> {
         let (engine, budgets) = (self.client.engine()?.clone(), self.client.budgets()?);
         let _permit = budgets.output(bytes).await;
-        let (plan, data_type) = (self.plan(&region), &self.metadata.descr.data_type);
+        let (plan, data_type) = (self.plan(&region)?, &self.metadata.descr.data_type);
         let output = Output::new(data_type.clone(), region.shape(), plan.len(), reuse)?;
         let (array, span) = (self.clone(), Span::current());
         let read = Read { array, engine: engine.clone(), budgets, plan, output, span, _permit };
@@ -79,15 +79,24 @@ impl Read {
         if !cached && self.array.is_local() {
             return self.run_local().await;
         }
-        let requests_per_chunk =
-            if chunk_bytes >= PARALLEL_FETCH_BYTES { chunk_bytes / RANGE_BYTES } else { 1 };
-        let requests = self.budgets.tasks(chunk_bytes / requests_per_chunk) as u64;
-        let tasks = (requests / requests_per_chunk).max(2) as usize;
+        let chunks_per_object = self.plan.len().div_ceil(self.plan.objects().max(1)) as u64;
+        let bytes = chunk_bytes.saturating_mul(chunks_per_object);
+        // A shard's first request may be all that it takes.
+        let first_bytes = if self.array.is_sharded() { PARALLEL_FETCH_BYTES } else { RANGE_BYTES };
+        let requests_per_object =
+            if bytes >= PARALLEL_FETCH_BYTES { bytes / first_bytes } else { 1 };
+        let requests = self.budgets.tasks(bytes / requests_per_object) as u64;
+        let tasks = (requests / requests_per_object).max(2) as usize;
         let read = self.clone();
         on_tasks(self.plan.objects(), tasks, move |object| read.clone().fetch(object, cached)).await
     }
 
     async fn fetch(self: Arc<Self>, object: usize, cached: bool) -> Result<()> {
+        match (self.array.is_sharded(), cached) {
+            (true, true) => return Box::pin(self.read_cached_shard(object)).await,
+            (true, false) => return Box::pin(self.shard_visit(object)?.run()).await,
+            (false, _) => {}
+        }
         let (task, extent) = self.locate(object);
         let Some(extent) = extent else { return self.fill_later(self.claim(task)?).await };
         let outcome = match cached {

@@ -24,6 +24,8 @@ struct Update<'a> {
     values: &'a Slab,
     walk: Walk,
     covers: bool,
+    /// What is assigned after that, in order.
+    later: Vec<(&'a Slab, Walk)>,
     /// What the chunk held, unless all of it is replaced.
     old: Option<&'a dyn ReadAt>,
     skip_fill: bool,
@@ -43,9 +45,22 @@ impl Pipeline {
         skip_fill: bool,
         with: impl FnOnce(Option<&[u8]>) -> R,
     ) -> Result<R> {
+        self.encode_all(&[(values, part)], old, skip_fill, with)
+    }
+
+    /// The same for several assignments, in order. There is at least one.
+    pub fn encode_all<R>(
+        &self,
+        assignments: &[(&Slab, &ChunkSelection)],
+        old: Option<&dyn ReadAt>,
+        skip_fill: bool,
+        with: impl FnOnce(Option<&[u8]>) -> R,
+    ) -> Result<R> {
+        let (values, part) = assignments[0];
+        let later = assignments[1..].iter().map(|&(values, at)| (values, self.walk(at))).collect();
         let covers = part.distinct() == self.chunk_items;
         let (old, skip_fill) = (old.filter(|_| !covers), skip_fill && !self.fill.is_null());
-        let update = Update { values, walk: self.walk(part), covers, old, skip_fill };
+        let update = Update { values, walk: self.walk(part), covers, later, old, skip_fill };
         with_scratch(|scratch| match self.item_size {
             Some(size) => self.encode_fixed(&update, size, scratch).map(with),
             None => match self.frame_variable(&update, scratch)? {
@@ -68,7 +83,8 @@ impl Pipeline {
         let gather =
             |bytes, shuffled, out: &mut [u8]| gather(values, walk, size, bytes, shuffled, out);
         let is_skipped = |items: &[u8]| update.skip_fill && self.fill.matches(items);
-        let as_in_slab = update.covers && matches!(self.swap, Swap::None);
+        let as_in_slab =
+            update.covers && update.later.is_empty() && matches!(self.swap, Swap::None);
         let gathers = self.blosc.as_ref().is_some_and(|writer| writer.gathers(size));
 
         let items = if as_in_slab && let Some(run) = walk.as_run() {
@@ -88,6 +104,9 @@ impl Pipeline {
                 None => self.fill_around(walk, size, items),
             }
             gather(0..len, false, items);
+            for (values, walk) in &update.later {
+                self::gather(values.as_bytes(), walk, size, 0..len, false, items);
+            }
             if is_skipped(items) {
                 return Ok(None);
             }
@@ -130,11 +149,12 @@ impl Pipeline {
             let mut items = Vec::new();
             reserve(&mut items, self.chunk_items)?;
             items.extend((0..self.chunk_items).map(unchanged));
-            update.walk.batches(ALL, |batch| {
-                batch
-                    .pairs()
-                    .for_each(|(index, slab_index)| items[index] = update.values.item(slab_index));
-            });
+            let later = update.later.iter().map(|(values, walk)| (*values, walk));
+            for (values, walk) in [(update.values, &update.walk)].into_iter().chain(later) {
+                walk.batches(ALL, |batch| {
+                    batch.pairs().for_each(|(index, at)| items[index] = values.item(at));
+                });
+            }
             let is_skipped = update.skip_fill && items.iter().all(|&item| item == fill);
             (!is_skipped).then(|| vlen::frame(&items)).transpose()
         };

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::retry::Backoff;
 use super::{Fetched, StoreClient};
 use crate::engine::budget::Permit;
-use crate::engine::update_lock::UpdateGuard;
 use crate::error::{Error, ErrorKind, Mark, Result};
-use crate::store::{Claim, Condition, Get, Put, blocking};
+use crate::store::{Claim, Condition, Get, Put, Version, blocking};
 
 const SHORTEST_ATTEMPT: Duration = Duration::from_micros(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -38,7 +38,7 @@ pub(crate) struct Update<'a> {
     conflicts: u32,
     backoff: Backoff,
     unclear: bool,
-    lock: Option<UpdateGuard>,
+    lock: Option<OwnedMutexGuard<()>>,
     claim: Option<(Claim, Permit)>,
 }
 
@@ -78,7 +78,7 @@ impl<'a> Update<'a> {
     }
 
     /// Pauses after a lost put, and waits for the writers that are ahead.
-    async fn wait(&mut self) -> Result<()> {
+    pub async fn wait(&mut self) -> Result<()> {
         self.claim = None;
         let mut resume = None;
         match &self.lost {
@@ -96,9 +96,12 @@ impl<'a> Update<'a> {
             _ => {}
         }
         let (client, locks) = (self.client, &self.client.engine()?.0.update_locks);
-        if self.lock.is_none()
-            && let Some(lock) = locks.find(client.store_id, self.key, resume.is_some())
-        {
+        // A key has a lock only from the first lost race until its queue is empty.
+        let lock = match resume {
+            Some(_) => Some(locks.find_or_create::<Mutex<()>>(client.store_id, self.key)),
+            None => locks.find(client.store_id, self.key),
+        };
+        if let Some(lock) = lock.filter(|_| self.lock.is_none()) {
             // The lock is only for fairness, so a holder that hangs is passed.
             self.lock = timeout(client.policy.timeout, lock.lock_owned()).await.ok();
         }
@@ -120,7 +123,7 @@ impl<'a> Update<'a> {
     pub async fn read(&mut self) -> Result<Option<Fetched>> {
         self.wait().await?;
         let current = self.peek().await?;
-        self.expect(current)
+        self.expect(current.as_ref().map(Fetched::pin)).map(|_| current)
     }
 
     /// Like `read`, with a buffer permit of `bytes` for the attempt. Drop it before the next.
@@ -129,16 +132,16 @@ impl<'a> Update<'a> {
         let request = Get { for_update: true, ..Get::default() };
         let (current, permit) =
             self.client.get_with_buffer(self.key, request, self.limit, bytes).await?;
-        Ok((self.expect(current)?, permit))
+        self.expect(current.as_ref().map(Fetched::pin)).map(|_| (current, permit))
     }
 
-    /// Makes `current` the condition of the next put.
-    fn expect(&mut self, current: Option<Fetched>) -> Result<Option<Fetched>> {
+    /// Takes the version of the object, if there is one, and gives the condition of the next put.
+    pub fn expect(&mut self, found: Option<Option<Version>>) -> Result<Condition> {
         let lost = self.lost.take();
         if self.client.policy.single_writer {
-            return Ok(current);
+            return Ok(Condition::Always);
         }
-        let condition = match current.as_ref().map(Fetched::pin) {
+        let condition = match found {
             None => Condition::Absent,
             Some(Some(version)) => Condition::At(version),
             Some(None) => {
@@ -155,7 +158,7 @@ impl<'a> Update<'a> {
         {
             return Err(error.advise("the store keeps refusing the version that it gives"));
         }
-        Ok(current)
+        Ok(self.condition.clone())
     }
 
     /// Puts the new content, and says whether it is known to have been stored.
@@ -167,6 +170,11 @@ impl<'a> Update<'a> {
         }
         let request = Put { content, note, condition: self.condition.clone() };
         let outcome = client.put_once(key, beneath, request).await;
+        self.settle(outcome)
+    }
+
+    /// Takes the outcome of a put, and says whether it is known to have been stored.
+    pub fn settle(&mut self, outcome: Result<()>) -> Result<bool> {
         self.claim = None;
         let Err(error) = outcome else {
             (self.backoff, self.lock) = (Backoff::default(), None);

@@ -113,7 +113,8 @@ impl Array {
         .await
     }
 
-    /// Lists the chunks that are stored, in C order. The others read as the fill value.
+    /// Lists the chunks that are stored, in C order. The others read as the fill value. With shards,
+    /// it reads the index of each.
     ///
     /// # Errors
     ///
@@ -121,13 +122,7 @@ impl Array {
     pub async fn stored_chunks(&self) -> Result<Vec<StoredChunk>> {
         let this = self.clone();
         on_own_task(async move {
-            let chunks = this.current();
-            let grid = chunks.metadata.shape.iter().zip(&chunks.metadata.chunks);
-            let in_shape = |coords: &[u64]| {
-                grid.clone().zip(coords).all(|((len, &chunk), &at)| at < len.div_ceil(chunk))
-            };
-            let stored =
-                chunks.list_objects().await?.into_iter().filter(|(coords, _)| in_shape(coords));
+            let stored = this.current().list_chunks().await?.into_iter();
             Ok(stored.map(|(coords, size)| StoredChunk { coords, size }).collect())
         })
         .await

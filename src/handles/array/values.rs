@@ -7,7 +7,7 @@ use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use tracing::{Instrument, debug_span};
 
 use super::Array;
-use crate::chunks::ArraySnapshot;
+use crate::chunks::{ArraySnapshot, BandWriter};
 use crate::engine::on_own_task;
 use crate::error::{Error, Mark, Result};
 use crate::selection::{self, Bands, Region, Selection};
@@ -141,12 +141,14 @@ impl Array {
     /// Writes a selection of any size from slabs that follow each other in C order, such as those of
     /// [`read_stream`](Array::read_stream), or one for each step along the first axis.
     ///
-    /// Slabs that end on the edges of chunks are written fastest.
+    /// Slabs that end on the edges of chunks are written fastest. A shard is stored once, when its
+    /// last values have come; until then they wait in memory, or past 32 MiB in a temporary file.
     ///
     /// # Errors
     ///
     /// The stream's first error, or [`InvalidSelection`](crate::ErrorKind::InvalidSelection) if the
-    /// slabs do not fill the selection exactly. The slabs before stay written.
+    /// slabs do not fill the selection exactly. The slabs before stay written, except in shards that
+    /// the error left unfinished.
     pub async fn write_stream<E: From<Error>>(
         &self,
         selection: impl Into<Selection>,
@@ -155,6 +157,7 @@ impl Array {
         let (this, selection) = (self.clone(), selection.into());
         let (chunks, region) =
             on_own_task(async move { this.target(&selection, None).await }).await?;
+        let mut writer = BandWriter::new(chunks.clone(), region.clone());
         let (mut bands, mut slabs) = (Bands::new(region), pin!(slabs));
         let span = debug_span!("write", place = %chunks.url());
         loop {
@@ -163,13 +166,11 @@ impl Array {
             if !values.is_empty() {
                 let band =
                     bands.next_by_shape(values.shape()).map_err(|error| error.at(chunks.url()))?;
-                let chunks = chunks.clone();
-                on_own_task(
-                    async move { chunks.write(&band, values).await }.instrument(span.clone()),
-                )
-                .await?;
+                let write = async move { writer.write(&band, values).await.map(|()| writer) };
+                writer = on_own_task(write.instrument(span.clone())).await?;
             }
         }
+        on_own_task(async move { writer.flush().await }.instrument(span)).await?;
         let short =
             |at| selection::invalid(format_args!("the slabs ended at {at:?} of the selection"));
         bands.position().map_or(Ok(()), |at| Err(short(at).at(chunks.url()).into()))

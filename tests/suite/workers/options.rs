@@ -81,8 +81,15 @@ async fn chunks_of_fill_values_are_stored_unless_a_single_writer_skips_them() {
     let store = Scripted::default();
     line(8).create(store.at("a")).await.unwrap().write(.., slab([FILL; 8])).await.unwrap();
     assert_eq!(store.keys("a").await, ["a/.zarray", "a/0", "a/1"]);
-    let unsafe_place = store.at("a").with_option("skip_fill_chunks", true);
-    refused(Array::open(unsafe_place).await, InvalidInput, "needs `single_writer`");
+
+    // With other writers about, a delete could undo their writes.
+    let shared = Array::open(store.at("a").with_option("skip_fill_chunks", true)).await.unwrap();
+    shared.grow_to([16]).await.unwrap();
+    shared.write(0..2, slab([1, 2])).await.unwrap();
+    shared.write(0..2, slab([FILL; 2])).await.unwrap();
+    shared.write(4..14, slab([FILL; 10])).await.unwrap();
+    assert_eq!(store.keys("a").await, ["a/.zarray", "a/0", "a/1"]);
+    assert_eq!(values(&shared).await, [FILL; 16]);
 
     let array = Array::open(skipping(&store, "a")).await.unwrap();
     array.write(0..5, slab([FILL, FILL, FILL, FILL, 5])).await.unwrap();

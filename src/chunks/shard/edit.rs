@@ -1,0 +1,70 @@
+//! What a writer changes in one shard.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::open::{Section, copy_of};
+use super::spool::Spool;
+use crate::chunks::grid::Coords;
+use crate::error::Result;
+use crate::selection::ChunkSelection;
+use crate::slab::Slab;
+
+pub(in crate::chunks) struct ShardEdit {
+    pub coords: Coords,
+    /// By slot, and in order within each.
+    pub changes: BTreeMap<usize, Vec<Change>>,
+    pub coverage: Coverage,
+}
+
+/// How much of an object a write replaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::chunks) enum Coverage {
+    Part,
+    /// All that lies within the array. Another writer may have grown it, and filled the rest.
+    ToEdge,
+    Whole,
+}
+
+/// A change to one chunk.
+#[derive(Clone)]
+pub(in crate::chunks) enum Change {
+    /// The selected items take their values from a slab.
+    Assign(ChunkSelection, Slab),
+    /// The same, from the bytes of a slab that has just those items.
+    AssignSpooled(ChunkSelection, Spooled),
+    /// The chunk becomes these encoded bytes, or absent.
+    Replace(Option<Spooled>),
+    /// Only this many items stay along each axis.
+    Trim(Vec<u64>),
+}
+
+/// Bytes that were set aside.
+#[derive(Clone)]
+pub(in crate::chunks) struct Spooled(Arc<Spool>, Range<u64>);
+
+impl Spooled {
+    pub fn new(spool: &Arc<Spool>, bytes: &[u8]) -> Result<Spooled> {
+        let start = spool.append(bytes)?;
+        Ok(Spooled(spool.clone(), start..start + bytes.len() as u64))
+    }
+
+    pub(super) fn section(&self) -> Section<'_> {
+        Section { whole: &*self.0, range: self.1.clone() }
+    }
+
+    pub(super) fn load(&self) -> Result<Vec<u8>> {
+        copy_of(&self.section())
+    }
+}
+
+impl ShardEdit {
+    pub fn new(coords: Coords, coverage: Coverage) -> ShardEdit {
+        ShardEdit { coords, changes: BTreeMap::new(), coverage }
+    }
+
+    pub fn push(&mut self, slot: usize, change: Change) {
+        self.changes.entry(slot).or_default().push(change);
+    }
+}

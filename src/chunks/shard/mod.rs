@@ -1,0 +1,16 @@
+//! Shards: objects that hold many chunks and an index of them.
+
+mod contents;
+mod edit;
+mod open;
+mod pending;
+mod queue;
+mod rebuild;
+mod spool;
+mod swap;
+mod visit;
+
+pub(super) use edit::{Change, Coverage, ShardEdit};
+pub(crate) use pending::PendingShard;
+pub(super) use spool::Spool;
+pub(super) use visit::ShardVisit;

@@ -1,0 +1,94 @@
+//! Gathers a shard's chunks over many calls, so that it is stored once whatever its size.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::edit::{Change, Coverage, ShardEdit, Spooled};
+use super::spool::Spool;
+use crate::chunks::grid::Coords;
+use crate::chunks::snapshot::ArraySnapshot;
+use crate::engine::on_threads;
+use crate::error::Result;
+use crate::selection::{ChunkTask, Region};
+use crate::slab::Slab;
+
+/// Changes to one shard that are set aside, and not yet stored.
+pub(crate) struct PendingShard {
+    array: Arc<ArraySnapshot>,
+    spool: Arc<Spool>,
+    pub(in crate::chunks) edit: ShardEdit,
+}
+
+impl PendingShard {
+    /// A shard that will hold only what it is given, whatever is stored now.
+    pub fn replacing(array: &Arc<ArraySnapshot>, coords: Coords) -> PendingShard {
+        PendingShard::new(array, Arc::default(), ShardEdit::new(coords, Coverage::Whole))
+    }
+
+    pub(in crate::chunks) fn new(
+        array: &Arc<ArraySnapshot>,
+        spool: Arc<Spool>,
+        edit: ShardEdit,
+    ) -> PendingShard {
+        PendingShard { array: array.clone(), spool, edit }
+    }
+
+    /// Takes the values of a region that lies within the shard.
+    pub async fn write(&mut self, region: &Region, values: Slab) -> Result<()> {
+        let plan = self.array.plan(region)?;
+        self.assign((0..plan.len()).map(|number| plan.task(number)).collect(), values).await
+    }
+
+    /// Takes chunks as they are to be stored, by their coordinates in the array's grid of chunks.
+    pub async fn put_encoded(&mut self, chunks: Vec<(Coords, Vec<u8>)>) -> Result<()> {
+        let spool = self.spool.clone();
+        let set_aside = move || {
+            let spooled =
+                |(coords, bytes): (Coords, Vec<u8>)| Ok((coords, Spooled::new(&spool, &bytes)?));
+            chunks.into_iter().map(spooled).collect::<Result<Vec<_>>>()
+        };
+        for (coords, chunk) in self.array.client.engine()?.compute(set_aside).await? {
+            self.edit.push(self.array.shards()?.slot(&coords), Change::Replace(Some(chunk)));
+        }
+        Ok(())
+    }
+
+    pub(in crate::chunks) async fn assign(
+        &mut self,
+        tasks: Vec<ChunkTask>,
+        values: Slab,
+    ) -> Result<()> {
+        let (array, spool, count) = (self.array.clone(), self.spool.clone(), tasks.len());
+        let changes = Arc::new(Mutex::new(Vec::new()));
+        let made = changes.clone();
+        let set_aside = move |number: usize| {
+            let ChunkTask { coords, selection, .. } = &tasks[number];
+            let (pipeline, spooled) =
+                (array.pipeline()?, |bytes: &[u8]| Spooled::new(&spool, bytes));
+            let change = if selection.distinct() == pipeline.chunk_items() {
+                let keep = |encoded: Option<&[u8]>| encoded.map(spooled).transpose();
+                Change::Replace(pipeline.encode(
+                    &values,
+                    selection,
+                    None,
+                    array.skips_fill(),
+                    keep,
+                )??)
+            } else {
+                let mut bytes = Vec::new();
+                selection.for_each_slab_run(|run| bytes.extend_from_slice(values.bytes_of(run)));
+                Change::AssignSpooled(selection.compacted(), spooled(&bytes)?)
+            };
+            made.lock().push((array.shards()?.slot(coords), change));
+            Ok(())
+        };
+        on_threads(self.array.client.engine()?.pool(), count, set_aside).await?;
+        changes.lock().drain(..).for_each(|(slot, change)| self.edit.push(slot, change));
+        Ok(())
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        self.array.edit_shard(self.edit).await
+    }
+}

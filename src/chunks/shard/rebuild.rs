@@ -1,0 +1,151 @@
+//! Makes a shard's new content from its old one and some edits, a few chunks at a time.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::edit::{Change, ShardEdit};
+use super::open::{OpenShard, append_to};
+use super::spool::Spool;
+use crate::chunks::snapshot::ArraySnapshot;
+use crate::dtype::ByteOrder;
+use crate::error::Result;
+use crate::slab::Slab;
+use crate::store::{ReadAt, blocking};
+
+/// The decoded size of the chunks that one job encodes.
+const BATCH_BYTES: u64 = 1 << 20;
+
+/// Where a shard is put together. Its calls block.
+pub(super) trait Sink: Send + 'static {
+    fn append(&mut self, bytes: &[u8]) -> Result<()>;
+
+    fn overwrite(&mut self, offset: u64, bytes: &[u8]) -> Result<()>;
+}
+
+impl Sink for Spool {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        Spool::append(self, bytes).map(drop)
+    }
+
+    fn overwrite(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        Spool::overwrite(self, offset, bytes)
+    }
+}
+
+pub(super) struct Rebuild {
+    pub array: Arc<ArraySnapshot>,
+    pub edits: Vec<Arc<ShardEdit>>,
+    pub old: Option<OpenShard>,
+}
+
+/// Encoded chunks, end to end.
+#[derive(Default)]
+struct Batch {
+    bytes: Vec<u8>,
+    /// Each chunk's slot and length.
+    chunks: Vec<(usize, u64)>,
+}
+
+impl Rebuild {
+    /// Writes the shard into an empty sink, and says whether it holds any chunk.
+    pub async fn write_to<S: Sink>(self, mut sink: S) -> Result<(S, bool)> {
+        let (array, this) = (self.array.clone(), Arc::new(self));
+        let (engine, layout) = (array.client.engine()?, &array.shards()?.layout);
+        let slots: Arc<[usize]> = match this.old {
+            Some(_) => (0..layout.len()).collect(),
+            None => {
+                let changed = this.edits.iter().flat_map(|edit| edit.changes.keys().copied());
+                changed.collect::<BTreeSet<_>>().into_iter().collect()
+            }
+        };
+        let per_batch = (BATCH_BYTES / array.chunk_bytes().max(1)).max(1) as usize;
+        let encode = |start: usize| {
+            let (this, slots) = (this.clone(), slots.clone());
+            engine.compute(move || this.batch(&slots[start..slots.len().min(start + per_batch)]))
+        };
+        let starts = stream::iter((0..slots.len()).step_by(per_batch));
+        let mut batches = starts.map(encode).buffered(engine.pool().threads() + 1).boxed();
+
+        let (mut entries, mut size) = (vec![None; layout.len()], 0);
+        if layout.index_at_start() {
+            size = layout.index_len();
+            sink = with(sink, move |sink| sink.append(&vec![0; size as usize])).await?;
+        }
+        while let Some(Batch { bytes, chunks }) = batches.try_next().await? {
+            for (slot, len) in chunks {
+                entries[slot] = Some(size..size + len);
+                size += len;
+            }
+            sink = with(sink, move |sink| sink.append(&bytes)).await?;
+        }
+        let (has_chunks, array) = (entries.iter().any(Option::is_some), array.clone());
+        let write_index = move |sink: &mut S| {
+            let layout = &array.shards()?.layout;
+            let index = layout.encode_index(&entries)?;
+            if layout.index_at_start() { sink.overwrite(0, &index) } else { sink.append(&index) }
+        };
+        Ok((with(sink, write_index).await?, has_chunks))
+    }
+
+    fn batch(&self, slots: &[usize]) -> Result<Batch> {
+        let mut batch = Batch::default();
+        for &slot in slots {
+            let start = batch.bytes.len();
+            let appended = self.append_chunk(slot, &mut batch.bytes);
+            appended.map_err(|error| self.array.error_in_slot(slot, error))?;
+            let len = (batch.bytes.len() - start) as u64;
+            batch.chunks.extend((len > 0).then_some((slot, len)));
+        }
+        Ok(batch)
+    }
+
+    /// Appends nothing for an absent chunk. One that no edit touches is copied as bytes.
+    fn append_chunk(&self, slot: usize, bytes: &mut Vec<u8>) -> Result<()> {
+        let array = &self.array;
+        let changes = self.edits.iter().filter_map(|edit| edit.changes.get(&slot)).flatten();
+        let (mut replaced, mut kept, mut assignments) = (None, None, Vec::new());
+        for change in changes {
+            match change {
+                Change::Assign(selection, values) => assignments.push((values.clone(), selection)),
+                Change::AssignSpooled(selection, spooled) => {
+                    let (data_type, len) =
+                        (array.metadata.descr.data_type.clone(), selection.len());
+                    let values =
+                        Slab::from_bytes(data_type, [len], ByteOrder::Little, spooled.load()?);
+                    assignments.push((values?, selection));
+                }
+                Change::Replace(chunk) => (replaced, assignments) = (Some(chunk), Vec::new()),
+                Change::Trim(lengths) => kept = Some(lengths),
+            }
+        }
+        let old = match (replaced, &self.old) {
+            (Some(chunk), _) => chunk.as_ref().map(|chunk| chunk.section()),
+            (None, Some(shard)) => shard.chunk(slot)?,
+            (None, None) => None,
+        };
+        let mut old = old.as_ref().map(|old| old as &dyn ReadAt);
+        old.iter().try_for_each(|old| array.check_stored_len(old.size()))?;
+        let corner = kept.zip(old).map(|(kept, old)| array.decode_corner(old, kept)).transpose()?;
+        if let Some((values, selection)) = &corner {
+            assignments.insert(0, (values.clone(), selection));
+            old = None;
+        }
+        if assignments.is_empty() {
+            return old.map_or(Ok(()), |old| append_to(bytes, old));
+        }
+        let assignments: Vec<_> = assignments.iter().map(|(values, at)| (values, *at)).collect();
+        array.pipeline()?.encode_all(&assignments, old, array.skips_fill(), |encoded| {
+            bytes.extend_from_slice(encoded.unwrap_or_default());
+        })
+    }
+}
+
+/// Lends the sink to a thread that may wait for the disk.
+async fn with<S: Sink>(
+    mut sink: S,
+    write: impl FnOnce(&mut S) -> Result<()> + Send + 'static,
+) -> Result<S> {
+    blocking(move || write(&mut sink).map(|()| sink)).await
+}

@@ -40,9 +40,10 @@ pub async fn explore(location: Location) {
     }
 }
 
-/// Opens a valid `.zarray` whose first chunk is `chunk`, and compares reads of it.
+/// Opens a valid array whose first chunk or shard is `chunk`, and compares reads of it.
 pub async fn read_chunk(document: serde_json::Value, key: &str, chunk: &[u8], parts: &[[u64; 3]]) {
-    let location = store(&[(".zarray", document.to_string().as_bytes()), (key, chunk)]).await;
+    let name = if document["zarr_format"] == 3 { "zarr.json" } else { ".zarray" };
+    let location = store(&[(name, document.to_string().as_bytes()), (key, chunk)]).await;
     compare_reads(&Array::open(location.with_engine(ENGINE.clone())).await.unwrap(), parts).await;
 }
 

@@ -124,5 +124,9 @@ fn fill_value(array: &Array) -> Result<Option<Value>> {
 }
 
 fn order(array: &Array) -> &'static str {
-    if array.order() == hyperslab::Order::F { "F" } else { "C" }
+    match array.order() {
+        hyperslab::Order::C => "C",
+        hyperslab::Order::F => "F",
+        _ => "permuted",
+    }
 }

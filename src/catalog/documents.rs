@@ -5,7 +5,6 @@ use tokio::try_join;
 
 use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Result};
-use crate::files;
 use crate::metadata::{Consolidated, Document, Documents, NodeKind, v2};
 use crate::store::{Get, join};
 
@@ -72,9 +71,8 @@ pub(super) async fn fetch_consolidated(
     folder: &str,
 ) -> Result<Option<Consolidated>> {
     let key = join(folder, v2::CONSOLIDATED);
-    let parser = if client.is_layout { files::parse_consolidated } else { v2::parse_consolidated };
     let content = get(client, &key).await?;
-    parse(client, &key, content, parser).await.map_err(advise_mending)
+    parse(client, &key, content, v2::parse_consolidated).await.map_err(advise_mending)
 }
 
 /// Adds the remedy for damaged consolidated metadata.
@@ -101,13 +99,7 @@ pub(super) async fn exists_if_permitted(client: &StoreClient, key: &str) -> Resu
 
 /// The error for a folder that holds no node.
 pub(super) fn absent(client: &StoreClient, folder: &str) -> Error {
-    let cause = match client.is_layout {
-        true => "the file has none of that name",
-        false => "there is neither .zarray nor .zgroup",
-    };
-    Error::new(ErrorKind::NotFound, cause)
-        .context("no array or group was found")
-        .at(client.describe(folder))
+    not_found("there is neither .zarray nor .zgroup").at(client.describe(folder))
 }
 
 #[cfg(test)]
@@ -127,4 +119,8 @@ mod tests {
             assert_eq!(parsed_on.unwrap() == Some(thread::current().id()), is_inline);
         }
     }
+}
+
+pub(super) fn not_found(cause: &str) -> Error {
+    Error::new(ErrorKind::NotFound, cause).context("no array or group was found")
 }

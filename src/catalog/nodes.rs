@@ -1,14 +1,15 @@
-//! The nodes beneath one folder, from its consolidated metadata or else from the store.
+//! The nodes beneath one folder or in a single file.
 
 use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use super::documents::{self, NODE_BYTES, absent, exists_if_permitted, offload};
-use super::walk::walk;
+use super::documents::{self, NODE_BYTES, absent, exists_if_permitted, not_found, offload};
+use super::walk::{concurrently, walk};
 use crate::chunks::ArraySnapshot;
 use crate::engine::StoreClient;
 use crate::error::{Error, Result};
+use crate::files::{File, FileNode};
 use crate::metadata::{self, Attributes, Consolidated, Documents, NodeKind, v2};
 use crate::store::{check_key, join, relative};
 
@@ -18,6 +19,15 @@ pub(crate) struct Catalog {
     pub folder: String,
     /// The folder's consolidated metadata as it was read, with the changes made through this catalog.
     pub(super) consolidated: RwLock<Option<Consolidated>>,
+    pub(super) backing: Backing,
+}
+
+pub(super) enum Backing {
+    Store,
+    /// The store is a zip file.
+    Zip,
+    /// The file has the nodes, and the store only holds the file.
+    File(File),
 }
 
 /// An array or a group, as it was at one moment.
@@ -43,20 +53,9 @@ impl NodeMetadata {
         documents: &Documents,
         origin: MetadataOrigin,
     ) -> Result<NodeMetadata> {
-        // Layouts add members of their own, which no other store may use to redirect a read.
-        let members = client.is_layout.then(|| Attributes::from(documents.own.clone()));
-        let private = |name| members.as_ref()?.get(name)?.as_str();
-        let parsed = match private("hyperslab.error") {
-            Some(problem) => Err(Error::corrupt(problem)),
-            None => documents.parse(),
-        };
         let url = || client.describe(&join(&folder, documents.kind.document()));
-        let only_key = private("hyperslab.chunk").map(str::to_owned);
-        let array = parsed.map_err(|error| error.at(url()))?.map(|metadata| {
-            Arc::new(
-                ArraySnapshot::new(client.clone(), folder, metadata, None).with_only_key(only_key),
-            )
-        });
+        let array = (documents.parse().map_err(|error| error.at(url()))?)
+            .map(|metadata| Arc::new(ArraySnapshot::new(client.clone(), folder, metadata, None)));
         Ok(NodeMetadata { array, attributes: documents.attributes(), origin })
     }
 
@@ -69,10 +68,16 @@ impl NodeMetadata {
     }
 }
 
+impl From<FileNode> for NodeMetadata {
+    fn from(FileNode { array, attributes }: FileNode) -> NodeMetadata {
+        NodeMetadata { array, attributes, origin: MetadataOrigin::Store }
+    }
+}
+
 impl Catalog {
     /// One that has read nothing yet.
     pub fn new(client: Arc<StoreClient>, folder: String) -> Catalog {
-        Catalog { client, folder, consolidated: RwLock::default() }
+        Catalog { client, folder, consolidated: RwLock::default(), backing: Backing::Store }
     }
 
     /// A node's key in the store.
@@ -82,13 +87,31 @@ impl Catalog {
 
     /// A node, as messages name it.
     pub fn url(&self, path: &str) -> String {
-        self.client.describe(&self.key(path))
+        self.file()
+            .map_or_else(|| self.client.describe(&self.key(path)), |file| file.describe(path))
+    }
+
+    /// The single file that holds a node, if one does.
+    pub fn file_url(&self, path: &str) -> Option<String> {
+        match &self.backing {
+            Backing::Store => None,
+            Backing::Zip => Some(self.url("")),
+            Backing::File(file) => Some(file.url_of(path).to_owned()),
+        }
+    }
+
+    pub(super) fn file(&self) -> Option<&File> {
+        if let Backing::File(file) = &self.backing { Some(file) } else { None }
+    }
+
+    /// Whether a node is known to have this very path, which need not be a valid key.
+    pub fn names(&self, path: &str) -> bool {
+        self.file().map_or_else(|| self.entry(path).is_some(), |file| file.contains(path))
     }
 
     /// Reads the consolidated metadata again, if it may be used.
     pub async fn reload(&self) -> Result<()> {
-        // A layout may have no other way to name its nodes.
-        if self.client.policy.consolidated || self.client.is_layout {
+        if self.client.policy.consolidated && self.file().is_none() {
             let fresh = documents::fetch_consolidated(&self.client, &self.folder).await?;
             *self.consolidated.write() = fresh;
         }
@@ -105,17 +128,32 @@ impl Catalog {
         if let Some(listed) = self.listed(path) {
             return listed;
         }
+        if let Some(file) = self.file()
+            && let Some(node) = file.node(path).await?
+        {
+            return Ok(node.into());
+        }
         check_key(path).map_err(|error| error.at(self.url("")))?;
         self.parse(path, &self.stored(path, likely).await?, MetadataOrigin::Store)
     }
 
     /// The node as it is stored now, which is remembered.
     pub async fn fetch(&self, path: &str, likely: NodeKind) -> Result<NodeMetadata> {
+        if self.file().is_some() {
+            return self.node(path, Some(likely)).await;
+        }
         self.remember(path, self.stored(path, Some(likely)).await?)
     }
 
     /// The children or the descendants of a group, sorted by their paths.
     pub async fn members(&self, group: &str, deep: bool) -> Result<Vec<(String, NodeMetadata)>> {
+        if let Some(file) = self.file() {
+            let paths = file.paths(group, deep);
+            file.prefetch(&paths).await?;
+            let open =
+                |path: String| async move { self.node(&path, None).await.map(|node| (path, node)) };
+            return concurrently(paths.into_iter().map(open).collect()).await;
+        }
         let (mut found, origin) = match self.listed_members(group, deep) {
             Some(listed) => (listed, MetadataOrigin::Consolidated),
             None => {
@@ -138,6 +176,9 @@ impl Catalog {
 
     /// Whether a group has consolidated metadata of its own.
     pub async fn is_consolidated(&self, group: &str) -> Result<bool> {
+        if let Some(file) = self.file() {
+            return Ok(group.is_empty() && file.is_consolidated());
+        }
         exists_if_permitted(&self.client, &join(&self.key(group), v2::CONSOLIDATED)).await
     }
 
@@ -155,12 +196,18 @@ impl Catalog {
     }
 
     async fn stored(&self, path: &str, likely: Option<NodeKind>) -> Result<Documents> {
-        let found = documents::fetch(&self.client, &self.key(path), likely).await?;
+        let found = match self.file() {
+            Some(_) => None,
+            None => documents::fetch(&self.client, &self.key(path), likely).await?,
+        };
         found.ok_or_else(|| self.absent(path))
     }
 
     pub(super) fn absent(&self, path: &str) -> Error {
-        absent(&self.client, &self.key(path))
+        match self.backing {
+            Backing::Store => absent(&self.client, &self.key(path)),
+            _ => not_found("the file has none of that name").at(self.url(path)),
+        }
     }
 
     pub(super) fn entry(&self, path: &str) -> Option<Documents> {

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::documents::{self, absent, holds_node};
+use super::nodes::Backing;
 use super::{Catalog, MetadataOrigin, NodeMetadata};
 use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Mark, Result};
-use crate::files::{self, Format};
+use crate::files::{self, Format, Opened};
 use crate::location::{Location, ResolvedLocation};
 use crate::metadata::NodeKind;
 use crate::store::join;
@@ -20,7 +21,14 @@ impl Catalog {
         location: &Location,
         likely: Option<NodeKind>,
     ) -> Result<(Catalog, String, NodeMetadata)> {
-        let ((catalog, root), path) = probe(&location.resolve().await?, likely).await?;
+        let resolved = location.resolve().await?;
+        let ((catalog, root), path) = match location.mapped_path() {
+            None => probe(&resolved, likely).await?,
+            Some(path) => {
+                let opened = files::open_mapped(&resolved.client, path).await?;
+                (root_of(opened, &resolved.client, &resolved.key).await?, String::new())
+            }
+        };
         let node = if path.is_empty() { root } else { catalog.node(&path, likely).await? };
         Ok((catalog, path, node))
     }
@@ -45,7 +53,7 @@ impl Catalog {
 /// leads into a single file, it gives that file and the path that is left.
 async fn probe(location: &ResolvedLocation, likely: Option<NodeKind>) -> Result<(Root, String)> {
     let ResolvedLocation { client, key } = location;
-    let hinted = files::hinted(key);
+    let hinted = Format::from_name(key).is_some();
     let mut refusal = None;
     if hinted {
         match file(client, key).await {
@@ -62,8 +70,10 @@ async fn probe(location: &ResolvedLocation, likely: Option<NodeKind>) -> Result<
         Err(error) if error.is(Mark::Forbidden) => refusal = refusal.or(Some(error)),
         Err(error) => return Err(error),
     }
-    let inside =
-        key.match_indices('/').map(|(end, _)| end).filter(|&end| files::hinted(&key[..end]));
+    let inside = key
+        .match_indices('/')
+        .map(|(end, _)| end)
+        .filter(|&end| Format::from_name(&key[..end]).is_some());
     let ends: Vec<usize> =
         (!hinted && !key.is_empty()).then_some(key.len()).into_iter().chain(inside).collect();
     for end in ends {
@@ -101,7 +111,7 @@ async fn zarr(
     likely: Option<NodeKind>,
 ) -> Result<Option<Root>> {
     let catalog = Catalog::new(client.clone(), folder.to_owned());
-    if likely != Some(NodeKind::Array) || client.is_layout {
+    if likely != Some(NodeKind::Array) {
         catalog.reload().await?;
     }
     let root = match catalog.listed("") {
@@ -113,8 +123,19 @@ async fn zarr(
 }
 
 async fn file(client: &Arc<StoreClient>, key: &str) -> Result<Option<Root>> {
-    // A host that ignores `Range` sends the whole file now, and that download may be cut.
-    let opened = client.retrying(key, || files::open(client.as_store(), key)).await?;
-    let Some(layout) = opened else { return Ok(None) };
-    zarr(&Arc::new(client.for_layout(layout)), "", None).await
+    let Some(opened) = files::open(client, key).await? else { return Ok(None) };
+    root_of(opened, client, key).await.map(Some)
+}
+
+/// The root of the file at `key`.
+async fn root_of(opened: Opened, client: &Arc<StoreClient>, key: &str) -> Result<Root> {
+    let catalog = match opened {
+        Opened::File(file) => {
+            Catalog { backing: Backing::File(file), ..Catalog::new(client.clone(), key.to_owned()) }
+        }
+        Opened::Store(zip) => Catalog { backing: Backing::Zip, ..Catalog::new(zip, String::new()) },
+    };
+    catalog.reload().await?;
+    let root = catalog.node("", None).await?;
+    Ok((catalog, root))
 }

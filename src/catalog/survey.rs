@@ -7,6 +7,7 @@ use super::walk::concurrently;
 use super::{Catalog, MetadataOrigin, NodeMetadata};
 use crate::engine::StoreClient;
 use crate::error::{Error, Result};
+use crate::files::File;
 use crate::metadata::{Consolidated, Documents, NodeKind, v2};
 use crate::store::{ancestors, join, relative, split};
 
@@ -48,6 +49,9 @@ impl Catalog {
         kind: NodeKind,
         report: impl Fn(Error) -> Result<()>,
     ) -> Result<Survey> {
+        if let Some(file) = self.file() {
+            return self.survey_file(file, path, kind, report).await;
+        }
         let (client, top) = (&*self.client, &self.key(path));
         let entries = client.if_listable(client.list_all(top)).await?;
         let keys: Option<Vec<String>> =
@@ -97,6 +101,24 @@ impl Catalog {
         }
         Ok(Survey { keys, nodes })
     }
+
+    async fn survey_file(
+        &self,
+        file: &File,
+        path: &str,
+        kind: NodeKind,
+        report: impl Fn(Error) -> Result<()>,
+    ) -> Result<Survey> {
+        let mut paths = if kind == NodeKind::Group { file.paths(path, true) } else { Vec::new() };
+        file.prefetch(&paths).await?;
+        paths.push(path.to_owned());
+        let report = &report;
+        let open = |path: String| async move {
+            Ok((self.key(&path), sift(self.node(&path, None).await, report)?))
+        };
+        let nodes = concurrently(paths.into_iter().map(open).collect()).await?;
+        Ok(Survey { keys: None, nodes: nodes.into_iter().collect() })
+    }
 }
 
 fn sift<T>(outcome: Result<T>, report: impl Fn(Error) -> Result<()>) -> Result<Option<T>> {
@@ -107,7 +129,7 @@ async fn listing(client: &StoreClient, folder: String) -> Result<Option<Listing>
     let Some(entries) = documents::fetch_consolidated(client, &folder).await? else {
         return Ok(None);
     };
-    let is_alone = client.is_layout || !client.exists(&join(&folder, v2::GROUP)).await?;
+    let is_alone = !client.exists(&join(&folder, v2::GROUP)).await?;
     Ok(Some(Listing { folder, entries, is_alone }))
 }
 

@@ -16,11 +16,6 @@ impl ArraySnapshot {
             let sized = |coords: Coords| table.locate(&coords).map(|range| (coords, range.size()));
             return Ok(Cells::of(&self.metadata).into_places().filter_map(sized).collect());
         }
-        if self.is_whole_file() {
-            let coords = vec![0; self.metadata.shape.len()];
-            let size = self.client.size(&self.key(&coords)).await?;
-            return Ok(size.map(|size| (coords, size)).into_iter().collect());
-        }
         let parse = |entry: Entry| {
             let (key, rank) = (relative(&self.folder, &entry.key)?, self.metadata.shape.len());
             Some((self.metadata.key_encoding.coords(key, rank)?, entry.size?))

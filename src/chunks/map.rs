@@ -45,6 +45,9 @@ impl Shards {
 
 /// The chunks of an array that lie in files of another format.
 pub(crate) trait ChunkTable: Send + Sync {
+    /// The array, as messages name it.
+    fn url(&self) -> String;
+
     /// `None` is an absent chunk.
     fn locate(&self, coords: &[u64]) -> Option<Arc<dyn FileRange>>;
 

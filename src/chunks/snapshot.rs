@@ -10,7 +10,7 @@ use crate::codec::{Output, Pipeline};
 use crate::dtype::DataType;
 use crate::engine::{Fetched, StoreClient};
 use crate::error::{Error, ErrorKind, Result};
-use crate::metadata::{ArrayMetadata, Codec};
+use crate::metadata::ArrayMetadata;
 use crate::selection::{ChunkSelection, Plan, Region};
 use crate::slab::Slab;
 use crate::store::{ByteRange, ReadAt, join};
@@ -29,8 +29,6 @@ pub(crate) struct ArraySnapshot {
     map: ChunkMap,
     /// The stored objects, sorted, if they are known.
     listing: Option<Arc<[Coords]>>,
-    /// A layout's own key for an array that is one chunk.
-    pub only_key: Option<String>,
     pipeline: OnceLock<Result<Pipeline>>,
     origin: OnceLock<u64>,
 }
@@ -47,19 +45,14 @@ impl ArraySnapshot {
             (None, Some(spec)) => ChunkMap::Shards(spec.clone(), OnceLock::new()),
             (None, None) => ChunkMap::Keys,
         };
-        let (listing, only_key, pipeline, origin) = Default::default();
-        ArraySnapshot { client, folder, metadata, map, listing, only_key, pipeline, origin }
-    }
-
-    pub fn with_only_key(self, only_key: Option<String>) -> ArraySnapshot {
-        ArraySnapshot { only_key, ..self }
+        let (listing, pipeline, origin) = Default::default();
+        ArraySnapshot { client, folder, metadata, map, listing, pipeline, origin }
     }
 
     /// The same stored bytes, read as `metadata` says.
     pub(super) fn viewed_as(&self, metadata: ArrayMetadata) -> ArraySnapshot {
         let (client, folder) = (self.client.clone(), self.folder.clone());
         ArraySnapshot::new(client, folder, metadata, self.table().cloned())
-            .with_only_key(self.only_key.clone())
     }
 
     /// The array with these stored objects, which are sorted. The others cost no request, and one of
@@ -76,10 +69,10 @@ impl ArraySnapshot {
 
     /// The array, as messages name it.
     pub fn url(&self) -> String {
-        self.client.describe(&self.folder)
+        self.table().map_or_else(|| self.client.describe(&self.folder), |table| table.url())
     }
 
-    pub(super) fn table(&self) -> Option<&Arc<dyn ChunkTable>> {
+    pub fn table(&self) -> Option<&Arc<dyn ChunkTable>> {
         match &self.map {
             ChunkMap::Table(table) => Some(table),
             _ => None,
@@ -137,9 +130,7 @@ impl ArraySnapshot {
 
     /// The key of an object.
     pub fn key(&self, coords: &[u64]) -> String {
-        self.only_key
-            .clone()
-            .unwrap_or_else(|| join(&self.folder, &self.metadata.key_encoding.key(coords)))
+        join(&self.folder, &self.metadata.key_encoding.key(coords))
     }
 
     /// The most bytes that a stored chunk may have. It leaves room to recognise a small stand-in.
@@ -155,15 +146,12 @@ impl ArraySnapshot {
 
     /// Whether it is an array of a single file, and no Zarr array that was zipped.
     pub fn is_whole_file(&self) -> bool {
-        let ArrayMetadata { shape, chunks, fill, codecs, .. } = &self.metadata;
-        let is_one_chunk = shape.iter().zip(chunks).all(|(&len, &chunk)| len.max(1) == chunk);
-        let is_plain = fill.is_none() && codecs.iter().all(Codec::is_private);
-        self.table().is_some() || (self.client.is_layout && is_one_chunk && is_plain)
+        self.table().is_some()
     }
 
     /// Names the object at `coords` in an error.
     pub fn error_at(&self, coords: &[u64], error: Error) -> Error {
-        self.extent_at_key(coords).name_in(error)
+        self.locate(coords).unwrap_or_else(|| self.extent_at_key(coords)).name_in(error)
     }
 
     /// Names a chunk of a shard in an error.

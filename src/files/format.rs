@@ -1,6 +1,6 @@
 //! Tells a file's format from its first bytes or, failing that, from its name.
 
-use super::{idx, npy, packed, safetensors};
+use super::{content, idx, npy, safetensors};
 use crate::error::{Error, Result, refuse_lfs_pointer};
 use crate::store::split;
 
@@ -58,7 +58,7 @@ impl Format {
             Some(Format::Npy)
         } else if head.starts_with(b"PK\x03\x04") || head.starts_with(b"PK\x05\x06") {
             Some(Format::Zip)
-        } else if head.starts_with(packed::GZIP_MAGIC) || idx::is_likely(head) {
+        } else if head.starts_with(content::GZIP_MAGIC) || idx::is_likely(head) {
             Some(Format::Idx)
         } else {
             let member = b"\"weight_map\"";

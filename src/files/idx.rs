@@ -1,6 +1,6 @@
 //! IDX, the format of MNIST: two zeros, a type, a rank, the shape and the values, all big-endian.
 
-use super::packed::{GZIP_MAGIC, Packed, Packing};
+use super::content::{Content, GZIP_MAGIC, Method};
 use super::tensor::{Tensor, byte_len};
 use super::window::{Window, check_length};
 use crate::dtype::{ByteOrder, DataType, Descr};
@@ -26,7 +26,7 @@ pub(super) fn is_likely(head: &[u8]) -> bool {
 
 pub(super) async fn read(file: Window) -> Result<Tensor> {
     let gzipped = file.blob().head().starts_with(GZIP_MAGIC);
-    let file = Packed::new(file, if gzipped { Packing::Gzip } else { Packing::Plain });
+    let file = Content::new(file, if gzipped { Method::Gzip } else { Method::Stored });
     let start = file.prefix(MAX_HEADER_LEN).await?;
     check_length("the IDX header", 4, start.len() as u64)?;
     let [0, 0, code, rank, ..] = start[..] else {

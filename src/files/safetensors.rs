@@ -13,7 +13,8 @@ use super::json::{duplicate, for_each_member, utf8};
 use super::tensor::{Tensor, byte_len};
 use super::window::{Window, check_length};
 use crate::dtype::{ByteOrder, DataType, Descr};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::metadata::Attributes;
 
 pub(crate) const MAX_HEADER_LEN: u64 = 100_000_000;
 
@@ -48,8 +49,8 @@ pub(crate) static TYPES: [(&str, DataType); 22] = [
 
 pub(super) struct Header {
     pub tensors: BTreeMap<String, Tensor>,
-    /// `__metadata__`, as the file spells it.
-    pub attributes: Option<Box<RawValue>>,
+    /// `__metadata__`.
+    pub attributes: Attributes,
 }
 
 /// The format has no magic, but a length that fits and the start of an object are unlikely else.
@@ -100,18 +101,24 @@ fn parse(text: &Bytes, data: &Window) -> Result<Header> {
         let descr = Descr::new(data_type, ByteOrder::Little);
         Ok((name, Tensor { descr, shape, fortran_order: false, chunk, codec: None }))
     });
-    Ok(Header { tensors: tensors.collect::<Result<_>>()?, attributes: metadata.flatten() })
+    Ok(Header {
+        tensors: tensors.collect::<Result<_>>()?,
+        attributes: metadata.unwrap_or_default(),
+    })
 }
 
-fn parse_metadata(value: &RawValue) -> Result<Option<Box<RawValue>>> {
+fn parse_metadata(value: &RawValue) -> Result<Attributes> {
     if value.get() == "null" {
-        return Ok(None);
+        return Ok(Attributes::new());
     }
     for_each_member(value.get(), |name, value| match value.get().starts_with('"') {
         true => Ok(()),
         false => Err(Error::corrupt(format_args!("{name:?} is not a string"))),
     })?;
-    Ok(Some(value.to_owned()))
+    value.get().parse().map_err(|error: Error| match error.kind() {
+        ErrorKind::InvalidInput => error.with_kind(ErrorKind::Corrupt),
+        _ => error,
+    })
 }
 
 struct Entry {

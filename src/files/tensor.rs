@@ -1,41 +1,53 @@
-//! An array inside a file, and its spelling as a Zarr array of one chunk.
+//! An array inside a file, which is one chunk.
 
-use serde_json::{Value, json};
+use std::sync::Arc;
 
 use super::window::Window;
-use crate::dtype::{DataType, Descr, Dialect};
+use crate::chunks::{ArraySnapshot, ChunkTable, FileRange};
+use crate::dtype::{DataType, Descr};
+use crate::engine::StoreClient;
 use crate::error::{Error, Result};
-use crate::metadata::MAX_RANK;
+use crate::metadata::{ArrayMetadata, AxisOrder, Codec, MAX_RANK};
 
-#[derive(Clone)]
 pub(super) struct Tensor {
     pub descr: Descr,
     pub shape: Vec<u64>,
     pub fortran_order: bool,
     pub chunk: Window,
-    /// What the chunk must pass through, as `.zarray` spells it.
-    pub codec: Option<Value>,
+    /// What the chunk must pass through.
+    pub codec: Option<Codec>,
 }
 
 impl Tensor {
-    /// The array's `.zarray`.
-    pub(super) fn document(&self) -> Result<Value> {
-        let chunks: Vec<u64> = self.shape.iter().map(|&len| len.max(1)).collect();
-        Ok(json!({
-            "zarr_format": 2,
-            "shape": self.shape,
-            "chunks": chunks,
-            "dtype": self.descr.to_json(Dialect::Zarr)?,
-            "order": if self.fortran_order { "F" } else { "C" },
-            "fill_value": null,
-            "filters": null,
-            "compressor": self.codec,
-        }))
+    /// The array, which has this name in its file.
+    pub(super) fn snapshot(
+        &self,
+        client: &Arc<StoreClient>,
+        name: &str,
+    ) -> Result<Arc<ArraySnapshot>> {
+        let chunks = self.shape.iter().map(|&len| len.max(1)).collect();
+        let mut metadata = ArrayMetadata::new(self.shape.clone(), chunks, self.descr.clone());
+        metadata.order = if self.fortran_order { AxisOrder::F } else { AxisOrder::C };
+        metadata.codecs.extend(self.codec.clone());
+        metadata.validate()?;
+        let table = Arc::new(OneChunk(Arc::new(self.chunk.clone().named(name))));
+        Ok(Arc::new(ArraySnapshot::new(client.clone(), name.to_owned(), metadata, Some(table))))
+    }
+}
+
+struct OneChunk(Arc<Window>);
+
+impl ChunkTable for OneChunk {
+    fn url(&self) -> String {
+        self.0.url()
     }
 
-    /// The key of the only chunk, within the array.
-    pub(super) fn chunk_key(&self) -> String {
-        vec!["0"; self.shape.len().max(1)].join(".")
+    fn origin(&self) -> u64 {
+        self.0.blob().id()
+    }
+
+    fn locate(&self, coords: &[u64]) -> Option<Arc<dyn FileRange>> {
+        coords.iter().all(|&coord| coord == 0).then(|| self.0.clone() as _)
     }
 }
 

@@ -1,31 +1,34 @@
-//! A byte range of a blob, presented as an object of its own.
+//! A byte range of a blob, which is read by offsets of its own.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
-use super::blob::{Blob, drive};
-use super::zip::Tally;
+use super::blob::{Blob, describe, run};
+use super::crc::CrcCheck;
+use crate::chunks::FileRange;
 use crate::error::{Error, Result};
-use crate::store::{BoxStream, ReadAt, Uninit};
+use crate::store::{BoxFuture, BoxStream, ReadAt, Uninit};
 
-/// A long range is fetched in pieces of this size, several at once.
-pub(super) const PIECE_LEN: u64 = 8 << 20;
-const PIECES_AT_ONCE: usize = 4;
+/// A long range is fetched in parts of this size, several at once.
+pub(super) const RANGE_BYTES: u64 = 8 << 20;
+const RANGES_AT_ONCE: usize = 4;
 
 #[derive(Clone)]
 pub(super) struct Window {
     blob: Arc<Blob>,
     range: Range<u64>,
     /// The check of the zip member that holds the range.
-    tally: Option<Arc<Tally>>,
+    crc: Option<Arc<CrcCheck>>,
+    /// The array that it is the chunk of.
+    name: Option<Arc<str>>,
 }
 
 impl Window {
     pub(super) fn whole(blob: &Arc<Blob>) -> Window {
-        Window { blob: blob.clone(), range: 0..blob.size(), tally: None }
+        Window { blob: blob.clone(), range: 0..blob.size(), crc: None, name: None }
     }
 
     pub(super) fn blob(&self) -> &Arc<Blob> {
@@ -45,13 +48,17 @@ impl Window {
 
     /// Has the window checked against `crc` as soon as all of it has been read.
     pub(super) fn checked(self, name: Arc<str>, crc: u32) -> Window {
-        Window { tally: Some(Arc::new(Tally::new(name, self.range.clone(), crc))), ..self }
+        Window { crc: Some(Arc::new(CrcCheck::new(name, self.range.clone(), crc))), ..self }
+    }
+
+    pub(super) fn named(self, name: &str) -> Window {
+        Window { name: Some(name.into()), ..self }
     }
 
     /// Counts `bytes`, which came from `offset` by another way, as read.
     pub(super) fn count(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        let Some(tally) = &self.tally else { return Ok(()) };
-        tally.add(self.range.start + offset, bytes).map_err(|error| error.at(self.blob.url()))
+        let Some(crc) = &self.crc else { return Ok(()) };
+        crc.add(self.range.start + offset, bytes).map_err(|error| error.at(self.blob.url()))
     }
 
     /// Up to `len` leading bytes, for a parser. They do not count as read.
@@ -65,9 +72,9 @@ impl Window {
         Ok(bytes)
     }
 
-    /// AxisChunks the window into pieces that are fit to be read at once. There is at least one.
-    pub(super) fn pieces(self) -> impl Iterator<Item = Window> + Send + 'static {
-        let step = if self.blob.in_memory().is_some() { self.len().max(1) } else { PIECE_LEN };
+    /// Splits the window into parts that are fit to be read at once. There is at least one.
+    pub(super) fn split(self) -> impl Iterator<Item = Window> + Send + 'static {
+        let step = if self.blob.in_memory().is_some() { self.len().max(1) } else { RANGE_BYTES };
         (0..self.len().div_ceil(step).max(1)).map(move |index| {
             let start = self.range.start + index * step;
             Window { range: start..self.range.end.min(start.saturating_add(step)), ..self.clone() }
@@ -76,9 +83,8 @@ impl Window {
 
     pub(super) fn into_stream(self) -> BoxStream<'static, Bytes> {
         let blocks = self.blob.blocks();
-        let reads =
-            self.pieces().map(move |piece| drive(blocks, async move { piece.read().await }));
-        stream::iter(reads).buffered(PIECES_AT_ONCE).boxed()
+        let reads = self.split().map(move |part| run(blocks, async move { part.read().await }));
+        stream::iter(reads).buffered(RANGES_AT_ONCE).boxed()
     }
 }
 
@@ -100,6 +106,31 @@ impl ReadAt for Window {
             content.get(usize::try_from(range.start).ok()?..usize::try_from(range.end).ok()?)?;
         // The caller falls back on `read_at`, which can report the damage.
         self.count(range.start, lent).ok().map(|()| lent)
+    }
+}
+
+impl FileRange for Window {
+    fn url(&self) -> String {
+        describe(self.blob.url(), self.name.as_deref().unwrap_or_default())
+    }
+
+    fn is_local(&self) -> bool {
+        self.blob.is_local()
+    }
+
+    fn is_mapped(&self) -> bool {
+        self.blob.in_memory().is_some()
+    }
+
+    fn fetch(&self, range: Range<u64>) -> BoxFuture<'_, Bytes> {
+        Box::pin(async move {
+            let part = self.part(range.start, range.end - range.start, "the read")?;
+            let parts: Vec<Bytes> = part.into_stream().try_collect().await?;
+            Ok(match &parts[..] {
+                [only] => only.clone(),
+                parts => parts.concat().into(),
+            })
+        })
     }
 }
 

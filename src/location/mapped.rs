@@ -1,30 +1,30 @@
-//! Locations whose file is mapped into memory.
+//! The path of a file that may be mapped into memory.
 #![allow(unsafe_code)]
 
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::{Location, Source};
-use crate::error::Result;
-use crate::files;
-use crate::store::Store;
+/// A path whose file stays unchanged while it is mapped.
+#[derive(Clone)]
+pub(crate) struct MappedPath(PathBuf);
 
-impl Location {
-    /// A local npy or safetensors file, which is mapped into memory when it is opened.
-    ///
-    /// A read of one contiguous, aligned, little-endian run then copies nothing: its slab points into
-    /// the map, and keeps the map alive.
-    ///
+impl MappedPath {
     /// # Safety
     ///
-    /// Nothing may change or shorten the file while a handle or a slab from this location exists.
-    /// Replacing it by a rename is safe.
-    pub unsafe fn mapped(path: impl Into<PathBuf>) -> Location {
-        Location::of(Source::Mapped(path.into()))
+    /// Nothing may change or shorten the file while a map of it, or any bytes from one, are alive.
+    pub(super) unsafe fn new(path: PathBuf) -> MappedPath {
+        MappedPath(path)
     }
 }
 
-pub(super) async fn open(path: &Path) -> Result<Arc<dyn Store>> {
-    // SAFETY: only `Location::mapped` makes this source, and its caller vouched for the file.
-    unsafe { files::map(path) }
+impl AsRef<Path> for MappedPath {
+    fn as_ref(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl fmt::Display for MappedPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.display().fmt(f)
+    }
 }

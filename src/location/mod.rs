@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 
+pub(crate) use self::mapped::MappedPath;
 use crate::engine::{Engine, StoreClient};
 use crate::error::Result;
 use crate::metadata::v2;
@@ -45,7 +46,7 @@ enum Source {
     Text(OsString),
     Store(Arc<dyn Store>, String),
     Bytes(Bytes),
-    Mapped(PathBuf),
+    Mapped(MappedPath),
 }
 
 /// A resolved location.
@@ -83,6 +84,25 @@ impl Location {
     /// The content of an npy, npz, safetensors, IDX or zip file.
     pub fn from_bytes(content: impl Into<Bytes>) -> Location {
         Location::of(Source::Bytes(content.into()))
+    }
+
+    /// A local npy or safetensors file, which is mapped into memory when it is opened.
+    ///
+    /// A read of one contiguous, aligned, little-endian run then copies nothing: its slab points into
+    /// the map, and keeps the map alive.
+    ///
+    /// # Safety
+    ///
+    /// Nothing may change or shorten the file while a handle or a slab from this location exists.
+    /// Replacing it by a rename is safe.
+    #[allow(unsafe_code)]
+    pub unsafe fn mapped(path: impl Into<PathBuf>) -> Location {
+        // SAFETY: the caller has promised the same.
+        Location::of(Source::Mapped(unsafe { MappedPath::new(path.into()) }))
+    }
+
+    pub(crate) fn mapped_path(&self) -> Option<&MappedPath> {
+        if let Source::Mapped(path) = &self.source { Some(path) } else { None }
     }
 
     fn of(source: Source) -> Location {
@@ -159,14 +179,13 @@ impl Location {
                 (store as Arc<dyn Store>, key)
             }
             Source::Mapped(path) => {
-                policy.mapped = true;
-                (mapped::open(path).await?, String::new())
+                policy.read_only = true;
+                store::resolve(path.as_ref().as_os_str(), &for_store)?
             }
         };
         let (folder, name) = store::split(&key);
         let key = if v2::DOCUMENTS.contains(&name) { folder.to_owned() } else { key };
-        let mut client = StoreClient::new(store, policy, self.engine.clone(), origin.finish());
-        client.is_layout = client.policy.mapped;
+        let client = StoreClient::new(store, policy, self.engine.clone(), origin.finish());
         Ok(ResolvedLocation { client: Arc::new(client), key })
     }
 }
@@ -178,7 +197,7 @@ impl fmt::Display for Location {
             Source::Text(text) => f.write_str(&store::redact(text)),
             Source::Store(store, path) => f.write_str(&store.describe(path)),
             Source::Bytes(content) => write!(f, "{} bytes in memory", content.len()),
-            Source::Mapped(path) => path.display().fmt(f),
+            Source::Mapped(path) => path.fmt(f),
         }
     }
 }

@@ -11,27 +11,11 @@ use source::Crate;
 
 /// Where a format's documents may be named: in the code that spells and finds nodes, and in that
 /// which recognises a zip or a location.
-const KNOW_DOCUMENTS: &[&str] = &[
-    "metadata/",
-    "catalog/",
-    "files/zip/",
-    "location/mod.rs",
-    "bin/hyperslab/source.rs",
-    // These pose as a Zarr store.
-    "files/arrays.rs",
-    "files/store.rs",
-];
+const KNOW_DOCUMENTS: &[&str] =
+    &["metadata/", "catalog/", "files/zip/", "location/mod.rs", "bin/hyperslab/source.rs"];
 
 /// Folders whose files still import each other.
-const TANGLED: &[&str] = &[
-    "cat/",
-    "info/",
-    "files/",
-    "location/",
-    "ops/copy/",
-    "ops/export/",
-    "selection/",
-];
+const TANGLED: &[&str] = &["cat/", "info/", "ops/copy/", "ops/export/", "selection/"];
 
 /// The Rust files at or beneath `path`, but for tests, which may use the whole crate.
 fn sources(path: PathBuf) -> Vec<PathBuf> {

@@ -22,9 +22,7 @@ impl ArraySnapshot {
     pub(super) async fn borrow(&self, region: &Region) -> Result<Option<Slab>> {
         let ArrayMetadata { shape, descr, .. } = &self.metadata;
         let little = || *descr == Descr::new(descr.data_type.clone(), ByteOrder::Little);
-        let is_mapped = |extent: &Extent| {
-            self.client.policy.mapped || extent.file().is_some_and(|file| file.is_mapped())
-        };
+        let is_mapped = |extent: &Extent| extent.file().is_some_and(|file| file.is_mapped());
         let extent = (self.is_whole_file() && self.is_flat() && little())
             .then(|| self.locate(&vec![0; shape.len()]));
         let Some(extent) = extent.flatten().filter(is_mapped) else { return Ok(None) };
@@ -56,8 +54,7 @@ impl ArraySnapshot {
             shape,
             Descr::new(DataType::UInt8, ByteOrder::Little),
         );
-        let key = self.key(&vec![0; self.metadata.shape.len()]);
-        let view = Arc::new(self.viewed_as(as_bytes).with_only_key(Some(key)));
+        let view = Arc::new(self.viewed_as(as_bytes));
         let bytes = view.read_items(&in_bytes, None).await?.into_bytes();
         Slab::from_bytes(data_type, region.shape(), ByteOrder::Little, bytes)
     }

@@ -1,8 +1,8 @@
 //! A store as the rest of the crate uses it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -29,8 +29,6 @@ pub(crate) struct Policy {
     pub skip_fill_chunks: bool,
     pub forbidden_as_absent: bool,
     pub hedge: bool,
-    /// The file is mapped into memory, and slabs may point into it.
-    pub mapped: bool,
     /// How long a failure that may pass is retried.
     pub retry: Duration,
     /// How long a store may be silent.
@@ -47,7 +45,6 @@ impl Default for Policy {
             skip_fill_chunks: false,
             forbidden_as_absent: false,
             hedge: true,
-            mapped: false,
             retry: Duration::from_secs(60),
             timeout: Duration::from_secs(20),
         }
@@ -58,9 +55,9 @@ impl Default for Policy {
 pub(crate) struct StoreClient {
     pub store: Arc<dyn Store>,
     pub policy: Policy,
-    /// The store is a single file's layout. Its own requests go through another client, which
-    /// limits, retries and counts them.
-    pub is_layout: bool,
+    /// The store reads through another client, which limits, retries and counts its requests.
+    pub(super) is_nested: bool,
+    write_refusal: OnceLock<Error>,
     /// Equal for clients that may share cached chunks.
     pub(crate) origin: u64,
     /// Equal for clients of one host or bucket with the same options, which share its budgets.
@@ -84,7 +81,8 @@ impl StoreClient {
         StoreClient {
             store,
             policy,
-            is_layout: false,
+            is_nested: false,
+            write_refusal: OnceLock::new(),
             origin,
             store_id: hasher.finish(),
             engine,
@@ -93,11 +91,11 @@ impl StoreClient {
         }
     }
 
-    /// A client for a layout that reads through this one.
-    pub fn for_layout(&self, layout: Arc<dyn Store>) -> StoreClient {
+    /// A client for a store that reads through this one.
+    pub fn nested(&self, store: Arc<dyn Store>) -> StoreClient {
         let client =
-            StoreClient::new(layout, self.policy.clone(), self.engine.clone(), fastrand::u64(..));
-        StoreClient { is_layout: true, ..client }
+            StoreClient::new(store, self.policy.clone(), self.engine.clone(), fastrand::u64(..));
+        StoreClient { is_nested: true, ..client }
     }
 
     pub fn engine(&self) -> Result<&Engine> {
@@ -120,16 +118,22 @@ impl StoreClient {
 
     /// Refuses a write before any work is done for it.
     pub fn check_writable(&self, key: &str) -> Result<()> {
-        let reason = if self.is_layout {
-            "a single file is read-only; convert it to Zarr with `hyperslab copy`"
-        } else if !self.store.capabilities().write {
+        if let Some(refusal) = self.write_refusal.get() {
+            return Err(refusal.clone());
+        }
+        let reason = if !self.store.capabilities().write {
             "this store is read-only"
         } else if self.policy.read_only {
             "it was opened with the option `read_only`"
         } else {
             return Ok(());
         };
-        Err(Error::new(ErrorKind::ReadOnly, reason).context("cannot write").at(self.describe(key)))
+        Err(cannot_write(reason).at(self.describe(key)))
+    }
+
+    /// Refuses every write from now on, for a reason that lies with what is at `url`.
+    pub fn refuse_writes(&self, reason: &str, url: &str) {
+        self.write_refusal.get_or_init(|| cannot_write(reason).at(url));
     }
 
     /// Stores an object whatever is there.
@@ -254,7 +258,7 @@ impl StoreClient {
     }
 
     pub(super) async fn request_permit_in(&self, engine: &Engine) -> Option<Permit> {
-        if self.is_layout {
+        if self.is_nested {
             return None;
         }
         let permit = self.budgets_in(engine, 1).request().await;
@@ -264,7 +268,7 @@ impl StoreClient {
 
     /// Whether its requests cross a network. Local calls cannot be cancelled, so they never time out.
     pub(super) fn is_remote(&self) -> bool {
-        !self.is_layout && self.store.direct().is_none()
+        !self.is_nested && self.store.direct().is_none()
     }
 
     pub(super) async fn within<T>(
@@ -313,6 +317,10 @@ impl StoreClient {
         let engine = self.engine()?;
         Ok(Outdated(engine.cache().map(|_| (engine.clone(), self.describe(key)))))
     }
+}
+
+fn cannot_write(reason: &str) -> Error {
+    Error::new(ErrorKind::ReadOnly, reason).context("cannot write")
 }
 
 pub(super) fn silent(limit: Duration) -> Error {

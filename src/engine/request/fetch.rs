@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::Either;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::Instrument;
@@ -13,11 +14,9 @@ use super::client::silent;
 use super::hedge::{MARGIN, SAMPLES};
 use crate::engine::{Engine, Permit};
 use crate::error::{Error, ErrorKind, Mark, Result};
-use crate::store::{
-    BoxFuture, BoxStream, ByteRange, Direct, Get, Object, Private, ReadAt, Store, Uninit, Version,
-};
+use crate::store::{BoxStream, ByteRange, Get, Object, ReadAt, Uninit, Version};
 
-/// The most that is reserved on the word of a reply's header, or buffered for a layout unasked.
+/// The most that is reserved on the word of a reply's header.
 const TRUSTED: u64 = 32 << 20;
 
 /// A reply with its whole body.
@@ -81,10 +80,10 @@ impl StoreClient {
         request: Get,
         limit: u64,
     ) -> Result<Option<Fetched>> {
-        if !self.is_layout {
+        if !self.is_nested {
             return self.retrying(key, || self.get_once(key, &request, limit, Some(engine))).await;
         }
-        // A layout has fetched the body by the time it answers, so the permit must come first.
+        // A nested store has fetched the body by the time it answers, so the permit must come first.
         let range = request.range.within(limit);
         let permit = self.budgets_in(engine, 1).buffer(range.end - range.start).await;
         Ok(self
@@ -106,6 +105,38 @@ impl StoreClient {
             Ok((self.get_once(key, &request, limit, None).await?, permit))
         };
         self.retrying(key, attempt).await
+    }
+
+    /// Fetches a range. A store may send the whole object instead, which can be of any size, and is
+    /// streamed to `receive` as part of the attempt.
+    pub async fn get_range<T, F: Future<Output = Result<T>>>(
+        self: &Arc<Self>,
+        key: &str,
+        request: Get,
+        receive: impl Fn(Object) -> F,
+    ) -> Result<Option<Either<Fetched, T>>> {
+        let attempt = || async {
+            let _permit = self.request_permit().await?;
+            let Some(object) = self.open(key, &request).await? else { return Ok(None) };
+            Ok(Some(match object.range {
+                Some(_) => Either::Left(self.collect(object, &request, u64::MAX, None).await?),
+                None => Either::Right(
+                    receive(Object { body: self.watch(object.body), ..object }).await?,
+                ),
+            }))
+        };
+        self.retrying(key, attempt).instrument(self.span("get", key)).await
+    }
+
+    /// Passes on a body and counts it, and fails if it stalls.
+    fn watch(self: &Arc<Self>, body: BoxStream<'static, Bytes>) -> BoxStream<'static, Bytes> {
+        let next = |(client, mut body): (Arc<StoreClient>, BoxStream<'static, Bytes>)| async move {
+            let piece = client.within(client.policy.timeout, body.try_next()).await?;
+            let len = piece.as_ref().map_or(0, Bytes::len);
+            client.engine()?.counters().bytes_read.add(len as u64);
+            Ok(piece.map(|piece| (piece, (client, body))))
+        };
+        stream::try_unfold((self.clone(), body), next).boxed()
     }
 
     /// Whether there is an object at `key`.
@@ -230,7 +261,7 @@ impl StoreClient {
             joined.try_reserve(expected - joined.len()).map_err(Error::too_large)?;
             joined.extend_from_slice(&piece);
         }
-        if !self.is_layout {
+        if !self.is_nested {
             engine.counters().bytes_read.add(len);
         }
         if let Some(announced) = announced.filter(|&announced| announced != len) {
@@ -240,56 +271,5 @@ impl StoreClient {
         let content = if joined.is_empty() { first } else { joined.into() };
         let (start, size) = (range.map_or(0, |range| range.start), size.unwrap_or(len));
         Ok(Fetched { content, start, size, version, note, _permit: permit })
-    }
-
-    /// This client as a store, for a layout to read its file through.
-    pub fn as_store(self: &Arc<Self>) -> Arc<dyn Store> {
-        Arc::new(Retrying(self.clone()))
-    }
-}
-
-#[derive(Debug)]
-struct Retrying(Arc<StoreClient>);
-
-impl Retrying {
-    async fn get_once(&self, key: &str, request: &Get) -> Result<Option<Object>> {
-        let _permit = self.0.request_permit().await?;
-        let Some(object) = self.0.open(key, request).await? else { return Ok(None) };
-        let range = object.range.clone();
-        if range.is_none() && object.size.is_none_or(|size| size > TRUSTED) {
-            return Ok(Some(Object { body: self.watch(object.body), ..object }));
-        }
-        let Fetched { content, size, version, note, .. } =
-            self.0.collect(object, request, u64::MAX, None).await?;
-        Ok(Some(Object { range, size: Some(size), version, note, ..Object::from_bytes(content) }))
-    }
-
-    /// Passes on a body that is too large to buffer, and fails if it stalls.
-    fn watch(&self, body: BoxStream<'static, Bytes>) -> BoxStream<'static, Bytes> {
-        let next = |(client, mut body): (Arc<StoreClient>, BoxStream<'static, Bytes>)| async move {
-            let piece = client.within(client.policy.timeout, body.try_next()).await?;
-            client
-                .engine()?
-                .counters()
-                .bytes_read
-                .add(piece.as_ref().map_or(0, |piece| piece.len() as u64));
-            Ok(piece.map(|piece| (piece, (client, body))))
-        };
-        stream::try_unfold((self.0.clone(), body), next).boxed()
-    }
-}
-
-impl Store for Retrying {
-    fn get<'a>(&'a self, key: &'a str, request: Get) -> BoxFuture<'a, Option<Object>> {
-        let get = async move { self.0.retrying(key, || self.get_once(key, &request)).await };
-        Box::pin(get.instrument(self.0.span("get", key)))
-    }
-
-    fn describe(&self, key: &str) -> String {
-        self.0.describe(key)
-    }
-
-    fn as_direct(&self, _: Private) -> Option<&dyn Direct> {
-        self.0.store.direct()
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::replaced;
+use super::range::replaced;
 use crate::error::Result;
 use crate::store::{Direct, ReadAt, Uninit, stamp};
 

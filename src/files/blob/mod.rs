@@ -1,10 +1,13 @@
 //! One version of one file, read by range wherever it lies.
 //!
-//! The parsers are async, for remote files. For a file at hand the same futures block in place of
-//! waiting, so that one copy of each parser serves `get` and the direct path. [`drive`] keeps that
+//! The parsers are async, for remote files. For a local file the same futures block in place of
+//! waiting, so that one copy of each parser serves both. [`run`] keeps that
 //! blocking off the runtime's threads.
 
+mod download;
 mod local;
+mod mapped;
+mod range;
 mod remote;
 
 use std::ops::Range;
@@ -13,21 +16,23 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use self::local::Local;
+pub(super) use self::range::slice;
+use self::range::{HEAD_LEN, read_range};
 use self::remote::Remote;
-use crate::error::{Error, ErrorKind, Result};
-use crate::store::{ReadAt, Store, Uninit, blocking};
-
-/// What the first request asks for: most headers fit, and it costs little more than a byte does.
-const HEAD_LEN: u64 = 32 << 10;
+use crate::engine::StoreClient;
+use crate::error::{Error, Result};
+use crate::location::MappedPath;
+use crate::store::{ReadAt, Uninit, blocking};
 
 pub(super) struct Blob {
-    place: String,
+    url: String,
+    id: u64,
     size: u64,
     head: Bytes,
-    source: Source,
+    backing: Backing,
 }
 
-enum Source {
+enum Backing {
     Memory(Bytes),
     Local(Local),
     Remote(Remote),
@@ -35,30 +40,43 @@ enum Source {
 
 impl Blob {
     /// Blocks if the store has a direct path.
-    pub(super) async fn open(store: &Arc<dyn Store>, key: &str) -> Result<Option<Arc<Blob>>> {
-        let place = store.describe(key);
-        let opened = match store.direct() {
+    pub(super) async fn open(client: &Arc<StoreClient>, key: &str) -> Result<Option<Arc<Blob>>> {
+        let url = client.describe(key);
+        let opened = match client.store.direct() {
             // Only local disk has a direct path, and it describes a key by its file's path.
-            Some(disk) => Local::open(disk, key, place.as_ref())?
+            Some(disk) => Local::open(disk, key, url.as_ref())?
                 .map(|file| {
                     let head = read_range(&file, 0..file.size().min(HEAD_LEN))?;
-                    Ok::<_, Error>((file.size(), head, Source::Local(file)))
+                    Ok::<_, Error>((file.size(), head, Backing::Local(file)))
                 })
                 .transpose()?,
-            None => (Remote::open(store, key).await?)
-                .map(|(file, size, head)| (size, head, Source::Remote(file))),
+            None => (Remote::open(client, key).await?)
+                .map(|(file, size, head)| (size, head, Backing::Remote(file))),
         };
-        Ok(opened.map(|(size, head, source)| Arc::new(Blob { place, size, head, source })))
+        Ok(opened.map(|(size, head, backing)| Blob::new(url, size, head, backing)))
     }
 
-    pub(super) fn from_memory(place: String, content: Bytes) -> Arc<Blob> {
+    pub(super) fn map(path: &MappedPath) -> Result<Arc<Blob>> {
+        Ok(Blob::from_memory(path.to_string(), mapped::map(path)?))
+    }
+
+    pub(super) fn from_memory(url: String, content: Bytes) -> Arc<Blob> {
         let size = content.len() as u64;
         let head = content.slice(..size.min(HEAD_LEN) as usize);
-        Arc::new(Blob { place, size, head, source: Source::Memory(content) })
+        Blob::new(url, size, head, Backing::Memory(content))
+    }
+
+    fn new(url: String, size: u64, head: Bytes, backing: Backing) -> Arc<Blob> {
+        Arc::new(Blob { url, id: fastrand::u64(..), size, head, backing })
+    }
+
+    /// New for each opening, so that nothing cached from another one matches.
+    pub(super) fn id(&self) -> u64 {
+        self.id
     }
 
     pub(super) fn url(&self) -> &str {
-        &self.place
+        &self.url
     }
 
     pub(super) fn size(&self) -> u64 {
@@ -71,18 +89,18 @@ impl Blob {
     }
 
     /// Whether reads need no runtime.
-    pub(super) fn is_at_hand(&self) -> bool {
-        !matches!(self.source, Source::Remote(_))
+    pub(super) fn is_local(&self) -> bool {
+        !matches!(self.backing, Backing::Remote(_))
     }
 
-    /// Whether reads block, and so need [`drive`].
+    /// Whether reads block, and so need [`run`].
     pub(super) fn blocks(&self) -> bool {
-        matches!(self.source, Source::Local(_))
+        matches!(self.backing, Backing::Local(_))
     }
 
     pub(super) fn in_memory(&self) -> Option<&Bytes> {
-        match &self.source {
-            Source::Memory(content) => Some(content),
+        match &self.backing {
+            Backing::Memory(content) => Some(content),
             _ => None,
         }
     }
@@ -90,20 +108,20 @@ impl Blob {
     /// Reads a range, and fails if the file has changed.
     pub(super) async fn read(&self, range: Range<u64>) -> Result<Bytes> {
         self.check(&range)?;
-        let read = match &self.source {
+        let read = match &self.backing {
             _ if range.is_empty() => Ok(Bytes::new()),
-            Source::Memory(content) => Ok(cut(content, range)),
-            Source::Local(local) => read_range(local, range),
-            Source::Remote(remote) => remote.read(range, self.size).await,
+            Backing::Memory(content) => Ok(slice(content, range)),
+            Backing::Local(local) => read_range(local, range),
+            Backing::Remote(remote) => remote.read(range, self.size).await,
         };
-        read.map_err(|error| error.at(&self.place))
+        read.map_err(|error| error.at(&self.url))
     }
 
     /// Like `read`, but takes what it can from the head, so it may not notice a change.
     pub(super) async fn read_header(&self, range: Range<u64>) -> Result<Bytes> {
         let known = self.head.len() as u64;
         if range.start <= range.end && range.end <= known {
-            Ok(cut(&self.head, range))
+            Ok(slice(&self.head, range))
         } else if range.start < known {
             let rest = self.read(known..range.end).await?;
             Ok([&self.head[range.start as usize..], &rest].concat().into())
@@ -112,18 +130,18 @@ impl Blob {
         }
     }
 
-    /// Fills `buffer` from a blob that is at hand.
+    /// Fills `buffer` from a local blob.
     pub(super) fn read_uninit<'a>(
         &self,
         offset: u64,
         buffer: &'a mut Uninit,
     ) -> Result<&'a mut [u8]> {
-        let read = match &self.source {
-            Source::Memory(content) => content.read_uninit(offset, buffer),
-            Source::Local(local) => local.read_uninit(offset, buffer),
-            Source::Remote(_) => Err(Error::unsupported("a remote file has no direct path")),
+        let read = match &self.backing {
+            Backing::Memory(content) => content.read_uninit(offset, buffer),
+            Backing::Local(local) => local.read_uninit(offset, buffer),
+            Backing::Remote(_) => Err(Error::unsupported("a remote file has no direct path")),
         };
-        read.map_err(|error| error.at(&self.place))
+        read.map_err(|error| error.at(&self.url))
     }
 
     /// Does lengthy work on a thread that may block.
@@ -131,7 +149,7 @@ impl Blob {
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if self.is_at_hand() { work() } else { blocking(work).await }
+        if self.is_local() { work() } else { blocking(work).await }
     }
 
     fn check(&self, range: &Range<u64>) -> Result<()> {
@@ -146,28 +164,14 @@ impl Blob {
 }
 
 /// Awaits `work`, on a thread of its own if it `blocks`.
-pub(super) async fn drive<T: Send + 'static>(
+pub(super) async fn run<T: Send + 'static>(
     blocks: bool,
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
     if blocks { blocking(move || pollster::block_on(work)).await } else { work.await }
 }
 
-/// A range that is known to lie within `content`.
-pub(super) fn cut(content: &Bytes, range: Range<u64>) -> Bytes {
-    content.slice(range.start as usize..range.end as usize)
-}
-
-fn read_range(file: &dyn ReadAt, range: Range<u64>) -> Result<Bytes> {
-    let mut buffer = Vec::new();
-    let len = usize::try_from(range.end - range.start).unwrap_or(usize::MAX);
-    buffer.try_reserve_exact(len).map_err(Error::too_large)?;
-    buffer.resize(len, 0);
-    file.read_at(range.start, &mut buffer)?;
-    Ok(buffer.into())
-}
-
-fn replaced() -> Error {
-    let message = "the file was replaced, changed or removed since it was opened; open it again";
-    Error::new(ErrorKind::Conflict, message)
+/// A member of a file, as messages name it. The empty name is the file's own.
+pub(super) fn describe(url: &str, member: &str) -> String {
+    if member.is_empty() { url.to_owned() } else { format!("{url} ({member})") }
 }

@@ -1,5 +1,6 @@
 //! Reads a zip's central directory, with one request for its end and one for any more of it.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use bytes::Bytes;
 use percent_encoding::{CONTROLS, percent_encode};
 use rawzip::{MAX_CENTRAL_DIRECTORY_RECORD_SIZE, ReaderAt, ZipArchive, ZipLocator};
 
-use super::{Member, Members};
+use super::member::Member;
 use crate::error::{Error, Result};
 use crate::files::blob::Blob;
 
@@ -16,7 +17,9 @@ const TAIL_LEN: u64 = 65 << 10;
 const MAX_DIRECTORY_LEN: u64 = 256 << 20;
 
 /// The members by name. Of several with one name, the last counts.
-pub(super) async fn read(blob: &Arc<Blob>) -> Result<Members> {
+pub(in crate::files) type Members = BTreeMap<Arc<str>, Arc<Member>>;
+
+pub(in crate::files) async fn read_directory(blob: &Arc<Blob>) -> Result<Members> {
     let start = blob.size().saturating_sub(TAIL_LEN);
     let mut tail = Tail { start, bytes: blob.read_header(start..blob.size()).await? };
     let start = tail.locate()?.directory_offset();

@@ -178,7 +178,7 @@ impl Array {
 
     async fn read_reusing(&self, selection: Selection, spare: Option<Slab>) -> Result<Slab> {
         let chunks = self.current();
-        let stale = advising(&chunks, "if the array has grown since it was opened, call `refresh`");
+        let stale = self.advising("if the array has grown since it was opened, call `refresh`");
         let region = self.region(&chunks, &selection).map_err(stale)?;
         chunks.read(&region, spare).boxed().await
     }
@@ -214,13 +214,15 @@ impl Array {
         }
         self.0.reload().await?;
         let chunks = self.current();
-        let short = advising(&chunks, "to make room, call `grow_to`");
+        let short = self.advising("to make room, call `grow_to`");
         fit(chunks.clone()).map_err(short)
     }
-}
 
-/// Adds advice to the error for a selection past the end, if the array is one that can grow.
-fn advising(chunks: &ArraySnapshot, advice: &'static str) -> impl Fn(Error) -> Error + use<> {
-    let can_grow = !chunks.client.is_layout;
-    move |error| if can_grow && error.is(Mark::PastTheEnd) { error.advise(advice) } else { error }
+    /// Adds advice to the error for a selection past the end, if the array is one that can grow.
+    fn advising(&self, advice: &'static str) -> impl Fn(Error) -> Error {
+        let can_grow = || self.0.catalog().file_url(self.path()).is_none();
+        move |error| {
+            if error.is(Mark::PastTheEnd) && can_grow() { error.advise(advice) } else { error }
+        }
+    }
 }

@@ -122,9 +122,9 @@ impl Group {
         let tree = self.0.tree.clone();
         // A tensor's name is taken as it is, slashes and all.
         let verbatim = join(self.path(), path);
-        let path = match tree.catalog.listed(&verbatim) {
-            Some(_) => verbatim,
-            None => join(self.path(), path.trim_matches('/')),
+        let path = match tree.catalog.names(&verbatim) {
+            true => verbatim,
+            false => join(self.path(), path.trim_matches('/')),
         };
         if path == self.path() {
             return Ok(self.clone().into());

@@ -19,11 +19,6 @@ pub(crate) use settings::{
 use crate::dtype::{ByteOrder, DataType, Descr};
 
 impl Codec {
-    /// Whether it stands for a single file's encoding, which no other reader knows by this name.
-    pub(crate) fn is_private(&self) -> bool {
-        self.name().starts_with("hyperslab.")
-    }
-
     /// Groups the items' first bytes, then their second bytes and so on, which helps a compressor.
     pub fn shuffle() -> Codec {
         Codec(CodecKind::Shuffle { size: None })

@@ -114,7 +114,7 @@ impl Encoding {
     /// The array's new metadata, or `None` if its chunks can move as they are.
     fn apply(&self, array: &Array, source: &ArraySnapshot) -> Result<Option<ArrayMetadata>> {
         let old = &source.metadata;
-        let is_file = source.is_whole_file() || old.codecs.iter().any(Codec::is_private);
+        let is_file = source.is_whole_file();
         let chunks = self.chunks.as_ref().filter(|chunks| chunks.len() == old.shape.len());
         let (filters, compressor) = split_codecs(&old.codecs);
         if !is_file

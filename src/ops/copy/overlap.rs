@@ -8,7 +8,6 @@ use crate::engine::StoreClient;
 use crate::error::{Error, Result};
 use crate::handles::Node;
 use crate::location::ResolvedLocation;
-use crate::metadata::NodeKind;
 use crate::ops::inventory;
 use crate::store::{Get, check_key, join, relative};
 
@@ -26,7 +25,7 @@ pub(super) async fn check(
     let overlaps =
         if on_disk(&client, &places, dest) || (deletes && links_into(nodes, dest).await?) {
             true
-        } else if client.is_layout {
+        } else if is_in_file(root) {
             holds_file(dest, &places).await?
         } else {
             // Stores of the same name may differ, and those of different names may be the same.
@@ -39,20 +38,19 @@ pub(super) async fn check(
     }
     let problem = format!(
         "the destination is the source ({}), holds it or lies inside it",
-        client.describe(&folder)
+        root.catalog().url(root.path())
     );
     Err(Error::invalid(problem).advise("copy to another place"))
 }
 
 /// The name of the folder or the file that holds a node. Links and shards may lead anywhere.
 fn place_of(node: &Node) -> String {
-    let (client, folder) = inventory::home(node);
-    if !client.is_layout {
-        return client.describe(&folder);
-    }
-    let member = client.describe(&join(&folder, NodeKind::Array.document()));
-    let shard = member.strip_suffix(&format!(" ({folder})"));
-    shard.map_or_else(|| client.describe(""), str::to_owned)
+    let (catalog, path) = (node.catalog(), node.path());
+    catalog.file_url(path).unwrap_or_else(|| catalog.url(path))
+}
+
+fn is_in_file(node: &Node) -> bool {
+    node.catalog().file_url(node.path()).is_some()
 }
 
 fn lies_in(folder: &str, key: &str) -> bool {
@@ -79,7 +77,7 @@ fn on_disk(client: &StoreClient, places: &[String], dest: &ResolvedLocation) -> 
 async fn links_into(nodes: &[Node], dest: &ResolvedLocation) -> Result<bool> {
     for array in nodes.iter().filter(|node| matches!(node, Node::Array(_))) {
         let (client, folder) = inventory::home(array);
-        if client.is_layout || client.store.direct().and(dest.client.store.direct()).is_none() {
+        if is_in_file(array) || client.store.direct().and(dest.client.store.direct()).is_none() {
             break;
         }
         let entries = client.list_all(&folder).await?;

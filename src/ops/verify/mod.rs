@@ -78,7 +78,9 @@ impl VerifyBuilder {
             survey.nodes.values().filter_map(|node| node.as_ref()?.array.clone()).collect();
         dimensions::compare(&survey, &log);
         let stored = keys::sort(&client, &survey, &arrays, &log);
-        keys::find_leftovers(&client, &folder, &log).await?;
+        if survey.keys.is_some() {
+            keys::find_leftovers(&client, &folder, &log).await?;
+        }
         let meter = Meter::start(self.observer, arrays.iter().map(|array| weight(array)));
         let arrays = arrays.iter().zip(stored);
         let checks: Vec<_> =

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 /// Past this many runs the shortest is forgotten. A whole read leaves few, and long ones.
 const MAX_RUNS: usize = 1024;
 
-pub(crate) struct Tally {
+pub(super) struct CrcCheck {
     name: Arc<str>,
     member: Range<u64>,
     expected: u32,
@@ -26,13 +26,13 @@ struct Run {
     crc: u32,
 }
 
-impl Tally {
-    pub(in crate::files) fn new(name: Arc<str>, member: Range<u64>, expected: u32) -> Tally {
-        Tally { name, member, expected, runs: Mutex::default() }
+impl CrcCheck {
+    pub(super) fn new(name: Arc<str>, member: Range<u64>, expected: u32) -> CrcCheck {
+        CrcCheck { name, member, expected, runs: Mutex::default() }
     }
 
     /// Counts `bytes` from `offset` as read. Once a damaged member is covered, every call fails.
-    pub(in crate::files) fn add(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+    pub(super) fn add(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         let (mut next, end) = (offset, offset + bytes.len() as u64);
         let mut runs = self.runs.lock();
         while let Some(gap) = first_gap(&runs, next..end) {
@@ -91,8 +91,8 @@ mod tests {
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
             let content: Vec<u8> = (0..100).map(|_| random.u8(..)).collect();
-            let sound = Tally::new("a".into(), 7..107, crc32(0, &content));
-            let damaged = Tally::new("a".into(), 7..107, !crc32(0, &content));
+            let sound = CrcCheck::new("a".into(), 7..107, crc32(0, &content));
+            let damaged = CrcCheck::new("a".into(), 7..107, !crc32(0, &content));
             let mut seen = [false; 100];
             for _ in 0..60 {
                 let start = random.usize(..110).saturating_sub(10);
@@ -108,12 +108,12 @@ mod tests {
     #[test]
     fn scattered_reads_take_bounded_memory_and_spare_a_later_whole_read() {
         let content = vec![1; 10_000];
-        let tally = Tally::new("a".into(), 0..10_000, 0);
+        let check = CrcCheck::new("a".into(), 0..10_000, 0);
         for offset in (0..10_000).step_by(2) {
-            tally.add(offset, &[1]).unwrap();
+            check.add(offset, &[1]).unwrap();
         }
-        assert_eq!(tally.runs.lock().len(), MAX_RUNS);
-        tally.add(5_000, &content[5_000..]).unwrap();
-        assert!(tally.add(1, &content[1..5_000]).is_err());
+        assert_eq!(check.runs.lock().len(), MAX_RUNS);
+        check.add(5_000, &content[5_000..]).unwrap();
+        assert!(check.add(1, &content[1..5_000]).is_err());
     }
 }

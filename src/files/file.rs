@@ -1,0 +1,123 @@
+//! The arrays of a single file, and the groups that their names imply.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use super::blob::{Blob, describe};
+use super::checkpoint::CheckpointFile;
+use super::npz::{self, NpzArray};
+use super::tensor::Tensor;
+use super::zip::is_key;
+use crate::chunks::ArraySnapshot;
+use crate::engine::StoreClient;
+use crate::error::Result;
+use crate::metadata::Attributes;
+use crate::store::{ancestors, relative};
+
+/// Where a node's metadata comes from.
+pub(super) enum Source {
+    Group,
+    Tensor(Tensor),
+    Npz(Arc<NpzArray>),
+    Checkpoint(Arc<CheckpointFile>),
+}
+
+pub(crate) struct FileNode {
+    /// `None` for a group.
+    pub array: Option<Arc<ArraySnapshot>>,
+    pub attributes: Attributes,
+}
+
+/// One version of a file. Its paths are the names as they are, even one such as `../w`.
+pub(crate) struct File {
+    /// That of the store which holds the file.
+    client: Arc<StoreClient>,
+    blob: Arc<Blob>,
+    nodes: BTreeMap<String, Source>,
+    /// Those of the root.
+    attributes: Attributes,
+}
+
+impl File {
+    pub(super) fn new(
+        client: Arc<StoreClient>,
+        blob: Arc<Blob>,
+        mut nodes: BTreeMap<String, Source>,
+        attributes: Attributes,
+    ) -> File {
+        let mut groups = BTreeMap::from([(String::new(), Source::Group)]);
+        for parent in nodes.keys().filter(|name| is_key(name)).flat_map(|name| ancestors(name)) {
+            if !groups.contains_key(parent) {
+                groups.insert(parent.to_owned(), Source::Group);
+            }
+        }
+        // An array takes the place of a group with its name.
+        groups.append(&mut nodes);
+        File { client, blob, nodes: groups, attributes }
+    }
+
+    pub fn contains(&self, path: &str) -> bool {
+        self.nodes.contains_key(path)
+    }
+
+    /// Whether one header describes every array, as consolidated metadata does.
+    pub fn is_consolidated(&self) -> bool {
+        self.nodes.values().all(|source| matches!(source, Source::Group | Source::Tensor(_)))
+    }
+
+    /// The node at `path`. An array's header is read the first time.
+    pub async fn node(&self, path: &str) -> Result<Option<FileNode>> {
+        let tensor = match self.nodes.get(path) {
+            None => return Ok(None),
+            Some(Source::Group) => {
+                let attributes =
+                    if path.is_empty() { self.attributes.clone() } else { Attributes::new() };
+                return Ok(Some(FileNode { array: None, attributes }));
+            }
+            Some(Source::Tensor(tensor)) => Ok(tensor),
+            Some(Source::Npz(array)) => array.tensor().await,
+            Some(Source::Checkpoint(file)) => file.tensor(path).await,
+        };
+        let array = tensor.and_then(|tensor| tensor.snapshot(&self.client, path));
+        let array = array.map_err(|error| error.at(self.describe(path)))?;
+        Ok(Some(FileNode { array: Some(array), attributes: Attributes::new() }))
+    }
+
+    /// The paths of a group's children, or of all its descendants, sorted. It reads nothing.
+    pub fn paths(&self, group: &str, deep: bool) -> Vec<String> {
+        let prefix = if group.is_empty() { String::new() } else { format!("{group}/") };
+        let is_group = |path: &str| matches!(self.nodes.get(path), Some(Source::Group));
+        let is_child = |path: &str| {
+            !ancestors(path).any(|parent| relative(group, parent).is_some() && is_group(parent))
+        };
+        let after = self.nodes.range::<str, _>((Bound::Excluded(&*prefix), Bound::Unbounded));
+        let beneath = after.map(|(path, _)| path).take_while(|path| path.starts_with(&prefix));
+        let mut paths: Vec<String> =
+            beneath.filter(|path| deep || is_child(path)).cloned().collect();
+        paths.sort_by(|a, b| a.split('/').cmp(b.split('/')));
+        paths
+    }
+
+    /// Reads the headers of these nodes together, which takes fewer reads than opening each.
+    pub async fn prefetch(&self, paths: &[String]) -> Result<()> {
+        let arrays = paths.iter().filter_map(|path| match self.nodes.get(path)? {
+            Source::Npz(array) => Some(array.clone()),
+            _ => None,
+        });
+        npz::prefetch(&self.blob, arrays.collect()).await
+    }
+
+    /// The file that holds a node. In a checkpoint, that is not the index.
+    pub fn url_of(&self, path: &str) -> &str {
+        match self.nodes.get(path) {
+            Some(Source::Checkpoint(file)) => file.url(),
+            _ => self.blob.url(),
+        }
+    }
+
+    /// A node, as messages name it.
+    pub fn describe(&self, path: &str) -> String {
+        describe(self.url_of(path), path)
+    }
+}

@@ -1,0 +1,136 @@
+//! A zipped Zarr store.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+
+use super::directory::Members;
+use crate::error::{Error, ErrorKind, Result};
+use crate::files::blob::{Blob, describe};
+use crate::metadata::v2::{ARRAY, CONSOLIDATED, GROUP};
+use crate::store::{
+    BoxFuture, BoxStream, ByteRange, Capabilities, Direct, Entry, Get, List, Object, Private,
+    ReadAt, Store, Version, ancestors, check_key, join, split,
+};
+
+const GROUP_DOCUMENT: Bytes = Bytes::from_static(br#"{"zarr_format":2}"#);
+
+pub(in crate::files) struct ZipStore {
+    blob: Arc<Blob>,
+    members: Members,
+    /// The documents of the groups that the root and the folders above the topmost nodes lack.
+    implied: BTreeMap<String, Bytes>,
+    /// Of every object: the blob is pinned, so none ever changes.
+    version: Version,
+}
+
+impl ZipStore {
+    pub fn recognises(members: &Members) -> bool {
+        members.keys().any(|name| [ARRAY, GROUP, CONSOLIDATED].contains(&split(name).1))
+    }
+
+    pub fn new(blob: Arc<Blob>, mut members: Members) -> ZipStore {
+        // No store has such a key, and a copy must not carry it to one.
+        members.retain(|name, _| is_key(name));
+        let version = Version::new(blob.id().to_string());
+        ZipStore { blob, implied: implied_groups(&members), members, version }
+    }
+
+    fn object(&self, key: &str, wanted: &ByteRange) -> Option<Object> {
+        let Some(member) = self.members.get(key) else {
+            return self.implied.get(key).cloned().map(Object::from_bytes);
+        };
+        // Any part of a deflated member costs as much as all of it.
+        let wanted = if member.is_stored() { wanted } else { &ByteRange::All };
+        let range = wanted.within(member.size());
+        Some(Object {
+            range: (*wanted != ByteRange::All).then_some(range.clone()),
+            size: Some(member.size()),
+            ..Object::from_stream(member.clone().into_stream(range))
+        })
+    }
+
+    /// The keys that start with `prefix`, and their sizes.
+    fn keys(&self, prefix: &str) -> impl Iterator<Item = (&str, u64)> {
+        let members = self.members.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        let members = members.take_while(move |(name, _)| name.starts_with(prefix));
+        let implied = self.implied.iter().filter(move |(key, _)| key.starts_with(prefix));
+        let implied = implied.map(|(key, document)| (&**key, document.len() as u64));
+        members.map(|(name, member)| (&**name, member.size())).chain(implied)
+    }
+}
+
+fn implied_groups(members: &Members) -> BTreeMap<String, Bytes> {
+    let nodes: BTreeSet<&str> = (members.keys().map(|name| split(name)))
+        .filter_map(|(folder, file)| [ARRAY, GROUP].contains(&file).then_some(folder))
+        .collect();
+    let topmost = nodes.iter().filter(|node| !ancestors(node).any(|up| nodes.contains(up)));
+    // Some stores are published with nothing but their consolidated metadata, which then has the root.
+    let empty_root = (nodes.is_empty() && !members.contains_key(CONSOLIDATED)).then_some("");
+    let folders = topmost.flat_map(|node| ancestors(node)).chain(empty_root);
+    folders.map(|folder| (join(folder, GROUP), GROUP_DOCUMENT)).collect()
+}
+
+impl Store for ZipStore {
+    fn get<'a>(&'a self, key: &'a str, request: Get) -> BoxFuture<'a, Option<Object>> {
+        Box::pin(async move {
+            if request.version.is_some_and(|version| version != self.version) {
+                let problem = "it is not at the version asked for";
+                return Err(Error::new(ErrorKind::Conflict, problem).at(self.describe(key)));
+            }
+            let version = Some(self.version.clone());
+            Ok(self.object(key, &request.range).map(|object| Object { version, ..object }))
+        })
+    }
+
+    fn list<'a>(&'a self, folder: &'a str, request: List) -> BoxStream<'a, Entry> {
+        let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
+        let mut entries = BTreeMap::new();
+        for (key, size) in self.keys(&prefix).filter(|_| !request.leftovers) {
+            match key[prefix.len()..].split_once('/') {
+                Some((child, _)) if !request.recursive => entries.insert(join(folder, child), None),
+                _ => entries.insert(key.to_owned(), Some(size)),
+            };
+        }
+        stream::iter(entries).map(|(key, size)| Ok(Entry { key, size })).boxed()
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { list: true, ..Capabilities::default() }
+    }
+
+    fn describe(&self, key: &str) -> String {
+        describe(self.blob.url(), key)
+    }
+
+    fn as_direct(&self, _: Private) -> Option<&dyn Direct> {
+        self.blob.is_local().then_some(self)
+    }
+}
+
+impl Direct for ZipStore {
+    fn open(&self, key: &str) -> Result<Option<Arc<dyn ReadAt>>> {
+        let Some(member) = self.members.get(key) else {
+            return Ok(self.implied.get(key).map(|document| Arc::new(document.clone()) as _));
+        };
+        let opened = pollster::block_on(member.clone().open());
+        opened.map(Some).map_err(|error| error.at(self.describe(key)))
+    }
+}
+
+impl fmt::Debug for ZipStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ZipStore").field(&self.blob.url()).finish()
+    }
+}
+
+/// Whether a name from a file can serve as a key. The bounds keep its parents few and short.
+pub(in crate::files) fn is_key(name: &str) -> bool {
+    let modest = (1..=1024).contains(&name.len()) && name.split('/').count() <= 64;
+    // A backslash separates too, on Windows.
+    modest && check_key(&name.replace('\\', "/")).is_ok()
+}

@@ -60,10 +60,10 @@ class Group(Node, Mapping[str, "Array | Group"]):
             raise KeyError(path) from error
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._children())
+        return iter(self._connected().child_names().wait())
 
     def __len__(self) -> int:
-        return len(self._children())
+        return len(self._connected().child_names().wait())
 
     def __bool__(self) -> bool:
         return True

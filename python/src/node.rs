@@ -115,6 +115,11 @@ impl Node {
         Ok(Call::new(async move { group.node(&path).await.map(Node::new) }))
     }
 
+    fn child_names(&self, py: Python<'_>) -> PyResult<Call> {
+        let group = self.group(py)?;
+        Ok(Call::new(async move { group.child_names().await }))
+    }
+
     fn children(&self, py: Python<'_>) -> PyResult<Call> {
         let group = self.group(py)?;
         Ok(Call::new(async move {

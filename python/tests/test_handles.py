@@ -89,6 +89,14 @@ def test_single_files_open_and_pickle(tmp_path):
             array[0] = 1
 
 
+def test_the_names_in_an_npz_are_listed_without_reading_a_member(tmp_path):
+    np.savez(tmp_path / "a.npz", y=VALUES, x=VALUES, **{"g/z": VALUES})
+    group = hyperslab.open(tmp_path / "a.npz")
+    (tmp_path / "a.npz").write_bytes(b"")
+    assert (list(group), list(group.keys()), len(group)) == (["g", "x", "y"], ["g", "x", "y"], 3)
+    assert list(group["g"]) == ["z"]
+
+
 def test_attributes_are_exact_and_keep_other_writers(tmp_path):
     given = {"big": -(10**40), "inf": -math.inf, "list": [0.1, -0.0, None], "\x1b": "é\ud800\x7f"}
     one = hyperslab.create(tmp_path, 1, "u1", attrs=given)

@@ -174,6 +174,14 @@ impl Catalog {
         .await
     }
 
+    /// The paths of a group's children, sorted. In a single file, that reads none of them.
+    pub async fn child_paths(&self, group: &str) -> Result<Vec<String>> {
+        if let Some(file) = self.file() {
+            return Ok(file.paths(group, false));
+        }
+        Ok(self.members(group, false).await?.into_iter().map(|(path, _)| path).collect())
+    }
+
     /// Whether a group has consolidated metadata of its own.
     pub async fn is_consolidated(&self, group: &str) -> Result<bool> {
         if let Some(file) = self.file() {

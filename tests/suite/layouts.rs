@@ -256,3 +256,37 @@ async fn a_signed_link_needs_no_extension_and_a_cut_download_is_repeated() {
         assert_eq!(array.read(..).await.unwrap(), values);
     }
 }
+
+#[tokio::test]
+async fn the_names_in_an_npz_cost_no_member_and_its_headers_few_requests() {
+    let host = Host::start(true).await.unwrap();
+    let names: Vec<String> = (0..5000).map(|index| format!("{index:04}")).collect();
+    let add = |bundle: Bundle, (name, index)| bundle.slab(name, Slab::scalar::<u32>(index));
+    names.iter().zip(0..).fold(Bundle::new(), add).save(host.path("a.npz")).await.unwrap();
+
+    let group = Group::open(host.location("a.npz")).await.unwrap();
+    assert_eq!(host.cost().0, 3);
+    assert_eq!(group.child_names().await.unwrap(), names);
+    assert_eq!(host.cost().0, 0);
+    let arrays = group.arrays().await.unwrap();
+    assert_eq!((arrays.len(), host.cost().0), (5000, 1));
+    assert_eq!(arrays[4321].read(..).await.unwrap(), Slab::scalar(4321_u32));
+
+    // Any read of a local file would now fail.
+    let group = Group::open(host.path("a.npz")).await.unwrap();
+    std::fs::write(host.path("a.npz"), b"").unwrap();
+    assert_eq!(group.child_names().await.unwrap(), names);
+    assert_eq!(group.children().await.unwrap_err().kind(), ErrorKind::Conflict);
+}
+
+#[tokio::test]
+async fn headers_that_lie_far_apart_are_fetched_without_the_values_between() {
+    let host = Host::start(true).await.unwrap();
+    let add = |bundle: Bundle, name| bundle.slab(name, table(100, 0).unwrap());
+    ["a", "b", "c"].into_iter().fold(Bundle::new(), add).save(host.path("a.npz")).await.unwrap();
+    let group = Group::open(host.location("a.npz")).await.unwrap();
+    host.cost();
+    assert_eq!(group.children().await.unwrap().len(), 3);
+    let (requests, bytes) = host.cost();
+    assert!(requests == 2 && bytes < 8 << 10, "{requests} requests, {bytes} bytes");
+}

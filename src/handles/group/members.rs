@@ -10,7 +10,7 @@ use crate::engine::on_own_task;
 use crate::error::{Error, Result};
 use crate::handles::{Array, Node};
 use crate::metadata::NodeKind;
-use crate::store::join;
+use crate::store::{join, relative};
 
 impl Group {
     /// Opens the array or the group at a path beneath this one, such as `surface/t2m`.
@@ -48,6 +48,25 @@ impl Group {
     /// [`Unsupported`](crate::ErrorKind::Unsupported) on plain HTTP without consolidated metadata.
     pub async fn children(&self) -> Result<Vec<Node>> {
         self.beneath(false).await
+    }
+
+    /// The names of the arrays and groups directly in this one, sorted. In an npz file or a
+    /// checkpoint that reads nothing, where [`children`](Group::children) reads every header.
+    ///
+    /// # Errors
+    ///
+    /// As for [`children`](Group::children).
+    pub async fn child_names(&self) -> Result<Vec<String>> {
+        let state = self.0.clone();
+        on_own_task(async move {
+            let paths = state.catalog().child_paths(&state.path).await?;
+            Ok(paths
+                .iter()
+                .filter_map(|path| relative(&state.path, path))
+                .map(Into::into)
+                .collect())
+        })
+        .await
     }
 
     /// The arrays and groups at every depth, each group before its children.

@@ -129,13 +129,15 @@ async fn file(client: &Arc<StoreClient>, key: &str) -> Result<Option<Root>> {
 
 /// The root of the file at `key`.
 async fn root_of(opened: Opened, client: &Arc<StoreClient>, key: &str) -> Result<Root> {
-    let catalog = match opened {
+    match opened {
         Opened::File(file) => {
-            Catalog { backing: Backing::File(file), ..Catalog::new(client.clone(), key.to_owned()) }
+            let backing = Backing::File(file);
+            let catalog = Catalog { backing, ..Catalog::new(client.clone(), key.to_owned()) };
+            catalog.node("", None).await.map(|root| (catalog, root))
         }
-        Opened::Store(zip) => Catalog { backing: Backing::Zip, ..Catalog::new(zip, String::new()) },
-    };
-    catalog.reload().await?;
-    let root = catalog.node("", None).await?;
-    Ok((catalog, root))
+        Opened::Store(zip) => {
+            let (catalog, root) = node(&zip, "", None).await?.ok_or_else(|| absent(&zip, ""))?;
+            Ok((Catalog { backing: Backing::Zip, ..catalog }, root))
+        }
+    }
 }

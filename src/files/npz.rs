@@ -49,7 +49,6 @@ impl NpzArray {
 
 /// The arrays by name. It reads none of them.
 pub(super) fn arrays(members: Members) -> Result<BTreeMap<String, Arc<NpzArray>>> {
-    let holds = |file: &str| members.keys().any(|name| split(name).1 == file);
     let arrays: BTreeMap<_, _> = (members.iter())
         // macOS adds a file of resources for each member, with the same ending.
         .filter(|(name, _)| !name.starts_with("__MACOSX/"))
@@ -58,10 +57,7 @@ pub(super) fn arrays(members: Members) -> Result<BTreeMap<String, Arc<NpzArray>>
             Some((name, Arc::new(NpzArray { member: member.clone(), tensor: OnceCell::new() })))
         })
         .collect();
-    if arrays.is_empty() && holds("zarr.json") {
-        return Err(Error::unsupported("this zip holds Zarr v3; only v2 can be read"));
-    }
-    if arrays.is_empty() && holds("data.pkl") {
+    if arrays.is_empty() && members.keys().any(|name| split(name).1 == "data.pkl") {
         let message = "this zip is a PyTorch pickle; convert it to safetensors in Python";
         return Err(Error::unsupported(message));
     }

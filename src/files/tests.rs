@@ -12,7 +12,7 @@ use rawzip::{CompressionMethod, ZipArchiveWriter};
 use super::blob::Blob;
 use super::*;
 use crate::chunks::{ArraySnapshot, FileRange};
-use crate::store::{Get, List, MemoryStore, Put, Store};
+use crate::store::{ByteRange, Get, List, MemoryStore, Put, Store};
 use crate::{DataType, ErrorKind, Location, Result};
 
 /// A file opened from memory, as a remote one is, and from disk.
@@ -158,6 +158,49 @@ async fn a_zipped_store_gets_the_groups_it_lacks_and_loses_names_that_escape() {
             assert_eq!(keys, [".zgroup", "top/.zgroup", "top/s.zarr/.zgroup", "top/s.zarr/a/0"]);
         }
     }
+}
+
+#[tokio::test]
+async fn implied_groups_take_the_format_of_the_topmost_nodes() {
+    let cases: [(&[&str], &[&str]); 5] = [
+        (&["zarr.json", "x.npy"], &[]),
+        (&["top/s/zarr.json", "top/s/a/zarr.json"], &["top/zarr.json", "zarr.json"]),
+        (&["zarr.json", "old/a/.zarray"], &[]),
+        (&["new/s/zarr.json", "old/.zgroup"], &[".zgroup", "new/zarr.json", "zarr.json"]),
+        (&[".zmetadata", "a/0"], &[]),
+    ];
+    for (names, implied) in cases {
+        let members: Vec<_> = names.iter().map(|&name| (name, &b"{}"[..])).collect();
+        for store in Twins::new("s.zip", &zip(&members, false)).await.stores() {
+            let mut added = keys(store).await;
+            added.retain(|key| !names.contains(&key.as_str()));
+            assert_eq!(added, implied);
+            for key in added.iter().filter(|key| key.ends_with("zarr.json")) {
+                let group: serde_json::Value =
+                    serde_json::from_slice(&get(store, key).await).unwrap();
+                assert_eq!(group, serde_json::json!({"zarr_format": 3, "node_type": "group"}));
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_deflated_member_is_inflated_once_for_all_its_ranges() {
+    let twins = Twins::new("s.zip", &zip(&[("zarr.json", b"{}"), ("c/0", b"abcdef")], true)).await;
+    let [remote, local] = twins.stores();
+    let (shard, mut bytes) = (local.direct().unwrap().open("c/0").unwrap().unwrap(), [0; 2]);
+    shard.read_at(4, &mut bytes).unwrap();
+    assert_eq!(&bytes, b"ef");
+    // To inflate it again would now fail.
+    std::fs::write(twins.folder.path().join("s.zip"), b"").unwrap();
+    shard.read_at(1, &mut bytes).unwrap();
+    assert_eq!(&bytes, b"bc");
+
+    // A reply is the whole member, and no further ranges can be pinned to its version.
+    let request = Get { range: ByteRange::Suffix(2), ..Get::default() };
+    let reply = remote.get("c/0", request).await.unwrap().unwrap();
+    assert!(reply.range.is_none() && reply.version.unwrap().is_weak());
+    assert_eq!(reply.body.try_collect::<Vec<Bytes>>().await.unwrap().concat(), b"abcdef");
 }
 
 #[tokio::test]

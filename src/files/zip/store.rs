@@ -12,32 +12,40 @@ use super::directory::Members;
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::blob::{Blob, describe};
 use crate::metadata::v2::{ARRAY, CONSOLIDATED, GROUP};
+use crate::metadata::v3;
 use crate::store::{
     BoxFuture, BoxStream, ByteRange, Capabilities, Direct, Entry, Get, List, Object, Private,
     ReadAt, Store, Version, ancestors, check_key, join, split,
 };
 
-const GROUP_DOCUMENT: Bytes = Bytes::from_static(br#"{"zarr_format":2}"#);
+const V2_GROUP: &str = r#"{"zarr_format":2}"#;
+const V3_GROUP: &str = r#"{"zarr_format":3,"node_type":"group"}"#;
 
 pub(in crate::files) struct ZipStore {
     blob: Arc<Blob>,
     members: Members,
     /// The documents of the groups that the root and the folders above the topmost nodes lack.
     implied: BTreeMap<String, Bytes>,
-    /// Of every object: the blob is pinned, so none ever changes.
-    version: Version,
 }
 
 impl ZipStore {
     pub fn recognises(members: &Members) -> bool {
-        members.keys().any(|name| [ARRAY, GROUP, CONSOLIDATED].contains(&split(name).1))
+        members
+            .keys()
+            .any(|name| [ARRAY, GROUP, CONSOLIDATED, v3::DOCUMENT].contains(&split(name).1))
     }
 
     pub fn new(blob: Arc<Blob>, mut members: Members) -> ZipStore {
         // No store has such a key, and a copy must not carry it to one.
         members.retain(|name, _| is_key(name));
-        let version = Version::new(blob.id().to_string());
-        ZipStore { blob, implied: implied_groups(&members), members, version }
+        ZipStore { blob, implied: implied_groups(&members), members }
+    }
+
+    /// The blob is pinned, so no object ever changes. A deflated member's version is weak all the
+    /// same: a reader would pin many ranges to a strong one, and each would inflate the member.
+    fn version(&self, key: &str) -> Version {
+        let is_deflated = self.members.get(key).is_some_and(|member| !member.is_stored());
+        Version::new(format!("{}{}", if is_deflated { "W/" } else { "" }, self.blob.id()))
     }
 
     fn object(&self, key: &str, wanted: &ByteRange) -> Option<Object> {
@@ -64,25 +72,35 @@ impl ZipStore {
     }
 }
 
+/// Each group has the format of the topmost nodes beneath it, or both if they differ.
 fn implied_groups(members: &Members) -> BTreeMap<String, Bytes> {
-    let nodes: BTreeSet<&str> = (members.keys().map(|name| split(name)))
-        .filter_map(|(folder, file)| [ARRAY, GROUP].contains(&file).then_some(folder))
+    let nodes: Vec<(&str, (&str, &str))> = (members.keys().map(|name| split(name)))
+        .filter_map(|(folder, file)| match file {
+            ARRAY | GROUP => Some((folder, (GROUP, V2_GROUP))),
+            v3::DOCUMENT => Some((folder, (v3::DOCUMENT, V3_GROUP))),
+            _ => None,
+        })
         .collect();
-    let topmost = nodes.iter().filter(|node| !ancestors(node).any(|up| nodes.contains(up)));
-    // Some stores are published with nothing but their consolidated metadata, which then has the root.
-    let empty_root = (nodes.is_empty() && !members.contains_key(CONSOLIDATED)).then_some("");
-    let folders = topmost.flat_map(|node| ancestors(node)).chain(empty_root);
-    folders.map(|folder| (join(folder, GROUP), GROUP_DOCUMENT)).collect()
+    // Some stores are published with nothing but their consolidated metadata, which has the root.
+    if nodes.is_empty() && !members.contains_key(CONSOLIDATED) {
+        return BTreeMap::from([(GROUP.to_owned(), V2_GROUP.into())]);
+    }
+    let folders: BTreeSet<&str> = nodes.iter().map(|&(folder, _)| folder).collect();
+    let topmost = nodes.iter().filter(|(node, _)| !ancestors(node).any(|up| folders.contains(up)));
+    let groups = topmost.flat_map(|&(node, (name, document))| {
+        ancestors(node).map(move |folder| (join(folder, name), document.into()))
+    });
+    groups.collect()
 }
 
 impl Store for ZipStore {
     fn get<'a>(&'a self, key: &'a str, request: Get) -> BoxFuture<'a, Option<Object>> {
         Box::pin(async move {
-            if request.version.is_some_and(|version| version != self.version) {
+            let version = Some(self.version(key));
+            if request.version.is_some() && request.version != version {
                 let problem = "it is not at the version asked for";
                 return Err(Error::new(ErrorKind::Conflict, problem).at(self.describe(key)));
             }
-            let version = Some(self.version.clone());
             Ok(self.object(key, &request.range).map(|object| Object { version, ..object }))
         })
     }

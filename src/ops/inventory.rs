@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::handles::Node;
 
 /// A node's store, and its folder there.
-pub(crate) fn home(node: &Node) -> (Arc<StoreClient>, String) {
+pub(crate) fn store_and_folder(node: &Node) -> (Arc<StoreClient>, String) {
     (node.catalog().client.clone(), node.catalog().key(node.path()))
 }
 
@@ -22,6 +22,6 @@ pub(crate) async fn nodes(root: &Node) -> Result<Vec<Node>> {
 }
 
 /// The bytes of an array's values, or `u64::MAX` if they are more.
-pub(crate) fn weight(array: &ArraySnapshot) -> u64 {
+pub(crate) fn value_bytes(array: &ArraySnapshot) -> u64 {
     array.metadata.shape.iter().copied().fold(array.item_bytes(), u64::saturating_mul)
 }

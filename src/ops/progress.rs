@@ -36,7 +36,7 @@ impl Observer {
         Observer(Some(Arc::new(observe)))
     }
 
-    fn tell(&self, done: u64, total: u64) {
+    fn notify(&self, done: u64, total: u64) {
         if let Some(observe) = &self.0 {
             observe(Progress { done, total });
         }
@@ -50,46 +50,46 @@ impl fmt::Debug for Observer {
 }
 
 /// Adds up the progress of several arrays.
-pub(crate) struct Meter {
+pub(crate) struct ProgressTracker {
     observer: Observer,
     done: Mutex<u64>,
     pub total: u64,
 }
 
-impl Meter {
-    pub fn start(observer: Observer, weights: impl Iterator<Item = u64>) -> Meter {
-        let total = weights.fold(0, u64::saturating_add);
-        observer.tell(0, total);
-        Meter { observer, done: Mutex::new(0), total }
+impl ProgressTracker {
+    pub fn start(observer: Observer, sizes: impl Iterator<Item = u64>) -> ProgressTracker {
+        let total = sizes.fold(0, u64::saturating_add);
+        observer.notify(0, total);
+        ProgressTracker { observer, done: Mutex::new(0), total }
     }
 
-    /// One of the weights, to be done in `steps` equal steps.
-    pub fn share(&self, weight: u64, steps: u64) -> Share<'_> {
-        Share { meter: self, left: Mutex::new((weight, steps)) }
+    /// One of the sizes, to be done in this many equal steps.
+    pub fn steps(&self, value_bytes: u64, steps: u64) -> ProgressSteps<'_> {
+        ProgressSteps { progress: self, left: Mutex::new((value_bytes, steps)) }
     }
 
     pub fn add(&self, bytes: u64) {
         let mut done = self.done.lock();
         *done = done.saturating_add(bytes);
-        self.observer.tell(*done, self.total);
+        self.observer.notify(*done, self.total);
     }
 }
 
-pub(crate) struct Share<'a> {
-    meter: &'a Meter,
+pub(crate) struct ProgressSteps<'a> {
+    progress: &'a ProgressTracker,
     /// Bytes and steps.
     left: Mutex<(u64, u64)>,
 }
 
-impl Share<'_> {
+impl ProgressSteps<'_> {
     pub fn step(&self) {
         let (bytes, steps) = &mut *self.left.lock();
         let done = *bytes / (*steps).max(1);
         (*bytes, *steps) = (*bytes - done, steps.saturating_sub(1));
-        self.meter.add(done);
+        self.progress.add(done);
     }
 
     pub fn finish(self) {
-        self.meter.add(self.left.into_inner().0);
+        self.progress.add(self.left.into_inner().0);
     }
 }

@@ -19,7 +19,7 @@ Examples:
   hyperslab copy model.safetensors model.zarr";
 
 /// With less, the engine would fetch and decode ordinary chunks one at a time.
-const LEAST_FOR_ENGINE: u64 = 32 << 20;
+const MIN_ENGINE_MEMORY: u64 = 32 << 20;
 
 /// Copy, rechunk, recompress or convert an array or a group
 ///
@@ -77,7 +77,7 @@ impl Copy {
         // The engine's outputs are the copy's own blocks, so the two limits do not add up.
         let (memory, bar) = (self.memory.as_u64(), progress::bar("copying", 0));
         let engine =
-            Engine::builder().memory(memory.max(LEAST_FOR_ENGINE)).max_read(u64::MAX).build()?;
+            Engine::builder().memory(memory.max(MIN_ENGINE_MEMORY)).max_read(u64::MAX).build()?;
         let from = self.options.and(self.source_option);
         let source = hyperslab::open(from.locate(&self.source).with_engine(engine.clone())).await;
         let dest = self.options.and(self.dest_option).locate(&self.dest).with_engine(engine);

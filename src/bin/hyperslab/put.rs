@@ -22,7 +22,7 @@ Examples:
   ./simulate | hyperslab put s3://bucket/run.zarr/u - --append 0";
 
 /// About how many bytes of values are in memory at a time.
-const PIECE: u64 = 64 << 20;
+const BLOCK_BYTES: u64 = 64 << 20;
 
 /// Write an npy file into an array
 ///
@@ -108,20 +108,20 @@ async fn open(file: &Path) -> Result<(Array, Option<NamedTempFile>)> {
     let name = if is_stdin { "standard input".into() } else { file.display().to_string() };
     let taken = if is_stdin {
         ensure!(!io::stdin().is_terminal(), "standard input is a terminal; pipe an npy file to it");
-        take_in(io::stdin().lock())
+        spool_input(io::stdin().lock())
     } else if file.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()) {
-        File::open(file).and_then(take_in)
+        File::open(file).and_then(spool_input)
     } else {
         return Ok((Array::open(file).await?, None));
     };
-    let (place, spool) = taken.with_context(|| format!("cannot take in {name}"))?;
-    Ok((Array::open(place).await.context(name)?, spool))
+    let (location, spool) = taken.with_context(|| format!("cannot take in {name}"))?;
+    Ok((Array::open(location).await.context(name)?, spool))
 }
 
 /// Keeps a short stream in memory, and a long one in a temporary file.
-fn take_in(mut input: impl Read) -> io::Result<(Location, Option<NamedTempFile>)> {
+fn spool_input(mut input: impl Read) -> io::Result<(Location, Option<NamedTempFile>)> {
     let mut head = Vec::new();
-    if (input.by_ref().take(PIECE).read_to_end(&mut head)? as u64) < PIECE {
+    if (input.by_ref().take(BLOCK_BYTES).read_to_end(&mut head)? as u64) < BLOCK_BYTES {
         return Ok((Location::from_bytes(head), None));
     }
     let mut spool = NamedTempFile::with_suffix(".npy")?;
@@ -129,34 +129,34 @@ fn take_in(mut input: impl Read) -> io::Result<(Location, Option<NamedTempFile>)
     Ok((Location::new(spool.path()), Some(spool)))
 }
 
-/// Writes in pieces that end on the edges of the array's chunks, so that each is written once.
+/// Writes in blocks that end on the edges of the array's chunks, so that each is written once.
 async fn write(array: &Array, values: &Array, origin: &[u64], shape: &[u64]) -> Result<()> {
     let item = array.data_type().item_size().unwrap_or(1) as u64;
     let bar = progress::bar("writing", product(shape).saturating_mul(item));
     let lacking = shape.len() - values.shape().len();
-    for piece in pieces(origin, shape, &array.chunks(), PIECE / item.max(1)) {
-        let inside = piece.iter().zip(origin).map(|(range, at)| range.start - at..range.end - at);
+    for block in blocks(origin, shape, &array.chunks(), BLOCK_BYTES / item.max(1)) {
+        let inside = block.iter().zip(origin).map(|(range, at)| range.start - at..range.end - at);
         let slab = values.read(inside.skip(lacking).collect::<Vec<_>>()).await?;
-        let lens: Vec<u64> = piece.iter().map(|range| range.end - range.start).collect();
+        let lens: Vec<u64> = block.iter().map(|range| range.end - range.start).collect();
         let bytes = slab.as_bytes().len() as u64;
-        array.write(piece, slab.reshape(lens)?).await?;
+        array.write(block, slab.reshape(lens)?).await?;
         bar.inc(bytes);
     }
     Ok(())
 }
 
-/// Cuts a box along the edges of chunks, into boxes of one chunk or at most `most` items.
-fn pieces(
+/// Cuts a box along the edges of chunks, into boxes of one chunk or at most `max_items` items.
+fn blocks(
     origin: &[u64],
     shape: &[u64],
     chunks: &[u64],
-    most: u64,
+    max_items: u64,
 ) -> impl Iterator<Item = Vec<Range<u64>>> + use<> {
     let whole: Vec<Range<u64>> = origin.iter().zip(shape).map(|(&at, len)| at..at + len).collect();
     let mut tile = chunks.to_vec();
     for axis in (0..tile.len()).rev() {
         let held: Vec<u64> = tile.iter().zip(shape).map(|(&tile, &len)| tile.min(len)).collect();
-        tile[axis] = tile[axis].saturating_mul((most / product(&held).max(1)).max(1));
+        tile[axis] = tile[axis].saturating_mul((max_items / product(&held).max(1)).max(1));
     }
     let mut next = (!shape.contains(&0)).then(|| origin.to_vec());
     std::iter::from_fn(move || {
@@ -164,29 +164,30 @@ fn pieces(
         let end = |axis: usize| {
             (at[axis] / tile[axis] + 1).saturating_mul(tile[axis]).min(whole[axis].end)
         };
-        let piece: Vec<Range<u64>> = (0..at.len()).map(|axis| at[axis]..end(axis)).collect();
+        let block: Vec<Range<u64>> = (0..at.len()).map(|axis| at[axis]..end(axis)).collect();
         for axis in (0..at.len()).rev() {
-            if piece[axis].end < whole[axis].end {
-                at[axis] = piece[axis].end;
+            if block[axis].end < whole[axis].end {
+                at[axis] = block[axis].end;
                 next = Some(at);
                 break;
             }
             at[axis] = whole[axis].start;
         }
-        Some(piece)
+        Some(block)
     })
 }
 
 #[test]
-fn pieces_cover_the_box_once_and_share_no_chunk() {
+fn blocks_cover_the_box_once_and_share_no_chunk() {
     use std::collections::{BTreeMap, BTreeSet};
-    for most in 1..80 {
+    for max_items in 1..80 {
         let (mut cells, mut owners) = (BTreeSet::new(), BTreeMap::new());
-        for (number, piece) in pieces(&[1, 4], &[7, 9], &[2, 3], most).enumerate() {
+        for (number, block) in blocks(&[1, 4], &[7, 9], &[2, 3], max_items).enumerate() {
             assert!(
-                piece.iter().map(|range| range.end - range.start).product::<u64>() <= most.max(6)
+                block.iter().map(|range| range.end - range.start).product::<u64>()
+                    <= max_items.max(6)
             );
-            for (i, j) in piece[0].clone().flat_map(|i| piece[1].clone().map(move |j| (i, j))) {
+            for (i, j) in block[0].clone().flat_map(|i| block[1].clone().map(move |j| (i, j))) {
                 assert!(cells.insert((i, j)));
                 assert_eq!(*owners.entry((i / 2, j / 3)).or_insert(number), number);
             }

@@ -6,10 +6,10 @@
 use std::iter;
 
 /// What keeping track of one chunk of a block takes, in bytes.
-const BOOKKEEPING: u64 = 128;
+const OVERHEAD_BYTES_PER_CHUNK: u64 = 128;
 
 /// A larger block must cut the cost to this share of a smaller one's.
-const WORTHWHILE: f64 = 0.99;
+const MAX_COST_RATIO: f64 = 0.99;
 
 pub(super) struct Rechunking<'a> {
     pub shape: &'a [u64],
@@ -37,7 +37,7 @@ impl Rechunking<'_> {
                 }
             }
             grown.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-            grown.dedup_by(|larger, kept| larger.1 >= kept.1 * WORTHWHILE);
+            grown.dedup_by(|larger, kept| larger.1 >= kept.1 * MAX_COST_RATIO);
             best = grown.into_iter().map(|(.., block)| block).collect();
         }
         best.pop().unwrap_or_default()
@@ -46,7 +46,9 @@ impl Rechunking<'_> {
     /// The memory that a block takes.
     pub fn bytes(&self, block: &[u64]) -> u64 {
         let values = self.lengths(block).fold(self.item_bytes, u64::saturating_mul);
-        values.saturating_add(block.iter().copied().fold(BOOKKEEPING, u64::saturating_mul))
+        values.saturating_add(
+            block.iter().copied().fold(OVERHEAD_BYTES_PER_CHUNK, u64::saturating_mul),
+        )
     }
 
     fn lengths(&self, block: &[u64]) -> impl Iterator<Item = u64> {
@@ -58,13 +60,15 @@ impl Rechunking<'_> {
     fn counts(&self, block: &[u64], axis: usize, memory: u64) -> Vec<u64> {
         let new = self.new_chunks[axis];
         let all = self.shape[axis].div_ceil(new).max(1);
-        let most = (memory / self.bytes(block)).clamp(1, all);
-        let ladder = iter::successors(Some(1_u64), |count| count.checked_add(count.div_ceil(6)));
+        let max_count = (memory / self.bytes(block)).clamp(1, all);
+        let geometric = iter::successors(Some(1_u64), |count| count.checked_add(count.div_ceil(6)));
         // The smallest that makes as few blocks.
         let even = |count: u64| all.div_ceil(all.div_ceil(count));
         let aligned = [self.unit[axis], self.old_chunks[axis]].map(|old| old / gcd(old, new));
-        let ladder = ladder.take_while(|&count| count < most).chain([most]).map(even);
-        let mut counts: Vec<u64> = ladder.chain(aligned).filter(|&count| count <= most).collect();
+        let geometric =
+            geometric.take_while(|&count| count < max_count).chain([max_count]).map(even);
+        let mut counts: Vec<u64> =
+            geometric.chain(aligned).filter(|&count| count <= max_count).collect();
         counts.sort_unstable();
         counts.dedup();
         counts

@@ -4,16 +4,16 @@
 //! the chunks, each in one step. So a chunk that is in the destination is always complete.
 
 mod blocks;
-mod outline;
 mod overlap;
 mod part;
+mod plan;
 mod recode;
 mod transfer;
 
 use futures::FutureExt;
 
-use self::outline::{Encoding, Outline};
-use self::part::Part;
+use self::part::CopyPart;
+use self::plan::{CopyPlan, Settings};
 use self::transfer::Transfer;
 use crate::catalog::{Catalog, Existing};
 use crate::dtype::IntoShape;
@@ -79,7 +79,7 @@ pub struct CopyBuilder {
     chunks: Option<Result<Vec<u64>>>,
     compressor: Option<Compressor>,
     memory: u64,
-    part: Option<Result<Part>>,
+    part: Option<Result<CopyPart>>,
     resume: bool,
     overwrite: bool,
     observer: Observer,
@@ -112,7 +112,7 @@ impl CopyBuilder {
     /// They may start in any order or all at once, and only their memory limits may differ. The copy
     /// is complete when all have succeeded. Run one that failed again with [`resume`](Self::resume).
     pub fn part(self, k: u64, n: u64) -> Self {
-        Self { part: Some(Part::new(k, n)), ..self }
+        Self { part: Some(CopyPart::new(k, n)), ..self }
     }
 
     /// Copies only what the destination lacks, to finish a copy that was interrupted. The chunks that
@@ -160,27 +160,27 @@ impl CopyBuilder {
             let problem = format!("`{name}` does not apply to a copy into a single file");
             return Err(Error::invalid(problem).advise("leave it out, or copy to a Zarr store"));
         }
-        let (nodes, place) = (inventory::nodes(&self.source).await?, self.dest.resolve().await?);
-        overlap::check(&self.source, &nodes, &place, false).await?;
+        let (nodes, resolved) = (inventory::nodes(&self.source).await?, self.dest.resolve().await?);
+        overlap::check(&self.source, &nodes, &resolved, false).await?;
         export::export(&self.source, &self.dest, self.overwrite, self.observer.clone()).await
     }
 
     async fn write_store(&self) -> Result<()> {
         let (existing, part) = (self.existing()?, self.part.clone().transpose()?);
-        let encoding = Encoding {
+        let settings = Settings {
             chunks: self.chunks.clone().transpose()?,
             compressor: self.compressor.clone(),
             memory: self.memory,
         };
-        let place = self.dest.resolve().await?;
-        place.client.check_writable(&place.key)?;
+        let resolved = self.dest.resolve().await?;
+        resolved.client.check_writable(&resolved.key)?;
         let nodes = inventory::nodes(&self.source).await?;
-        let dest = Catalog::new(place.client.clone(), place.key.clone());
-        let outline = Outline::new(&self.source, &nodes, &encoding, &dest).await?;
-        overlap::check(&self.source, &nodes, &place, self.overwrite).await?;
-        dest.create_all(&outline.nodes, existing).await?;
+        let dest = Catalog::new(resolved.client.clone(), resolved.key.clone());
+        let plan = CopyPlan::new(&self.source, &nodes, &settings, &dest).await?;
+        overlap::check(&self.source, &nodes, &resolved, self.overwrite).await?;
+        dest.create_all(&plan.nodes, existing).await?;
         let transfer = Transfer::new(self.memory, part, self.resume);
-        transfer.run(&outline.arrays, self.observer.clone()).await
+        transfer.run(&plan.arrays, self.observer.clone()).await
     }
 
     fn existing(&self) -> Result<Existing> {

@@ -19,20 +19,20 @@ pub(super) async fn check(
     dest: &ResolvedLocation,
     deletes: bool,
 ) -> Result<()> {
-    let (client, folder) = inventory::home(root);
-    let mut places: Vec<String> = nodes.iter().map(place_of).collect();
-    places.dedup();
-    let overlaps =
-        if on_disk(&client, &places, dest) || (deletes && links_into(nodes, dest).await?) {
-            true
-        } else if is_in_file(root) {
-            holds_file(dest, &places).await?
-        } else {
-            // Stores of the same name may differ, and those of different names may be the same.
-            let is_namesake = dest.client.describe(&folder) == client.describe(&folder)
-                && (lies_in(&dest.key, &folder) || lies_in(&folder, &dest.key));
-            (deletes || is_namesake) && shows_marks(&client, &folder, dest, is_namesake).await?
-        };
+    let (client, folder) = inventory::store_and_folder(root);
+    let mut urls: Vec<String> = nodes.iter().map(url_of).collect();
+    urls.dedup();
+    let overlaps = if on_disk(&client, &urls, dest) || (deletes && links_into(nodes, dest).await?) {
+        true
+    } else if is_in_file(root) {
+        holds_file(dest, &urls).await?
+    } else {
+        // Stores of the same name may differ, and those of different names may be the same.
+        let has_same_name = dest.client.describe(&folder) == client.describe(&folder)
+            && (lies_in(&dest.key, &folder) || lies_in(&folder, &dest.key));
+        (deletes || has_same_name)
+            && source_sees_probe(&client, &folder, dest, has_same_name).await?
+    };
     if !overlaps {
         return Ok(());
     }
@@ -43,8 +43,8 @@ pub(super) async fn check(
     Err(Error::invalid(problem).advise("copy to another place"))
 }
 
-/// The name of the folder or the file that holds a node. Links and shards may lead anywhere.
-fn place_of(node: &Node) -> String {
+/// The name of the folder or the file that holds a node. Links and checkpoints may lead anywhere.
+fn url_of(node: &Node) -> String {
     let (catalog, path) = (node.catalog(), node.path());
     catalog.file_url(path).unwrap_or_else(|| catalog.url(path))
 }
@@ -57,10 +57,10 @@ fn lies_in(folder: &str, key: &str) -> bool {
     folder == key || relative(folder, key).is_some()
 }
 
-fn on_disk(client: &StoreClient, places: &[String], dest: &ResolvedLocation) -> bool {
+fn on_disk(client: &StoreClient, urls: &[String], dest: &ResolvedLocation) -> bool {
     // A link is lost if either it or what it leads to is deleted.
-    let paths = |client: &StoreClient, place: &str| -> Vec<PathBuf> {
-        let path = Path::new(place);
+    let paths = |client: &StoreClient, url: &str| -> Vec<PathBuf> {
+        let path = Path::new(url);
         match client.store.direct().is_some() && path.is_absolute() {
             true => iter::once(path.to_owned()).chain(path.canonicalize()).collect(),
             false => Vec::new(),
@@ -70,13 +70,13 @@ fn on_disk(client: &StoreClient, places: &[String], dest: &ResolvedLocation) -> 
     let overlaps = |path: PathBuf| {
         targets.iter().any(|target| target.starts_with(&path) || path.starts_with(target))
     };
-    places.iter().flat_map(|place| paths(client, place)).any(overlaps)
+    urls.iter().flat_map(|url| paths(client, url)).any(overlaps)
 }
 
 /// Whether a chunk of a local source is reached through a link into the destination.
 async fn links_into(nodes: &[Node], dest: &ResolvedLocation) -> Result<bool> {
     for array in nodes.iter().filter(|node| matches!(node, Node::Array(_))) {
-        let (client, folder) = inventory::home(array);
+        let (client, folder) = inventory::store_and_folder(array);
         if is_in_file(array) || client.store.direct().and(dest.client.store.direct()).is_none() {
             break;
         }
@@ -105,31 +105,35 @@ async fn holds_file(dest: &ResolvedLocation, files: &[String]) -> Result<bool> {
     Ok(false)
 }
 
-/// Whether a mark that is put in the destination shows in the source. That finds a source behind
-/// another name for the same store, such as a web server's or a second mount.
-async fn shows_marks(
+/// Whether a probe object that is put in the destination shows in the source. That finds a source
+/// behind another name for the same store, such as a web server's or a second mount.
+async fn source_sees_probe(
     client: &StoreClient,
     folder: &str,
     dest: &ResolvedLocation,
-    is_namesake: bool,
+    has_same_name: bool,
 ) -> Result<bool> {
-    let mut trials = Vec::new();
-    for tail in tails(folder) {
-        let twin = join(&dest.key, tail);
-        if holds_node(&dest.client, &twin).await? {
-            trials.push((twin, vec![folder.to_owned()]));
+    let mut probes = Vec::new();
+    for suffix in path_suffixes(folder) {
+        let counterpart = join(&dest.key, suffix);
+        if holds_node(&dest.client, &counterpart).await? {
+            probes.push((counterpart, vec![folder.to_owned()]));
         }
     }
-    if is_namesake || holds_node(&dest.client, &dest.key).await? {
-        trials.push((dest.key.clone(), tails(&dest.key).map(|tail| join(folder, tail)).collect()));
+    if has_same_name || holds_node(&dest.client, &dest.key).await? {
+        probes.push((
+            dest.key.clone(),
+            path_suffixes(&dest.key).map(|suffix| join(folder, suffix)).collect(),
+        ));
     }
     let name = format!(".hyperslab-{:032x}", fastrand::u128(..));
-    for (marked, suspects) in trials {
-        let (key, mut seen) = (join(&marked, &name), false);
+    for (probed, candidates) in probes {
+        let (key, mut seen) = (join(&probed, &name), false);
         dest.client.put(&key, name.clone().into()).await?;
-        for suspect in suspects {
-            // Servers answer for an absent key in many ways, and none of them is the mark.
-            let reply = client.get(&join(&suspect, &name), Get::default(), name.len() as u64).await;
+        for candidate in candidates {
+            // Servers answer for an absent key in many ways, and none of them is the probe.
+            let reply =
+                client.get(&join(&candidate, &name), Get::default(), name.len() as u64).await;
             seen |= reply.ok().flatten().is_some_and(|reply| reply.content == name);
         }
         dest.client.delete(&key).await?;
@@ -141,9 +145,9 @@ async fn shows_marks(
 }
 
 /// A path's last name, its last two and so on, and the empty path.
-fn tails(path: &str) -> impl Iterator<Item = &str> {
+fn path_suffixes(path: &str) -> impl Iterator<Item = &str> {
     let shorter = |path: &&str| !path.is_empty();
     iter::successors(Some(path), move |&path| {
-        Some(path).filter(shorter).map(|path| path.split_once('/').map_or("", |(_, tail)| tail))
+        Some(path).filter(shorter).map(|path| path.split_once('/').map_or("", |(_, suffix)| suffix))
     })
 }

@@ -8,7 +8,7 @@ use rawzip::path::{EntryPath, ZipFilePath};
 use rawzip::time::UtcDateTime;
 use rawzip::{DataDescriptorOutput, ZipArchiveWriter, ZipEntryWriter};
 
-use super::entry::PIECE_LEN;
+use super::entry::MAX_WRITE_BYTES;
 use super::sink::Sink;
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::check_key;
@@ -18,9 +18,9 @@ const ZIP_EPOCH: i64 = 315_532_800;
 
 /// Gathers what the zip writer writes, which cannot wait for the upload itself.
 #[derive(Clone, Default)]
-struct Outbox(Arc<Mutex<Vec<u8>>>);
+struct SharedBuffer(Arc<Mutex<Vec<u8>>>);
 
-impl Write for Outbox {
+impl Write for SharedBuffer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.lock().write(bytes)
     }
@@ -30,9 +30,9 @@ impl Write for Outbox {
     }
 }
 
-impl Outbox {
-    async fn send_from(&self, least: u64, sink: &mut Sink) {
-        if self.0.lock().len() as u64 >= least {
+impl SharedBuffer {
+    async fn send_from(&self, min_len: u64, sink: &mut Sink) {
+        if self.0.lock().len() as u64 >= min_len {
             let gathered = std::mem::take(&mut *self.0.lock());
             sink.send(gathered.into()).await;
         }
@@ -40,15 +40,15 @@ impl Outbox {
 }
 
 pub(super) struct Archive {
-    zip: ZipArchiveWriter<Outbox>,
-    outbox: Outbox,
+    zip: ZipArchiveWriter<SharedBuffer>,
+    buffer: SharedBuffer,
     sink: Sink,
 }
 
 impl Archive {
     pub(super) fn new(sink: Sink) -> Archive {
-        let outbox = Outbox::default();
-        Archive { zip: ZipArchiveWriter::new(outbox.clone()), outbox, sink }
+        let buffer = SharedBuffer::default();
+        Archive { zip: ZipArchiveWriter::new(buffer.clone()), buffer, sink }
     }
 
     /// Begins a member, whose name has passed [`check_name`].
@@ -65,7 +65,7 @@ impl Archive {
             .last_modified(UtcDateTime::from_unix(ZIP_EPOCH))
             .start()
             .map_err(failed)?;
-        Ok(Member { entry, outbox: &self.outbox, sink: &mut self.sink, crc: 0 })
+        Ok(Member { entry, buffer: &self.buffer, sink: &mut self.sink, crc: 0 })
     }
 
     pub(super) async fn add(&mut self, name: &str, content: &[u8]) -> Result<()> {
@@ -76,25 +76,25 @@ impl Archive {
 
     pub(super) async fn finish(mut self) -> Result<()> {
         self.zip.finish().map_err(failed)?;
-        self.outbox.send_from(0, &mut self.sink).await;
+        self.buffer.send_from(0, &mut self.sink).await;
         self.sink.close().await;
         Ok(())
     }
 }
 
 pub(super) struct Member<'a> {
-    entry: ZipEntryWriter<'a, Outbox>,
-    outbox: &'a Outbox,
+    entry: ZipEntryWriter<'a, SharedBuffer>,
+    buffer: &'a SharedBuffer,
     sink: &'a mut Sink,
     crc: u32,
 }
 
 impl Member<'_> {
     pub(super) async fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        for piece in bytes.chunks(PIECE_LEN as usize) {
-            self.crc = zlib_rs::crc32::crc32(self.crc, piece);
-            self.entry.write_all(piece).map_err(failed)?;
-            self.outbox.send_from(PIECE_LEN, self.sink).await;
+        for slice in bytes.chunks(MAX_WRITE_BYTES as usize) {
+            self.crc = zlib_rs::crc32::crc32(self.crc, slice);
+            self.entry.write_all(slice).map_err(failed)?;
+            self.buffer.send_from(MAX_WRITE_BYTES, self.sink).await;
         }
         Ok(())
     }

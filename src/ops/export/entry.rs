@@ -11,13 +11,13 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::files::byte_len;
 use crate::handles::Array;
 use crate::metadata::Attributes;
-use crate::ops::progress::Meter;
+use crate::ops::progress::ProgressTracker;
 use crate::selection::Selection;
 use crate::slab::Slab;
 use crate::store::BoxStream;
 
 /// The most that is handed on at once.
-pub(super) const PIECE_LEN: u64 = 2 << 20;
+pub(super) const MAX_WRITE_BYTES: u64 = 2 << 20;
 
 #[derive(Clone)]
 pub(super) enum Values {
@@ -62,7 +62,7 @@ impl Entry {
     }
 
     /// The size of the values, or an estimate of it.
-    pub(super) fn weight(&self) -> u64 {
+    pub(super) fn value_bytes(&self) -> u64 {
         let estimate =
             |_| self.shape.iter().copied().fold(item_bytes(&self.data_type), u64::saturating_mul);
         self.len().unwrap_or_else(estimate)
@@ -89,12 +89,12 @@ impl Entry {
     }
 
     /// Sends the values as they are.
-    pub(super) async fn send(&self, sink: &mut Sink, meter: &Meter) -> Result<()> {
+    pub(super) async fn send(&self, sink: &mut Sink, progress: &ProgressTracker) -> Result<()> {
         let mut reader = self.reader()?;
-        while let Some(piece) = reader.next(u64::MAX, meter).await? {
+        while let Some(bytes) = reader.next(u64::MAX, progress).await? {
             // A slice would keep its whole slab alive for as long as the upload holds it.
             let is_read = matches!(self.values, Values::Array(_));
-            sink.send(if is_read { Bytes::copy_from_slice(&piece) } else { piece }).await;
+            sink.send(if is_read { Bytes::copy_from_slice(&bytes) } else { bytes }).await;
         }
         Ok(())
     }
@@ -105,7 +105,7 @@ impl Entry {
 
     async fn preload(&self) -> Result<Entry> {
         let values = match &self.values {
-            Values::Array(array) if self.weight() <= PIECE_LEN => {
+            Values::Array(array) if self.value_bytes() <= MAX_WRITE_BYTES => {
                 Values::Slab(array.read(self.selection()).await?)
             }
             values => values.clone(),
@@ -127,9 +127,13 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    /// The next bytes, `most` at most.
-    pub(super) async fn next(&mut self, most: u64, meter: &Meter) -> Result<Option<Bytes>> {
-        if self.remaining == 0 || most == 0 {
+    /// The next bytes, `max_len` at most.
+    pub(super) async fn next(
+        &mut self,
+        max_len: u64,
+        progress: &ProgressTracker,
+    ) -> Result<Option<Bytes>> {
+        if self.remaining == 0 || max_len == 0 {
             return Ok(None);
         }
         while self.current.is_empty() {
@@ -138,9 +142,9 @@ impl Reader {
             let shrunk = || Error::new(ErrorKind::Conflict, "an array changed during its export");
             self.current = self.slabs.try_next().await?.ok_or_else(shrunk)?.into_bytes();
         }
-        let len = most.min(PIECE_LEN).min(self.remaining).min(self.current.len() as u64);
+        let len = max_len.min(MAX_WRITE_BYTES).min(self.remaining).min(self.current.len() as u64);
         self.remaining -= len;
-        meter.add(len);
+        progress.add(len);
         Ok(Some(self.current.split_to(len as usize)))
     }
 }

@@ -23,14 +23,14 @@ use crate::handles::{Array, Node};
 use crate::location::Location;
 use crate::metadata::Attributes;
 use crate::ops::inventory;
-use crate::ops::progress::{Meter, Observer};
+use crate::ops::progress::{Observer, ProgressTracker};
 use crate::store::{relative, split};
 
 /// The name of a lone array that has none, as NumPy gives it.
-const NAMELESS: &str = "arr_0";
+const DEFAULT_NAME: &str = "arr_0";
 
 /// How many small arrays are read at once.
-const BATCH: usize = 16;
+const PRELOAD_COUNT: usize = 16;
 
 /// What goes into a file.
 struct Contents {
@@ -67,8 +67,9 @@ pub(crate) async fn export(
 }
 
 async fn write(mut contents: Contents, destination: Destination, observer: Observer) -> Result<()> {
-    let meter = &Meter::start(observer, contents.entries.iter().map(Entry::weight));
-    let (sink, pieces) = Sink::new();
+    let progress =
+        &ProgressTracker::start(observer, contents.entries.iter().map(Entry::value_bytes));
+    let (sink, body) = Sink::new();
     let format = destination.format;
     if let [lone] = &mut contents.entries[..]
         && lone.path.is_empty()
@@ -76,19 +77,19 @@ async fn write(mut contents: Contents, destination: Destination, observer: Obser
     {
         lone.path = match &lone.values {
             Values::Array(array) => name_of(array),
-            Values::Slab(_) => NAMELESS.to_owned(),
+            Values::Slab(_) => DEFAULT_NAME.to_owned(),
         };
         contents.groups.push((String::new(), lone.attributes()));
     }
     let produce = async {
         match format {
-            Format::Npy => write_npy(&contents.entries, sink, meter).await,
-            Format::Npz => write_npz(&contents.entries, sink, meter).await,
-            Format::Safetensors => safetensors::write(contents, sink, meter).await,
-            _ => zarr::write(contents, sink, meter).await,
+            Format::Npy => write_npy(&contents.entries, sink, progress).await,
+            Format::Npz => write_npz(&contents.entries, sink, progress).await,
+            Format::Safetensors => safetensors::write(contents, sink, progress).await,
+            _ => zarr::write(contents, sink, progress).await,
         }
     };
-    destination.upload(produce, pieces, meter.total).await
+    destination.upload(produce, body, progress.total).await
 }
 
 /// What a lone array is called in a file of named ones: `t2m`, or `volume` for `volume.zarr`.
@@ -96,10 +97,10 @@ fn name_of(array: &Array) -> String {
     let chunks = array.current();
     let name = split(&chunks.folder).1;
     let name = name.strip_suffix(".zarr").unwrap_or(name);
-    if name.is_empty() { NAMELESS } else { name }.to_owned()
+    if name.is_empty() { DEFAULT_NAME } else { name }.to_owned()
 }
 
-async fn write_npy(entries: &[Entry], mut sink: Sink, meter: &Meter) -> Result<()> {
+async fn write_npy(entries: &[Entry], mut sink: Sink, progress: &ProgressTracker) -> Result<()> {
     let [entry] = entries else {
         return Err(Error::invalid(format_args!(
             "an npy file holds one array, not {}; name one of them, or write npz or safetensors",
@@ -107,25 +108,25 @@ async fn write_npy(entries: &[Entry], mut sink: Sink, meter: &Meter) -> Result<(
         )));
     };
     sink.send(entry.npy_header()?.into()).await;
-    entry.send(&mut sink, meter).await?;
+    entry.send(&mut sink, progress).await?;
     sink.close().await;
     Ok(())
 }
 
-async fn write_npz(entries: &[Entry], sink: Sink, meter: &Meter) -> Result<()> {
+async fn write_npz(entries: &[Entry], sink: Sink, progress: &ProgressTracker) -> Result<()> {
     let name = |entry: &Entry| format!("{}.npy", entry.path);
     for entry in entries {
         entry.npy_header()?;
         archive::check_name(&name(entry))?;
     }
     let mut archive = Archive::new(sink);
-    for batch in entries.chunks(BATCH) {
+    for batch in entries.chunks(PRELOAD_COUNT) {
         for entry in preloaded(batch).await? {
             let mut member = archive.start(&name(&entry))?;
             member.write(&entry.npy_header()?).await?;
             let mut reader = entry.reader()?;
-            while let Some(piece) = reader.next(u64::MAX, meter).await? {
-                member.write(&piece).await?;
+            while let Some(bytes) = reader.next(u64::MAX, progress).await? {
+                member.write(&bytes).await?;
             }
             member.finish()?;
         }

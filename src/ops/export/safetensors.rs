@@ -4,29 +4,33 @@ use serde_json::Value;
 
 use super::entry::{Entry, preloaded};
 use super::sink::Sink;
-use super::{BATCH, Contents};
+use super::{Contents, PRELOAD_COUNT};
 use crate::error::{Error, Result};
 use crate::files::safetensors::{METADATA, TYPES, check_header_len};
 use crate::metadata::Attributes;
-use crate::ops::progress::Meter;
+use crate::ops::progress::ProgressTracker;
 
-pub(super) async fn write(contents: Contents, mut sink: Sink, meter: &Meter) -> Result<()> {
+pub(super) async fn write(
+    contents: Contents,
+    mut sink: Sink,
+    progress: &ProgressTracker,
+) -> Result<()> {
     let Contents { mut entries, groups } = contents;
     // The widest types go first, which keeps every tensor aligned.
-    entries.sort_by_cached_key(|entry| (rank(entry).ok(), entry.path.clone()));
+    entries.sort_by_cached_key(|entry| (type_index(entry).ok(), entry.path.clone()));
     let root = groups.into_iter().find(|(path, _)| path.is_empty()).unwrap_or_default();
     sink.send(header(&entries, &root.1)?.into()).await;
-    for batch in entries.chunks(BATCH) {
+    for batch in entries.chunks(PRELOAD_COUNT) {
         for entry in preloaded(batch).await? {
-            entry.send(&mut sink, meter).await?;
+            entry.send(&mut sink, progress).await?;
         }
     }
     sink.close().await;
     Ok(())
 }
 
-/// The place of the entry's type in [`TYPES`].
-fn rank(entry: &Entry) -> Result<usize> {
+/// The index of the entry's type in [`TYPES`].
+fn type_index(entry: &Entry) -> Result<usize> {
     TYPES.iter().position(|(_, data_type)| *data_type == entry.data_type).ok_or_else(|| {
         let problem = format!("safetensors has no type for {}; write npz or zip", entry.data_type);
         entry.error_at_key(Error::unsupported(problem))
@@ -48,7 +52,7 @@ fn header(entries: &[Entry], attributes: &Attributes) -> Result<Vec<u8>> {
         if entry.path == METADATA {
             return Err(Error::invalid(format_args!("safetensors reserves the name {METADATA}")));
         }
-        let (dtype, shape) = (TYPES[rank(entry)?].0, Value::from(&entry.shape[..]));
+        let (dtype, shape) = (TYPES[type_index(entry)?].0, Value::from(&entry.shape[..]));
         let end = start.checked_add(entry.len()?);
         let end =
             end.ok_or_else(|| Error::too_large("the size of the tensors overflows 64 bits"))?;

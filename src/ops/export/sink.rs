@@ -14,26 +14,26 @@ use crate::location::{Location, ResolvedLocation};
 use crate::store::Upload;
 
 /// `None` ends the file. Without it, a closed channel means that the file was abandoned.
-type Pieces = mpsc::Receiver<Option<Bytes>>;
+type BodyReceiver = mpsc::Receiver<Option<Bytes>>;
 
 pub(super) struct Sink(mpsc::Sender<Option<Bytes>>);
 
 impl Sink {
-    pub(super) fn new() -> (Sink, Pieces) {
-        let (sender, pieces) = mpsc::channel(1);
-        (Sink(sender), pieces)
+    pub(super) fn new() -> (Sink, BodyReceiver) {
+        let (sender, body) = mpsc::channel(1);
+        (Sink(sender), body)
     }
 
-    pub(super) async fn send(&mut self, piece: Bytes) {
-        self.pass(Some(piece)).await;
+    pub(super) async fn send(&mut self, bytes: Bytes) {
+        self.pass(Some(bytes)).await;
     }
 
     pub(super) async fn close(self) {
         self.pass(None).await;
     }
 
-    async fn pass(&self, piece: Option<Bytes>) {
-        if self.0.send(piece).await.is_err() {
+    async fn pass(&self, bytes: Option<Bytes>) {
+        if self.0.send(bytes).await.is_err() {
             // The upload has failed, and is about to end the export with its own error.
             future::pending().await
         }
@@ -67,10 +67,10 @@ impl Destination {
             return refuse(ErrorKind::AlreadyExists, "a Zarr store is there; delete it first");
         }
         let destination = Destination { format, client, key, overwrite };
-        destination.check_vacant().await.map(|()| destination)
+        destination.check_absent().await.map(|()| destination)
     }
 
-    async fn check_vacant(&self) -> Result<()> {
+    async fn check_absent(&self) -> Result<()> {
         if !self.overwrite && self.client.exists(&self.key).await? {
             let problem = "a file exists there already; to replace it, set `overwrite` on a \
                            `Bundle` or a copy (`--overwrite`)";
@@ -81,22 +81,22 @@ impl Destination {
         Ok(())
     }
 
-    /// Stores the `pieces` that `produce` sends, unless it fails.
+    /// Stores the `body` that `produce` sends, unless it fails.
     pub(super) async fn upload(
         &self,
         produce: impl Future<Output = Result<()>> + Send,
-        mut pieces: Pieces,
+        mut body: BodyReceiver,
         size_hint: u64,
     ) -> Result<()> {
         let upload = async {
             // The store is left alone until the producer's own checks have passed.
-            let first = pieces.recv().await.ok_or_else(abandoned)?;
-            let rest = stream::unfold(pieces, |mut pieces| async move {
-                match pieces.recv().await {
-                    Some(Some(piece)) => Some((Ok(piece), pieces)),
+            let first = body.recv().await.ok_or_else(abandoned)?;
+            let rest = stream::unfold(body, |mut body| async move {
+                match body.recv().await {
+                    Some(Some(bytes)) => Some((Ok(bytes), body)),
                     // An upload has no condition, so this second look is as close as one gets.
-                    Some(None) => self.check_vacant().await.err().map(|error| (Err(error), pieces)),
-                    None => Some((Err(abandoned()), pieces)),
+                    Some(None) => self.check_absent().await.err().map(|error| (Err(error), body)),
+                    None => Some((Err(abandoned()), body)),
                 }
             });
             let mut request = Upload::new(stream::iter(first.map(Ok)).chain(rest.fuse()));

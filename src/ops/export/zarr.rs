@@ -15,23 +15,27 @@ use crate::dtype::{ByteOrder, Descr};
 use crate::engine::Fetched;
 use crate::error::{Error, Result};
 use crate::metadata::ArrayMetadata;
-use crate::ops::progress::Meter;
+use crate::ops::progress::ProgressTracker;
 use crate::store::join;
 
 /// The size of the chunks that an array without any is cut into.
-const CHUNK_LEN: u64 = 2 << 20;
+const CHUNK_BYTES: u64 = 2 << 20;
 
 /// How many bytes of chunks, and how many chunks, are fetched ahead.
-const BYTES_AHEAD: u64 = 32 << 20;
-const CHUNKS_AHEAD: u64 = 32;
+const PREFETCH_BYTES: u64 = 32 << 20;
+const PREFETCH_CHUNKS: u64 = 32;
 
-pub(super) async fn write(contents: Contents, sink: Sink, meter: &Meter) -> Result<()> {
+pub(super) async fn write(
+    contents: Contents,
+    sink: Sink,
+    progress: &ProgressTracker,
+) -> Result<()> {
     let hierarchy = hierarchy(&contents)?;
     let mut archive = Archive::new(sink);
     for entry in &contents.entries {
         match stored(entry) {
-            Some(chunks) => move_chunks(entry, &chunks, &mut archive, meter).await?,
-            None => cut_chunks(entry, &mut archive, meter).await?,
+            Some(chunks) => move_chunks(entry, &chunks, &mut archive, progress).await?,
+            None => cut_chunks(entry, &mut archive, progress).await?,
         }
     }
     for (key, content) in hierarchy.objects() {
@@ -76,7 +80,7 @@ async fn move_chunks(
     entry: &Entry,
     chunks: &ArraySnapshot,
     archive: &mut Archive,
-    meter: &Meter,
+    progress: &ProgressTracker,
 ) -> Result<()> {
     let metadata = &chunks.metadata;
     let grid = Cells::of(metadata);
@@ -89,18 +93,18 @@ async fn move_chunks(
         }
         None => stream::iter(grid.into_places()).boxed(),
     };
-    let ahead = (BYTES_AHEAD / largest.max(1)).clamp(1, CHUNKS_AHEAD) as usize;
+    let ahead = (PREFETCH_BYTES / largest.max(1)).clamp(1, PREFETCH_CHUNKS) as usize;
     let mut fetches = wanted.map(|coords| fetch(chunks, coords)).buffered(ahead).boxed();
-    let share = entry.weight().checked_div(count).unwrap_or(0);
+    let step = entry.value_bytes().checked_div(count).unwrap_or(0);
     while let Some((coords, chunk)) = fetches.try_next().await? {
         if let Some(chunk) = chunk {
             archive
                 .add(&join(&entry.path, &metadata.key_encoding.key(&coords)), &chunk.content)
                 .await?;
         }
-        meter.add(share);
+        progress.add(step);
     }
-    meter.add(entry.weight() - share * count);
+    progress.add(entry.value_bytes() - step * count);
     Ok(())
 }
 
@@ -115,22 +119,26 @@ fn contiguous_chunks(entry: &Entry) -> Result<(ArrayMetadata, usize)> {
         Error::unsupported(format_args!("values of {data_type} cannot be written to a zip"))
     })?;
     let (mut chunks, mut cut_axis) = (vec![1; entry.shape.len()], 0);
-    let mut room = CHUNK_LEN / item_size.max(1) as u64;
+    let mut max_items = CHUNK_BYTES / item_size.max(1) as u64;
     for (axis, &len) in entry.shape.iter().enumerate().rev() {
-        // Pieces of equal length leave the least padding.
-        chunks[axis] = len.max(1).div_ceil(len.max(1).div_ceil(room.max(1)));
+        // Chunks of equal length leave the least padding.
+        chunks[axis] = len.max(1).div_ceil(len.max(1).div_ceil(max_items.max(1)));
         if chunks[axis] < len {
             cut_axis = axis;
             break;
         }
-        room /= chunks[axis];
+        max_items /= chunks[axis];
     }
     let descr = Descr::new(data_type, ByteOrder::Little);
     Ok((ArrayMetadata::new(entry.shape.clone(), chunks, descr), cut_axis))
 }
 
 /// Writes values as uncompressed chunks.
-async fn cut_chunks(entry: &Entry, archive: &mut Archive, meter: &Meter) -> Result<()> {
+async fn cut_chunks(
+    entry: &Entry,
+    archive: &mut Archive,
+    progress: &ProgressTracker,
+) -> Result<()> {
     let (metadata, axis) = contiguous_chunks(entry)?;
     let mut reader = entry.reader()?;
     let item_size = entry.data_type.item_size().unwrap_or(0) as u64;
@@ -142,9 +150,9 @@ async fn cut_chunks(entry: &Entry, archive: &mut Archive, meter: &Meter) -> Resu
         });
         let mut member = archive.start(&join(&entry.path, &metadata.key_encoding.key(&coords)))?;
         let mut left = filled;
-        while let Some(piece) = reader.next(left, meter).await? {
-            left -= piece.len() as u64;
-            member.write(&piece).await?;
+        while let Some(bytes) = reader.next(left, progress).await? {
+            left -= bytes.len() as u64;
+            member.write(&bytes).await?;
         }
         member.write(&vec![0; (chunk_len - filled) as usize]).await?;
         member.finish()?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, future, stream};
 
 use super::keys;
-use super::report::Log;
+use super::report::ReportBuilder;
 use crate::chunks::ArraySnapshot;
 use crate::chunks::grid::{Cells, Coords};
 use crate::codec::{Output, Pipeline};
@@ -14,48 +14,50 @@ use crate::engine::Fetched;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::ArrayMetadata;
 use crate::ops::inventory;
-use crate::ops::progress::Meter;
+use crate::ops::progress::ProgressTracker;
 use crate::selection::Plan;
 use crate::store::join;
 
 /// How many decoded bytes of one array are worked on at once.
-const IN_FLIGHT: u64 = 32 << 20;
+const MAX_BYTES_IN_FLIGHT: u64 = 32 << 20;
 
 pub(super) async fn check(
     array: &Arc<ArraySnapshot>,
     listed: Option<Vec<Coords>>,
-    meter: &Meter,
-    log: &Log,
+    progress: &ProgressTracker,
+    log: &ReportBuilder,
 ) -> Result<()> {
     if array.is_whole_file() {
-        return check_file(array, meter, log).await;
+        return check_file(array, progress, log).await;
     }
     let (grid, is_listed) = (Cells::of(&array.metadata), listed.is_some());
     let count = listed.as_ref().map_or(grid.count(), |listed| listed.len() as u64);
-    let share = meter.share(inventory::weight(array), count);
-    let Some(pipeline) = log.sift(array.pipeline().map_err(cannot_decode))? else {
-        share.finish();
+    let steps = progress.steps(inventory::value_bytes(array), count);
+    let Some(pipeline) = log.record_damage(array.pipeline().map_err(cannot_decode))? else {
+        steps.finish();
         return Ok(());
     };
     if array.client.policy.strict && count < grid.count() {
         let problem = format!("{} chunks are absent, and `strict` is on", grid.count() - count);
         log.fault(Error::new(ErrorKind::MissingChunk, problem).at(array.url()));
     }
-    let places = match listed {
+    let objects = match listed {
         Some(listed) => stream::iter(listed).boxed(),
         None => stream::iter(grid.into_places()).boxed(),
     };
-    let most = array.client.engine()?.max_requests();
-    let width = most.min((IN_FLIGHT / pipeline.chunk_bytes().max(1)).max(2) as usize);
-    let checks = places.map(|coords| check_chunk(array, coords, log)).buffer_unordered(width);
+    let max_requests = array.client.engine()?.max_requests();
+    let concurrency =
+        max_requests.min((MAX_BYTES_IN_FLIGHT / pipeline.chunk_bytes().max(1)).max(2) as usize);
+    let checks =
+        objects.map(|coords| check_chunk(array, coords, log)).buffer_unordered(concurrency);
     let step = |any: bool, found: bool| {
-        share.step();
+        steps.step();
         future::ok(any || found)
     };
     if !checks.boxed().try_fold(false, step).await? && !is_listed {
         try_other_separator(array, log).await?;
     }
-    share.finish();
+    steps.finish();
     Ok(())
 }
 
@@ -64,12 +66,16 @@ fn cannot_decode(error: Error) -> Error {
 }
 
 /// Says whether the chunk is stored.
-async fn check_chunk(array: &Arc<ArraySnapshot>, coords: Coords, log: &Log) -> Result<bool> {
+async fn check_chunk(
+    array: &Arc<ArraySnapshot>,
+    coords: Coords,
+    log: &ReportBuilder,
+) -> Result<bool> {
     let fetched = array.fetch_object(&coords).await;
     let is_absent = fetched
         .as_ref()
         .map_or_else(|error| error.kind() == ErrorKind::MissingChunk, Option::is_none);
-    if let Some(stored) = log.sift(fetched)?.flatten() {
+    if let Some(stored) = log.record_damage(fetched)?.flatten() {
         let (at, chunks) = (coords.clone(), array.clone());
         let work =
             move |pipeline: &Pipeline| Ok(decode(pipeline, &chunks.metadata, &coords, &stored));
@@ -102,7 +108,7 @@ fn decode(
 }
 
 /// Without a listing, an array that seems empty may have its first chunk under the other spelling.
-async fn try_other_separator(array: &ArraySnapshot, log: &Log) -> Result<()> {
+async fn try_other_separator(array: &ArraySnapshot, log: &ReportBuilder) -> Result<()> {
     let rank = array.metadata.shape.len();
     let name =
         vec!["0"; rank].join(if array.metadata.key_encoding.separator == '.' { "/" } else { "." });
@@ -113,16 +119,20 @@ async fn try_other_separator(array: &ArraySnapshot, log: &Log) -> Result<()> {
 }
 
 /// The array of a single file is one chunk of any size, so it is read as a stream.
-async fn check_file(array: &Arc<ArraySnapshot>, meter: &Meter, log: &Log) -> Result<()> {
-    let (weight, all) =
-        (inventory::weight(array), Cells::of(&array.metadata).items(&array.metadata));
-    let (mut slabs, mut left) = (array.clone().read_stream(all.region()), weight);
-    while let Some(slab) = log.sift(slabs.try_next().await)?.flatten() {
+async fn check_file(
+    array: &Arc<ArraySnapshot>,
+    progress: &ProgressTracker,
+    log: &ReportBuilder,
+) -> Result<()> {
+    let (value_bytes, all) =
+        (inventory::value_bytes(array), Cells::of(&array.metadata).items(&array.metadata));
+    let (mut slabs, mut left) = (array.clone().read_stream(all.region()), value_bytes);
+    while let Some(slab) = log.record_damage(slabs.try_next().await)?.flatten() {
         let done = left.min(slab.len() as u64 * array.item_bytes());
         left -= done;
-        meter.add(done);
+        progress.add(done);
     }
-    meter.add(left);
+    progress.add(left);
     log.count_chunk();
     Ok(())
 }

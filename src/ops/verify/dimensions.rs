@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::report::Log;
+use super::report::ReportBuilder;
 use crate::catalog::Survey;
 use crate::error::Error;
 use crate::store::split;
 
 /// Warns of a dimension with several lengths, as a worker leaves that dies between two arrays.
-pub(super) fn compare(survey: &Survey, log: &Log) {
+pub(super) fn compare(survey: &Survey, log: &ReportBuilder) {
     // For each group and dimension, the first array of each length.
     let mut dimensions = BTreeMap::<_, BTreeMap<u64, &str>>::new();
     for node in survey.nodes.values().flatten() {

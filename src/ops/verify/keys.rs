@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::report::Log;
+use super::report::ReportBuilder;
 use crate::catalog::Survey;
 use crate::chunks::ArraySnapshot;
 use crate::chunks::grid::{Cells, Coords};
@@ -12,14 +12,14 @@ use crate::error::{Error, Result};
 use crate::store::{List, ancestors, relative, split};
 
 /// How many keys a finding names.
-const EXAMPLES: usize = 5;
+const MAX_KEYS_SHOWN: usize = 5;
 
 /// The stored chunks of each array, where the store can list them.
 pub(super) fn sort(
     client: &StoreClient,
     survey: &Survey,
     arrays: &[Arc<ArraySnapshot>],
-    log: &Log,
+    log: &ReportBuilder,
 ) -> Vec<Option<Vec<Coords>>> {
     let Some(keys) = &survey.keys else { return vec![None; arrays.len()] };
     let mut by_node = BTreeMap::<&str, Vec<&str>>::new();
@@ -36,7 +36,7 @@ pub(super) fn sort(
         let own = survey.nodes.get(folder).and_then(Option::as_ref);
         if own.is_some_and(|own| own.array.is_none()) {
             let problem = "no metadata can reach these chunks, as they are in no array";
-            log.fault(about(problem, names).at(client.describe(folder)));
+            log.fault(finding_for_keys(problem, names).at(client.describe(folder)));
         }
     }
     stored
@@ -47,22 +47,22 @@ fn is_numbers(name: &str) -> bool {
     name.split(['.', '/']).all(is_number)
 }
 
-fn sort_array(array: &ArraySnapshot, names: Vec<&str>, log: &Log) -> Vec<Coords> {
+fn sort_array(array: &ArraySnapshot, names: Vec<&str>, log: &ReportBuilder) -> Vec<Coords> {
     let grid = Cells::of(&array.metadata);
-    let (mut inside, mut outside, mut strays) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut inside, mut outside, mut unreachable_keys) = (Vec::new(), Vec::new(), Vec::new());
     for name in names.into_iter().filter(|name| is_numbers(name)) {
         match array.metadata.key_encoding.coords(name, array.metadata.shape.len()) {
             Some(coords) if grid.contains(&coords) => inside.push(coords),
             Some(_) => outside.push(name),
-            None => strays.push(name),
+            None => unreachable_keys.push(name),
         }
     }
     if !outside.is_empty() {
         let problem = "chunks lie outside the shape, and their values come back if the array grows";
-        log.warn(about(problem, outside).at(array.url()));
+        log.warn(finding_for_keys(problem, outside).at(array.url()));
     }
-    if !strays.is_empty() {
-        log.fault(unreachable(array, strays));
+    if !unreachable_keys.is_empty() {
+        log.fault(unreachable(array, unreachable_keys));
     }
     inside.sort_unstable();
     inside
@@ -73,18 +73,24 @@ pub(super) fn unreachable(array: &ArraySnapshot, names: Vec<&str>) -> Error {
     let problem = format!(
         "the metadata, with rank {rank} and the separator {separator:?}, cannot reach these chunks"
     );
-    about(&problem, names).advise("check the array's `dimension_separator`").at(array.url())
+    finding_for_keys(&problem, names)
+        .advise("check the array's `dimension_separator`")
+        .at(array.url())
 }
 
 /// One finding for many keys, since a wrong separator strands every chunk.
-fn about(problem: &str, mut names: Vec<&str>) -> Error {
+fn finding_for_keys(problem: &str, mut names: Vec<&str>) -> Error {
     names.sort_unstable();
-    let (shown, rest) = names.split_at(names.len().min(EXAMPLES));
+    let (shown, rest) = names.split_at(names.len().min(MAX_KEYS_SHOWN));
     let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
     Error::corrupt(format_args!("{problem}: {}{more}", shown.join(", ")))
 }
 
-pub(super) async fn find_leftovers(client: &StoreClient, folder: &str, log: &Log) -> Result<()> {
+pub(super) async fn find_leftovers(
+    client: &StoreClient,
+    folder: &str,
+    log: &ReportBuilder,
+) -> Result<()> {
     // Only local disk has them, and a caller's own store would not understand the request.
     if client.store.direct().is_none() {
         return Ok(());

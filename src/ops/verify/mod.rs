@@ -7,14 +7,14 @@ mod report;
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
-use self::report::Log;
+use self::report::ReportBuilder;
 pub use self::report::{Finding, Report};
 use crate::error::Result;
 use crate::handles::Node;
-use crate::ops::inventory::{self, weight};
-use crate::ops::progress::{Meter, Observer, Progress};
+use crate::ops::inventory::{self, value_bytes};
+use crate::ops::progress::{Observer, Progress, ProgressTracker};
 
-const ARRAYS_AT_ONCE: usize = 4;
+const MAX_CONCURRENT_ARRAYS: usize = 4;
 
 /// Starts to describe a check of an array, or of a group with all beneath it.
 ///
@@ -70,10 +70,10 @@ impl VerifyBuilder {
     }
 
     async fn check(self) -> Result<Report> {
-        let log = Log::default();
-        let (node, report) = (&self.node, |error| log.sift::<()>(Err(error)).map(drop));
+        let log = ReportBuilder::default();
+        let (node, report) = (&self.node, |error| log.record_damage::<()>(Err(error)).map(drop));
         let survey = node.catalog().survey(node.path(), node.kind(), report).await?;
-        let (client, folder) = inventory::home(node);
+        let (client, folder) = inventory::store_and_folder(node);
         let arrays: Vec<_> =
             survey.nodes.values().filter_map(|node| node.as_ref()?.array.clone()).collect();
         dimensions::compare(&survey, &log);
@@ -81,11 +81,12 @@ impl VerifyBuilder {
         if survey.keys.is_some() {
             keys::find_leftovers(&client, &folder, &log).await?;
         }
-        let meter = Meter::start(self.observer, arrays.iter().map(|array| weight(array)));
+        let progress =
+            ProgressTracker::start(self.observer, arrays.iter().map(|array| value_bytes(array)));
         let arrays = arrays.iter().zip(stored);
         let checks: Vec<_> =
-            arrays.map(|(array, stored)| chunks::check(array, stored, &meter, &log)).collect();
-        stream::iter(checks).buffer_unordered(ARRAYS_AT_ONCE).try_collect::<()>().await?;
+            arrays.map(|(array, stored)| chunks::check(array, stored, &progress, &log)).collect();
+        stream::iter(checks).buffer_unordered(MAX_CONCURRENT_ARRAYS).try_collect::<()>().await?;
         Ok(log.into_report())
     }
 }

@@ -53,12 +53,12 @@ impl fmt::Display for Finding {
 
 /// A report that is being written.
 #[derive(Default)]
-pub(super) struct Log {
+pub(super) struct ReportBuilder {
     findings: Mutex<Vec<Finding>>,
     chunks: Mutex<u64>,
 }
 
-impl Log {
+impl ReportBuilder {
     pub fn fault(&self, cause: Error) {
         self.findings.lock().push(Finding { cause, is_warning: false });
     }
@@ -72,7 +72,7 @@ impl Log {
     }
 
     /// Notes an error that lies in what is stored, and passes on any other.
-    pub fn sift<T>(&self, outcome: Result<T>) -> Result<Option<T>> {
+    pub fn record_damage<T>(&self, outcome: Result<T>) -> Result<Option<T>> {
         use ErrorKind::{Corrupt, MissingChunk, TooLarge, Unsupported};
         match outcome {
             Err(error)

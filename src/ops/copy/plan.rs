@@ -16,19 +16,19 @@ use crate::store::relative;
 const MAX_FILE_NAME: usize = 255;
 
 /// What the caller wants changed, and the memory that there is for it.
-pub(super) struct Encoding {
+pub(super) struct Settings {
     pub chunks: Option<Vec<u64>>,
     pub compressor: Option<Compressor>,
     pub memory: u64,
 }
 
-pub(super) struct Outline {
+pub(super) struct CopyPlan {
     pub nodes: NewHierarchy,
     pub arrays: Vec<ArrayCopy>,
 }
 
 pub(super) struct ArrayCopy {
-    /// Its place among the arrays, which is the same in every process.
+    /// Its index among the arrays, which is the same in every process.
     pub number: usize,
     pub source: Arc<ArraySnapshot>,
     pub dest: Arc<ArraySnapshot>,
@@ -36,14 +36,14 @@ pub(super) struct ArrayCopy {
     pub recodes: bool,
 }
 
-impl Outline {
+impl CopyPlan {
     pub async fn new(
         root: &Node,
         nodes: &[Node],
-        encoding: &Encoding,
+        settings: &Settings,
         dest: &Catalog,
-    ) -> Result<Outline> {
-        encoding.check(nodes)?;
+    ) -> Result<CopyPlan> {
+        settings.check(nodes)?;
         let (mut named, mut arrays) = (Vec::new(), Vec::new());
         for node in nodes {
             let path = relative(root.path(), node.path()).unwrap_or_default();
@@ -54,7 +54,7 @@ impl Outline {
             check_name(path, dest).map_err(in_context)?;
             let new = match node {
                 Node::Array(array) => {
-                    add_array(&mut arrays, path, array, encoding, dest).map_err(in_context)?
+                    add_array(&mut arrays, path, array, settings, dest).map_err(in_context)?
                 }
                 Node::Group(group) => {
                     let mut new = NewNode::group(group.attributes());
@@ -66,7 +66,7 @@ impl Outline {
             };
             named.push((path.to_owned(), new));
         }
-        Ok(Outline { nodes: NewHierarchy::new(named)?, arrays })
+        Ok(CopyPlan { nodes: NewHierarchy::new(named)?, arrays })
     }
 }
 
@@ -74,11 +74,11 @@ fn add_array(
     arrays: &mut Vec<ArrayCopy>,
     path: &str,
     array: &Array,
-    encoding: &Encoding,
+    settings: &Settings,
     dest: &Catalog,
 ) -> Result<NewNode> {
     let source = array.current();
-    let changed = encoding.apply(array, &source)?;
+    let changed = settings.apply(array, &source)?;
     let new = match &changed {
         Some(changed) => NewNode::array(changed, array.attributes())?,
         None => NewNode::verbatim(&source.metadata, array.attributes())?,
@@ -86,13 +86,13 @@ fn add_array(
     let (dest, recodes) = (dest.preview(path, &new)?, changed.is_some());
     if recodes {
         source.pipeline()?;
-        encoding.check_room(&dest)?;
+        settings.check_memory(&dest)?;
     }
     arrays.push(ArrayCopy { number: arrays.len(), source, dest, recodes });
     Ok(new)
 }
 
-impl Encoding {
+impl Settings {
     fn check(&self, nodes: &[Node]) -> Result<()> {
         if self.memory == 0 {
             return Err(Error::invalid("the `memory` of a copy must be above 0"));
@@ -128,7 +128,7 @@ impl Encoding {
             // Every value of a file is data, and xarray would mask those that equal a fill value.
             builder = builder.no_fill_value();
         } else {
-            builder = builder.filters(filters.iter().filter(|codec| !drifts(codec)).cloned());
+            builder = builder.filters(filters.iter().filter(|codec| !is_lossy(codec)).cloned());
         }
         if let Some(chunks) = chunks {
             builder = builder.chunks(&chunks[..]);
@@ -139,7 +139,7 @@ impl Encoding {
         builder.metadata().map(Some)
     }
 
-    fn check_room(&self, dest: &ArraySnapshot) -> Result<()> {
+    fn check_memory(&self, dest: &ArraySnapshot) -> Result<()> {
         let (bytes, memory) = (dest.object_bytes(), self.memory);
         if bytes <= memory {
             return Ok(());
@@ -153,7 +153,7 @@ impl Encoding {
 }
 
 /// Whether a filter may round or refuse values. Fill values and new neighbours would pass through it.
-fn drifts(codec: &Codec) -> bool {
+fn is_lossy(codec: &Codec) -> bool {
     let CodecKind::Numeric { operation: Operation::Delta, decoded, stored } = &codec.0 else {
         return matches!(codec.0, CodecKind::Numeric { .. }) || codec.name() == "bitround";
     };

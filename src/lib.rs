@@ -50,6 +50,7 @@
 mod catalog;
 mod chunks;
 mod codec;
+mod dataset;
 mod dtype;
 mod engine;
 mod error;
@@ -62,6 +63,7 @@ mod selection;
 mod slab;
 pub mod store;
 
+pub use dataset::{Calendar, Dataset, Date, Variable};
 pub use dtype::{
     ByteOrder, Complex, DataType, Element, Field, Fields, Index, IntoShape, TimeStep, TimeUnit,
 };

@@ -107,7 +107,7 @@ impl Slab {
     }
 
     /// The error for the item that is number `position` in C order.
-    pub(super) fn misfit(&self, what: impl Display, position: usize, to: &DataType) -> Error {
+    pub(crate) fn misfit(&self, what: impl Display, position: usize, to: &DataType) -> Error {
         let mut index = self.shape().to_vec();
         let mut rest = position as u64;
         for axis in index.iter_mut().rev() {

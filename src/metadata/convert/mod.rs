@@ -45,6 +45,22 @@ impl ArrayMetadata {
         Ok((format.parse_array(&new.to_document()?)?, attributes))
     }
 
+    /// The value that xarray takes for `_FillValue`. Without dimension names an array is no variable
+    /// of xarray's, and its fill value is a value like any other.
+    pub fn masked_value(&self, attributes: &Attributes) -> Result<Option<Slab>> {
+        let is_variable =
+            self.format == ZarrFormat::V2 && self.dimension_names(attributes).is_some();
+        match (self.fill.as_ref().filter(|_| is_variable), &attributes[MASK]) {
+            (Some(fill), _) => Ok(Some(fill.clone())),
+            // xarray ignores a NaN on integers.
+            (_, mask) if mask.as_f64().is_some_and(f64::is_nan) => {
+                Ok(Slab::scalar(f64::NAN).cast(self.descr.data_type.clone()).ok())
+            }
+            (_, mask) => parse_mask(mask, &self.descr.data_type)
+                .map_err(|error| error.context(format_args!("the attribute `{MASK}`"))),
+        }
+    }
+
     /// Whether a stored chunk of one array is, byte for byte, a chunk of the other, whatever their
     /// formats, keys and shards.
     pub fn same_chunk_bytes(&self, other: &ArrayMetadata) -> bool {

@@ -1,0 +1,78 @@
+//! A dataset's dimensions and variables at one moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::variable::Variable;
+use crate::error::{Error, ErrorKind, Result};
+use crate::handles::{Array, Group, Node};
+use crate::metadata::Attributes;
+
+pub(crate) struct DatasetSnapshot {
+    pub url: String,
+    /// The shortest length of each.
+    pub dimensions: BTreeMap<String, u64>,
+    /// Every array, coordinates included.
+    pub members: BTreeMap<String, Variable>,
+    coordinates: BTreeSet<String>,
+}
+
+impl DatasetSnapshot {
+    pub async fn of(group: &Group) -> Result<DatasetSnapshot> {
+        let url = Node::from(group).catalog().url(group.path());
+        let arrays = group.children().await?.into_iter().filter_map(|node| node.into_array().ok());
+        let arrays: Vec<Array> = arrays.collect();
+        let clocks = clocks_of_bounds(&arrays);
+        let whole = arrays.iter().map(|array| {
+            let name = array.path().rsplit('/').next().unwrap_or_default();
+            Variable::new(array, clocks.get(name))
+        });
+        let whole: Vec<Variable> = whole.collect();
+
+        let attributes = group.attributes();
+        let is_pyramid =
+            !(attributes["multiscales"].is_null() && attributes["ome"]["multiscales"].is_null());
+        let mut dimensions = BTreeMap::new();
+        for (name, len) in whole.iter().flat_map(Variable::named_axes) {
+            let shortest = dimensions.entry(name.to_owned()).or_insert(len);
+            if is_pyramid && *shortest != len {
+                let cause = "this group holds the levels of an image, which share no dimensions";
+                return Err(Error::mismatch(cause).advise("open one level as an array").at(url));
+            }
+            *shortest = len.min(*shortest);
+        }
+
+        let lists = arrays.iter().map(Array::attributes).chain([attributes]);
+        let mut coordinates = BTreeSet::new();
+        for attributes in lists {
+            let names = attributes["coordinates"].as_str().unwrap_or_default();
+            coordinates.extend(names.split_whitespace().map(str::to_owned));
+        }
+        let members = Variable::link(whole, &dimensions);
+        let labelling = members.iter().filter(|member| member.labels_a_dimension());
+        coordinates.extend(labelling.map(|member| member.name().to_owned()));
+        let members = members.into_iter().map(|member| (member.name().to_owned(), member));
+        Ok(DatasetSnapshot { url, dimensions, members: members.collect(), coordinates })
+    }
+
+    pub fn variable(&self, name: &str) -> Result<&Variable> {
+        self.members.get(name).ok_or_else(|| {
+            let names = Vec::from_iter(self.members.keys());
+            let cause = format_args!("no variable is named {name:?}; there are {names:?}");
+            Error::new(ErrorKind::NotFound, cause).at(&self.url)
+        })
+    }
+
+    pub fn members_where(&self, is_coordinate: bool) -> Vec<Variable> {
+        let wanted = |member: &&Variable| self.coordinates.contains(member.name()) == is_coordinate;
+        self.members.values().filter(wanted).cloned().collect()
+    }
+}
+
+/// The attributes of each time variable, under the name of its `bounds`, which inherit its units.
+fn clocks_of_bounds(arrays: &[Array]) -> BTreeMap<String, Attributes> {
+    let with_bounds = |attributes: Attributes| {
+        attributes["units"].as_str().filter(|units| units.contains("since"))?;
+        Some((attributes["bounds"].as_str()?.to_owned(), attributes))
+    };
+    arrays.iter().map(Array::attributes).filter_map(with_bounds).collect()
+}

@@ -302,6 +302,26 @@ mod tests {
         assert_eq!(take_all(&budget, AccountId { purpose: Purpose::Body, ..LARGE }).len(), 1);
     }
 
+    /// The most items of 4 MiB that are held at once, if each is held for `millis`.
+    async fn most_held(millis: u64, distant: bool, waits_on_network: bool) -> u64 {
+        let (budget, most) = (Budget::with_window(288 << 20, 16 << 20), std::cell::Cell::new(0));
+        let transfer = async |_| {
+            let _permit = budget.take_widening(LARGE, 4 << 20, distant, || waits_on_network).await;
+            most.set(most.get().max(budget.0.state.lock().used >> 22));
+            tokio::time::sleep(Duration::from_millis(millis)).await;
+        };
+        futures::future::join_all((0..200).map(transfer)).await;
+        most.get()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_window_widens_only_while_its_store_is_the_bottleneck() {
+        assert_eq!(most_held(20, false, true).await, 4);
+        assert_eq!(most_held(1000, false, false).await, 4);
+        assert_eq!(most_held(1000, false, true).await, 64);
+        assert_eq!(most_held(20, true, false).await, 64);
+    }
+
     #[tokio::test]
     async fn a_cancelled_wait_keeps_nothing_whether_it_was_granted_or_not() {
         let budget = Budget::new(2);

@@ -89,6 +89,11 @@ impl Budgets {
         Budgets { limits, link }
     }
 
+    /// Those of local disk, for a read that needs nothing from its store.
+    pub fn local(self) -> Budgets {
+        Budgets { link: None, ..self }
+    }
+
     /// For a slab that is being filled.
     pub async fn output(&self, bytes: u64) -> Permit {
         let outputs = &self.tier().outputs;

@@ -108,6 +108,13 @@ impl Cache {
         }
     }
 
+    /// Whether `get` would answer without a fetch.
+    pub fn has(&self, url: &str, origin: u64) -> bool {
+        let state = self.state.lock();
+        let filled = state.slots.get(&(url.into(), origin)).and_then(|(slot, _)| slot.get());
+        filled.is_some_and(|(_, asked)| asked.elapsed() < self.max_age)
+    }
+
     /// Removes what any handle has cached for this URL, even a slot that is still being filled.
     pub fn forget(&self, url: &str) {
         let (url, mut state) = (Arc::<str>::from(url), self.state.lock());

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::num::NonZero;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::budget::Permit;
@@ -12,7 +12,7 @@ use super::pool::Pool;
 use super::registry::Registry;
 use super::stats::{Counters, Stats};
 use crate::error::{Error, Result};
-use crate::store::Descriptors;
+use crate::store::{Descriptors, PerProcess};
 
 const MIB: u64 = 1 << 20;
 
@@ -61,20 +61,8 @@ impl Engine {
 
     /// The engine of locations that name none.
     pub(crate) fn shared() -> Result<&'static Engine> {
-        /// A forked child has none of its parent's threads, so it appends an engine of its own.
-        struct Link(Result<Engine>, u32, OnceLock<Box<Link>>);
-        static FIRST: OnceLock<Box<Link>> = OnceLock::new();
-
-        let (process, mut slot) = (std::process::id(), &FIRST);
-        loop {
-            let link = slot.get_or_init(|| {
-                Box::new(Link(Engine::builder().build(), process, OnceLock::new()))
-            });
-            if link.1 == process {
-                return link.0.as_ref().map_err(Error::clone);
-            }
-            slot = &link.2;
-        }
+        static SHARED: PerProcess<Result<Engine>> = PerProcess::new();
+        SHARED.get_or_init(|| Engine::builder().build()).as_ref().map_err(Error::clone)
     }
 
     /// Refuses an engine whose threads stayed behind in a parent process.

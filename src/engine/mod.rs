@@ -14,6 +14,6 @@ pub(crate) use budget::Permit;
 pub(crate) use budgets::Budgets;
 pub(crate) use cache::Cached;
 pub use handle::{Engine, EngineBuilder};
-pub(crate) use request::{Fetched, Outdated, Policy, StoreClient, Update};
+pub(crate) use request::{Fetched, Outdated, Policy, REOPENS, StoreClient, Update, reopening};
 pub use stats::Stats;
 pub(crate) use tasks::{WorkQueue, on_own_task, on_tasks, on_tasks_until_conflict, on_threads};

@@ -4,7 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;
 use std::sync::Arc;
 
-use futures::future::try_join_all;
+use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tracing::Instrument;
@@ -42,7 +42,8 @@ impl WorkQueue {
     }
 }
 
-/// Runs `work` for each number below `count` on all of the pool's threads.
+/// Runs `work` for each number below `count` on all of the pool's threads. After a failure,
+/// what has begun comes to its end, so that the work can be tried again.
 pub(crate) async fn on_threads(
     pool: &Pool,
     count: usize,
@@ -52,10 +53,11 @@ pub(crate) async fn on_threads(
     let jobs = numbers.map(|worker| {
         let (queue, work) = (queue.clone(), work.clone());
         pool.repeat(move || {
-            queue.next(worker).map_or(Ok(Break(())), |number| work(number).map(Continue))
+            let Some(number) = queue.next(worker) else { return Ok(Break(())) };
+            work(number).map(Continue).inspect_err(|_| queue.0.lock().fill(0..0))
         })
     });
-    try_join_all(jobs).await.map(drop)
+    join_all(jobs).await.into_iter().collect()
 }
 
 /// Runs `work` for each number below `count` on at most `most` tasks, which end with the future.

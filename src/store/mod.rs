@@ -13,6 +13,7 @@ mod messages;
 mod net;
 mod object;
 mod options;
+mod per_process;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -34,6 +35,7 @@ pub(crate) use net::time_to_send;
 #[cfg(feature = "object_store-0_14")]
 pub use object::from_object_store_0_14;
 pub(crate) use options::{StoreOptions, parse_switch};
+pub(crate) use per_process::PerProcess;
 pub(crate) use source::{redact, resolve};
 pub use token::Token;
 pub(crate) use token::TokenSource;

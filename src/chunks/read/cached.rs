@@ -11,11 +11,30 @@ use tokio::sync::OnceCell;
 use super::job::Read;
 use crate::chunks::extent::{Extent, PARALLEL_FETCH_BYTES};
 use crate::chunks::shard::ShardVisit;
+use crate::chunks::snapshot::ArraySnapshot;
 use crate::codec::Chunk;
-use crate::engine::{Cached, Fetched, Permit};
+use crate::engine::{Cached, Engine, Fetched, Permit};
 use crate::error::{Error, Result};
-use crate::selection::ChunkTask;
+use crate::selection::{ChunkTask, Plan};
 use crate::store::{ByteRange, ReadAt};
+
+impl ArraySnapshot {
+    /// Whether the cache has every chunk of a plan.
+    pub(super) fn is_cached(&self, engine: &Engine, plan: &Plan) -> bool {
+        let Some(cache) = engine.cache() else { return false };
+        (0..plan.len()).map(|number| plan.task(number).coords).all(|coords| {
+            let (extent, slot) = match self.is_sharded().then(|| self.shards()) {
+                Some(Ok(shards)) => (self.locate(&shards.shard(&coords)), shards.slot(&coords)),
+                _ => (self.locate(&coords), 0),
+            };
+            extent.is_some_and(|extent| cache.has(&extent.url(), self.slot_origin(slot)))
+        })
+    }
+
+    fn slot_origin(&self, slot: usize) -> u64 {
+        self.origin().wrapping_add(slot as u64)
+    }
+}
 
 impl Read {
     pub(super) async fn read_cached(
@@ -107,7 +126,7 @@ impl Read {
             hit = false;
             load(expired)
         };
-        let cached = cache.get(url, self.array.origin().wrapping_add(slot as u64), load).await?;
+        let cached = cache.get(url, self.array.slot_origin(slot), load).await?;
         self.engine.counters().cache_hits.add(hit.into());
         let claim = self.claim(task)?;
         let Some(chunk) = cached.value else { return self.fill_later(claim).await };

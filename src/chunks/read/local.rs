@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::job::Read;
 use crate::chunks::extent::{Extent, PARALLEL_FETCH_BYTES, RANGE_BYTES};
 use crate::codec::{Claim, Fragments};
-use crate::engine::{on_tasks, on_threads};
+use crate::engine::{on_tasks, on_threads, reopening};
 use crate::error::Result;
 use crate::store::ReadAt;
 
@@ -16,9 +16,15 @@ impl Read {
     pub(super) async fn run_local(self: &Arc<Self>) -> Result<()> {
         let (read, pool, objects) = (self.clone(), self.engine.pool(), self.plan.objects());
         if !self.splits_objects() {
-            return on_threads(pool, objects, move |object| read.read_file(object)).await;
+            return on_threads(pool, objects, move |object| reopening(|| read.read_file(object)))
+                .await;
         }
-        on_tasks(objects, pool.threads(), move |object| read.clone().split_file(object)).await
+        let split = move |object| {
+            let (read, client) = (read.clone(), read.array.client.clone());
+            // Only a file that another host has replaced is tried again.
+            async move { client.retrying(&read.array.folder, || read.clone().split_file(object)).await }
+        };
+        on_tasks(objects, pool.threads(), split).await
     }
 
     /// Whether objects are so few that threads would idle, or so large that one would hog a thread.

@@ -56,8 +56,9 @@ impl ArraySnapshot {
         reuse: Option<Slab>,
     ) -> Result<Slab> {
         let (engine, budgets) = (self.client.engine()?.clone(), self.client.budgets()?);
-        let _permit = budgets.output(bytes).await;
         let (plan, data_type) = (self.plan(&region)?, &self.metadata.descr.data_type);
+        let budgets = if self.is_cached(&engine, &plan) { budgets.local() } else { budgets };
+        let _permit = budgets.output(bytes).await;
         let output = Output::new(data_type.clone(), region.shape(), plan.len(), reuse)?;
         let (array, span) = (self.clone(), Span::current());
         let read = Read { array, engine: engine.clone(), budgets, plan, output, span, _permit };

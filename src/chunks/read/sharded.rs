@@ -19,7 +19,8 @@ impl Read {
             > Cells::at(&shard).items(metadata).coarsen(&metadata.chunks).count() / 2;
         let read = self.clone();
         let decode = move |number: usize, stored: Option<&dyn ReadAt>| {
-            let claim = read.claim(read.plan.task(numbers[number]))?;
+            // A visit that reopens a stale file meets chunks that are filled already.
+            let Ok(claim) = read.claim(read.plan.task(numbers[number])) else { return Ok(()) };
             match stored {
                 Some(stored) => read.array.pipeline()?.read(stored, &claim),
                 None => read.fill(&claim),

@@ -8,7 +8,7 @@ use super::rebuild::{Rebuild, Sink};
 use super::spool::{MAX_BYTES_IN_MEMORY, Spool};
 use crate::chunks::extent::{Extent, Pin};
 use crate::chunks::snapshot::ArraySnapshot;
-use crate::engine::{Budgets, Update};
+use crate::engine::{Budgets, REOPENS, Update};
 use crate::error::{Error, Mark, Result};
 use crate::store::{
     ByteRange, Condition, Direct, Put, ReadAt, StagedWriter, Upload, blocking, split,
@@ -52,6 +52,7 @@ impl Swap {
         let mut reads =
             self.coverage == Coverage::Part || (self.coverage == Coverage::ToEdge && !is_guarded);
         let mut stores_empty = !self.array.skips_fill();
+        let mut reopens = 1..REOPENS;
         loop {
             let attempt = match (client.store.direct(), &mut update) {
                 (Some(_), update) => self.replace_file(update.as_mut(), reads, stores_empty).await,
@@ -59,6 +60,11 @@ impl Swap {
                 (None, None) => client.retrying(key, || self.overwrite(reads, stores_empty)).await,
             };
             client.engine()?.indexes().forget(&client.describe(key));
+            if attempt.as_ref().is_err_and(|error| error.is(Mark::Stale))
+                && reopens.next().is_some()
+            {
+                continue;
+            }
             match attempt? {
                 Attempt::Stored => return Ok(()),
                 Attempt::Lost => reads = true,

@@ -8,4 +8,5 @@ mod update;
 
 pub(crate) use client::{Outdated, Policy, StoreClient};
 pub(crate) use fetch::Fetched;
+pub(crate) use retry::{REOPENS, reopening};
 pub(crate) use update::Update;

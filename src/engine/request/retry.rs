@@ -10,6 +10,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// The patience with an endpoint that has never answered and takes no connection.
 const UNREACHABLE: Duration = Duration::from_secs(2);
+/// How often a stale file is opened, where there is no pause between attempts.
+pub(crate) const REOPENS: usize = 100;
 
 /// The failures of one request so far.
 #[derive(Default)]
@@ -43,4 +45,10 @@ impl Backoff {
         let longest = (FIRST_PAUSE * (1 << self.failures.min(10))).min(LONGEST_PAUSE);
         Ok(longest.mul_f64(fastrand::f64()).min(patience - spent))
     }
+}
+
+/// Repeats a blocking read of a local file that another host replaced while it was open.
+pub(crate) fn reopening<T>(mut read: impl FnMut() -> Result<T>) -> Result<T> {
+    let is_stale = |outcome: &Result<T>| outcome.as_ref().is_err_and(|error| error.is(Mark::Stale));
+    (1..REOPENS).map(|_| read()).find(|outcome| !is_stale(outcome)).unwrap_or_else(read)
 }

@@ -8,6 +8,7 @@ mod tests;
 
 use std::fmt;
 use std::ops::Range;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -27,6 +28,8 @@ use super::{StoreOptions, net};
 use crate::error::{Error, ErrorKind, Mark, Result};
 
 const MAX_REDIRECTS: usize = 10;
+/// The pauses in which a file that has just changed comes to rest.
+const SETTLING_PAUSES: [Duration; 2] = [Duration::from_secs(1); 2];
 
 pub(super) struct HttpStore {
     client: net::HttpClient,
@@ -57,7 +60,7 @@ impl HttpStore {
         check_key(key)?;
         // An answer that cannot be used leads to a plainer question, and at last to one for the
         // whole object, which is never put off.
-        let mut asked = request.range.clone();
+        let (mut asked, mut pauses) = (request.range.clone(), SETTLING_PAUSES.into_iter());
         loop {
             let url = parse(self.address.url(key))?;
             if url.path() == "/" {
@@ -66,6 +69,14 @@ impl HttpStore {
             let Some(response) = self.send(url, || conditions(&asked, request)).await? else {
                 return request.absent();
             };
+            // A single file is too large to fetch whole, so its ranges wait until they cannot mix.
+            if reply::is_settling(&response, request)
+                && let Some(pause) = pauses.next()
+            {
+                drop(response);
+                Box::pin(tokio::time::sleep(pause)).await;
+                continue;
+            }
             match reply::interpret(response, &asked, request).await? {
                 Answer::Found(object) => return Ok(Some(object)),
                 Answer::Absent => return request.absent(),

@@ -1,10 +1,11 @@
 //! Decides what a host's reply means. Hosts ignore ranges and conditions, so nothing is assumed.
 
 use std::ops::Range;
+use std::time::{Duration, SystemTime};
 
 use futures::{StreamExt, stream};
 use http::HeaderMap;
-use http::header::{CONTENT_ENCODING, CONTENT_RANGE, ETAG, HeaderName, LAST_MODIFIED};
+use http::header::{CONTENT_ENCODING, CONTENT_RANGE, DATE, ETAG, HeaderName, LAST_MODIFIED};
 
 use super::body;
 use crate::error::{Error, ErrorKind, Result};
@@ -15,6 +16,11 @@ pub(super) type Response = http::Response<net::Body>;
 
 /// What tells an object's size and version at the least cost.
 const FIRST_BYTE: ByteRange = ByteRange::Bounded(0..1);
+
+/// nginx makes its ETag of the size and the whole second, so a newer content may yet share it.
+const SETTLING: Duration = Duration::from_secs(2);
+/// Starts the weak version that stands for an ETag which has not settled.
+const UNSETTLED: &str = "W/unsettled ";
 
 pub(super) enum Answer {
     Found(Object),
@@ -129,16 +135,39 @@ fn checked_version(
     let tag = text(headers, ETAG);
     let modified =
         Some(text(headers, LAST_MODIFIED)).filter(|time| !time.is_empty()).unwrap_or(tag);
-    let strong = (!tag.is_empty() && !tag.starts_with("W/")).then(|| Version::new(tag));
+    let unsettled = || format!("{UNSETTLED}{} ", tag.trim_start_matches("W/"));
+    let tagged = || match age(headers) {
+        Some(age) if age.unwrap_or_default() < SETTLING => Version::new(unsettled() + modified),
+        _ => Version::new(tag),
+    };
     let weak = || size.map(|size| Version::weak(size, modified));
-    let Some(pinned) = &request.version else { return Ok(strong.or_else(weak)) };
+    let Some(pinned) = &request.version else {
+        return Ok((!tag.is_empty() && !tag.starts_with("W/")).then(tagged).or_else(weak));
+    };
     let same = match (pinned.is_weak(), weak()) {
         // A host weakens the tag of a reply that it compresses.
         (false, _) => tag.trim_start_matches("W/") == pinned.as_str(),
+        _ if pinned.as_str().starts_with(UNSETTLED) => pinned.as_str().starts_with(&unsettled()),
         (true, Some(found)) => found == *pinned,
         (true, None) => !modified.is_empty() && pinned.as_str().ends_with(modified),
     };
     if same { Ok(Some(pinned.clone())) } else { Err(changed()) }
+}
+
+/// Whether the object may still change unseen by the weak version that the request is pinned to.
+pub(super) fn is_settling(response: &Response, request: &Get) -> bool {
+    let Some(pinned) = request.version.as_ref().filter(|pinned| pinned.is_weak()) else {
+        return false;
+    };
+    pinned.as_str().ends_with(text(response.headers(), LAST_MODIFIED))
+        && age(response.headers()).flatten().is_some_and(|age| age < SETTLING)
+}
+
+/// How long ago the object changed, by the host's clock. The inner `None` is a time in the future.
+fn age(headers: &HeaderMap) -> Option<Option<Duration>> {
+    let time = |name| httpdate::parse_http_date(text(headers, name)).ok();
+    let modified = time(LAST_MODIFIED)?;
+    Some(time(DATE).unwrap_or_else(SystemTime::now).duration_since(modified).ok())
 }
 
 fn text(headers: &HeaderMap, name: HeaderName) -> &str {

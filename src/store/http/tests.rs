@@ -181,3 +181,31 @@ async fn a_refused_connection_is_unreachable_and_shows_no_secret() {
     assert!(error.is(Mark::Unreachable), "{error}");
     assert!(!format!("{error:?} {store:?}").contains("hush"));
 }
+
+fn aged(tag: &str, seconds: u32, body: &str) -> Reply {
+    Reply::new(200, body)
+        .with("ETag", tag)
+        .with("Last-Modified", "Mon, 01 Jan 2024 00:00:10 GMT")
+        .with("Date", format!("Mon, 01 Jan 2024 00:00:{seconds:02} GMT"))
+}
+
+#[tokio::test]
+async fn an_etag_is_weak_while_its_object_is_under_two_seconds_old() {
+    let dates = [(5, true), (10, true), (11, true), (12, false), (59, false)];
+    let (_host, store) = replying(dates.map(|(now, _)| aged("\"a\"", now, ""))).await;
+    for (now, weak) in dates {
+        let version = store.get("a", Get::default()).await.unwrap().unwrap().version.unwrap();
+        assert_eq!(version.is_weak(), weak, "at {now}");
+    }
+}
+
+#[tokio::test]
+async fn a_read_pinned_to_a_fresh_etag_waits_for_the_last_content_that_has_it() {
+    let (a, b) = ("\"a\"", "\"b\"");
+    let replies = [aged(a, 10, "1"), aged(a, 11, "2"), aged(a, 12, "3"), aged(b, 13, "4")];
+    let (_host, store) = replying(replies).await;
+    let version = store.get("a", Get::default()).await.unwrap().unwrap().version;
+    let pinned = || store.get("a", Get { version: version.clone(), ..Get::default() });
+    assert_eq!(content(pinned().await.unwrap().unwrap()).await.unwrap(), b"3");
+    assert_eq!(pinned().await.unwrap_err().kind(), Conflict);
+}

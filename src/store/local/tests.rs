@@ -229,3 +229,73 @@ async fn a_name_that_is_not_utf8_can_be_a_root_but_is_not_listed() {
     assert_eq!(fs::read(odd.join("a/b")).unwrap(), b"x");
     assert_eq!(scratch.list(recursive()).await, [""; 0]);
 }
+
+#[test]
+fn a_file_is_staged_piece_by_piece_and_committed_at_its_version() {
+    for fsync in ["true", "false"] {
+        let (scratch, old) = (Scratch::new(fsync), pattern(300_000));
+        let (key, direct) = (scratch.key("0"), scratch.direct());
+        fs::write(scratch.home.join("0"), &old).unwrap();
+        let (file, version) = direct.open_for_update(&key).unwrap().unwrap();
+        assert_eq!((file.size(), &version), (300_000, &direct.version_of(&old)));
+        let mut staged = direct.stage_empty(&key, Some(&scratch.key)).unwrap();
+        staged.append(b"....body").unwrap();
+        staged.write_at(0, b"head").unwrap();
+        staged.append(b"tail").unwrap();
+        assert_eq!(staged.commit(&Condition::Absent).unwrap_err().kind(), ErrorKind::Conflict);
+        staged.commit(&Condition::At(version)).unwrap();
+        assert_eq!(fs::read(scratch.home.join("0")).unwrap(), b"headbodytail");
+        assert!(staged.append(b"late").is_err());
+    }
+}
+
+#[test]
+fn the_old_file_is_hashed_without_the_lock_but_a_change_since_is_seen() {
+    let scratch = Scratch::new("false");
+    let (key, direct, path) = (scratch.key("0"), scratch.direct(), scratch.home.join("0"));
+    fs::write(&path, "old").unwrap();
+    let other_writer = fs::File::open(&scratch.home).unwrap();
+    other_writer.lock().unwrap();
+    let mut staged = direct.stage(&key, None, b"new").unwrap();
+    let at = |text: &str| Condition::At(direct.version_of(text.as_bytes()));
+    assert_eq!(staged.try_commit(&at("older")).unwrap_err().kind(), ErrorKind::Conflict);
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| staged.commit(&at("old")));
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        fs::write(scratch.home.join("aside"), "odd").unwrap();
+        fs::rename(scratch.home.join("aside"), &path).unwrap();
+        other_writer.unlock().unwrap();
+        assert_eq!(waiting.join().unwrap().unwrap_err().kind(), ErrorKind::Conflict);
+    });
+    assert_eq!(fs::read(path).unwrap(), b"odd");
+}
+
+#[test]
+fn a_claim_holds_back_the_swaps_of_other_stores_alone() {
+    let scratch = Scratch::new("false");
+    let (key, other) = (scratch.key("0"), open(&scratch.home, &[("fsync", "false")]).0);
+    fs::write(scratch.home.join("0"), "same").unwrap();
+    let swaps = |direct: &dyn Direct| {
+        let condition = Condition::At(direct.version_of(b"same"));
+        direct.stage(&key, None, b"same").unwrap().try_commit(&condition).unwrap()
+    };
+    let claim = scratch.direct().claim(&key).unwrap();
+    assert!(!swaps(other.direct().unwrap()));
+    drop(claim);
+    assert!(swaps(other.direct().unwrap()));
+    let _claim = scratch.direct().claim(&key).unwrap();
+    assert!(swaps(scratch.direct()));
+}
+
+#[test]
+fn a_refused_full_sync_falls_back_to_the_plain_one() {
+    use super::system::sync;
+    let fails = |code| move |_: &fs::File| Err(std::io::Error::from_raw_os_error(code));
+    let file = tempfile::tempfile().unwrap();
+    sync(&file, fails(libc::ENOTSUP)).unwrap();
+    sync(&file, fails(libc::ENOTTY)).unwrap();
+    assert_eq!(sync(&file, fails(libc::EIO)).unwrap_err().raw_os_error(), Some(libc::EIO));
+    // A pipe cannot be synced, which shows that the plain call is made.
+    let pipe = fs::File::from(std::os::fd::OwnedFd::from(std::io::pipe().unwrap().1));
+    assert_ne!(sync(&pipe, fails(libc::ENOTTY)).unwrap_err().raw_os_error(), Some(libc::ENOTTY));
+}

@@ -3,85 +3,28 @@
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker, ready};
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt};
 use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT};
-use http::uri::{Authority, Scheme};
 use http::{HeaderValue, Request, Response, Uri};
 use hyper::body::{Body as _, Incoming};
 use hyper_util::client::proxy::matcher::Matcher;
 use object_store::client::HttpRequestBody;
-use parking_lot::Mutex;
-use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::task::JoinHandle;
-use tokio::time::Instant;
 
 use super::connection::{Connection, is_forwarded};
 use super::errors::transport_error;
+use super::pool::{Origin, Pool, count_connection};
 use crate::error::{Error, Result};
 
-/// S3 closes a connection after about 20 idle seconds.
-const IDLE: Duration = Duration::from_secs(15);
 const AGENT: HeaderValue =
     HeaderValue::from_static(concat!("hyperslab/", env!("CARGO_PKG_VERSION")));
 
-/// Each opened location has its own connections, and a process often has only 1,024 descriptors.
-static ROOM_TO_IDLE: Semaphore = Semaphore::const_new(512);
-
-type Origin = (Scheme, Authority);
-
 /// Uses HTTP/1.1, as many connections are faster than many streams on one. Clones share them.
 #[derive(Clone)]
-pub(in crate::store) struct HttpClient(Arc<Pool>);
-
-struct Pool {
-    proxies: Option<Matcher>,
-    /// The longest idle first.
-    idle: Mutex<Vec<Idle>>,
-    /// The task that closes them in time, while there are any.
-    closer: Mutex<Option<JoinHandle<()>>>,
-}
-
-struct Idle {
-    origin: Origin,
-    connection: Box<Connection>,
-    since: Instant,
-    _room: SemaphorePermit<'static>,
-}
-
-impl Pool {
-    fn take(&self, origin: &Origin) -> Option<Box<Connection>> {
-        let mut idle = self.idle.lock();
-        let latest = idle.iter().rposition(|idle| idle.origin == *origin)?;
-        Some(idle.remove(latest))
-            .filter(|idle| idle.since.elapsed() < IDLE)
-            .map(|idle| idle.connection)
-    }
-
-    fn keep(self: &Arc<Self>, origin: Origin, connection: Box<Connection>) {
-        let Ok(_room) = ROOM_TO_IDLE.try_acquire() else { return };
-        self.idle.lock().push(Idle { origin, connection, since: Instant::now(), _room });
-        let mut closer = self.closer.lock();
-        if closer.as_ref().is_none_or(JoinHandle::is_finished) {
-            *closer = Handle::try_current()
-                .ok()
-                .map(|runtime| runtime.spawn(close_idle(Arc::downgrade(self))));
-        }
-    }
-}
-
-async fn close_idle(pool: Weak<Pool>) {
-    let any_left = |pool: Arc<Pool>| {
-        let mut idle = pool.idle.lock();
-        idle.retain(|idle| idle.since.elapsed() < IDLE);
-        !idle.is_empty()
-    };
-    while pool.upgrade().is_some_and(any_left) {
-        tokio::time::sleep(IDLE / 3).await;
-    }
+pub(in crate::store) struct HttpClient {
+    proxies: Option<Arc<Matcher>>,
+    pool: Arc<Pool>,
 }
 
 impl HttpClient {
@@ -90,7 +33,7 @@ impl HttpClient {
     }
 
     pub(super) fn through(proxies: Option<Matcher>) -> HttpClient {
-        HttpClient(Arc::new(Pool { proxies, idle: Mutex::default(), closer: Mutex::default() }))
+        HttpClient { proxies: proxies.map(Arc::new), pool: Pool::new() }
     }
 
     /// Sends a request with an absolute URL, and waits for the head of the reply.
@@ -98,7 +41,7 @@ impl HttpClient {
         let target = request.uri().clone();
         let origin = target.scheme().cloned().zip(target.authority().cloned());
         let origin = origin.ok_or_else(|| Error::invalid("invalid URL: it has no host"))?;
-        let proxy = self.0.proxies.as_ref().and_then(|proxies| proxies.intercept(&target));
+        let proxy = self.proxies.as_ref().and_then(|proxies| proxies.intercept(&target));
         let host = HeaderValue::from_str(origin.1.as_str()).map_err(Error::invalid)?;
         request.headers_mut().entry(HOST).or_insert(host);
         request.headers_mut().entry(USER_AGENT).or_insert(AGENT);
@@ -115,26 +58,34 @@ impl HttpClient {
         }
         // `is_empty` gives the opposite answer for the payload of a put.
         let uploads = request.body().content_length() > 0;
+        let mut may_reuse = true;
         loop {
-            let (mut connection, reused) = match self.0.take(&origin) {
+            let idle = may_reuse.then(|| self.pool.take(&origin)).flatten();
+            let (mut connection, reused) = match idle {
                 Some(connection) => (connection, true),
-                None => (Box::pin(Connection::open(&target, proxy.as_ref())).await?, false),
+                None => {
+                    let open = Connection::open(&target, proxy.as_ref(), count_connection());
+                    (Box::pin(open).await?, false)
+                }
             };
             if !connection.is_ready().await && reused {
                 continue;
             }
+            // The server may close an idle connection just as the request leaves.
+            let spare = (reused && request.method().is_safe()).then(|| request.clone());
             match connection.send(request).await {
                 Ok(reply) => {
                     // A refusal may come before all of an upload is sent, which clogs the connection.
                     let is_clean = !uploads || reply.status().is_success();
-                    let pool = if is_clean { Arc::downgrade(&self.0) } else { Weak::new() };
+                    let pool = if is_clean { Arc::downgrade(&self.pool) } else { Weak::new() };
                     let connection = Some((origin, connection));
                     return Ok(reply.map(|incoming| Body { incoming, connection, pool }));
                 }
-                Err(mut failure) => match failure.take_message().filter(|_| reused) {
-                    Some(unsent) => request = unsent,
-                    None => return Err(transport_error(&failure.into_error())),
-                },
+                Err(mut failure) => {
+                    let unsent = failure.take_message().filter(|_| reused);
+                    let again = unsent.or(spare).ok_or_else(|| transport_error(failure.error()));
+                    (request, may_reuse) = (again?, false);
+                }
             }
         }
     }
@@ -215,6 +166,7 @@ mod tests {
     use tokio::sync::mpsc;
 
     use super::*;
+    use crate::store::net::pool::IDLE;
     use crate::store::net::short_body;
 
     /// Answers three requests on each connection, and tells each head with its connection's number.
@@ -273,12 +225,52 @@ mod tests {
         let payload = object_store::PutPayload::from(vec![1]);
         let refused = client.send(Request::put(&url).body(payload.into()).unwrap()).await;
         assert_eq!(refused.unwrap().status(), 503);
-        assert!(client.0.idle.lock().is_empty());
+        assert_eq!(client.pool.len(), 0);
         drop(client.send(get(&url)).await.unwrap());
-        assert_eq!(client.0.idle.lock().len(), 1);
+        assert_eq!(client.pool.len(), 1);
         tokio::time::pause();
         tokio::time::sleep(2 * IDLE).await;
-        assert!(client.0.idle.lock().is_empty());
+        assert_eq!(client.pool.len(), 0);
+    }
+
+    #[tokio::test]
+    async fn a_get_that_meets_a_closed_idle_connection_is_sent_again_but_no_put() {
+        // It answers one request on each connection, and hangs up on the second.
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/a", listener.local_addr().unwrap());
+        let (tell, mut methods) = mpsc::unbounded_channel();
+        tokio::spawn(async move {
+            loop {
+                let mut socket = BufReader::new(listener.accept().await.unwrap().0);
+                for reply in ["HTTP/1.1 204 OK\r\n\r\n", ""] {
+                    let mut head = String::new();
+                    while socket.read_line(&mut head).await.is_ok_and(|len| len > 2) {}
+                    tell.send(head[..3].to_owned()).unwrap();
+                    socket.write_all(reply.as_bytes()).await.unwrap();
+                }
+            }
+        });
+        let client = HttpClient::new(false);
+        for _ in 0..2 {
+            assert_eq!(client.send(get(&url)).await.unwrap().status(), 204);
+        }
+        let put = Request::put(&url).body(HttpRequestBody::empty()).unwrap();
+        assert!(client.send(put).await.is_err());
+        let seen: Vec<String> = std::iter::from_fn(|| methods.try_recv().ok()).collect();
+        assert_eq!(seen, ["GET", "GET", "GET", "PUT"]);
+    }
+
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn an_idle_connection_has_a_keepalive_timer() {
+        let ((address, _heads), client) = (serve().await, HttpClient::new(false));
+        drop(client.send(get(&format!("http://{address}/a"))).await.unwrap());
+        let port: u16 = address.rsplit(':').next().unwrap().parse().unwrap();
+        let sockets = std::fs::read_to_string("/proc/self/net/tcp").unwrap();
+        let mut rows = sockets.lines().map(|row| Vec::from_iter(row.split_whitespace()));
+        // The columns are the peer, the state (1 is established) and the timer (2 is keepalive).
+        let ours = rows.find(|row| row[2].ends_with(&format!(":{port:04X}")) && row[3] == "01");
+        assert!(ours.unwrap()[5].starts_with("02:"));
     }
 
     #[tokio::test]

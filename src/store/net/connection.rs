@@ -1,12 +1,12 @@
 //! One HTTP/1.1 connection, driven by the task that uses it.
 //!
-//! A pooled client gives each connection a task of its own, so that every request crosses tasks
-//! several times, and lets each read buffer grow to 400 KB. Small chunks pay for the first, and
-//! many connections for the second.
+//! hyper-util's pooled client gives each connection a task of its own, so that every request and
+//! every piece of a body crosses tasks. That measured a third more CPU time for 512 KiB chunks.
 
 use std::error::Error as StdError;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -27,6 +27,9 @@ use crate::error::{Error, Result};
 /// Large enough for few system calls, and small enough to stay in the processor's cache.
 const READ_BUFFER: usize = 128 << 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Probes keep a NAT from forgetting a connection, and find a dead peer during a long upload.
+const KEEPALIVE: Duration = Duration::from_secs(10);
+const KEEPALIVE_PROBES: u32 = 5;
 
 trait Io: hyper::rt::Read + hyper::rt::Write + Send + Sync + Unpin {}
 impl<T: hyper::rt::Read + hyper::rt::Write + Send + Sync + Unpin> Io for T {}
@@ -35,13 +38,21 @@ pub(super) struct Connection {
     sender: http1::SendRequest<HttpRequestBody>,
     /// `None` once the connection has ended.
     driver: Option<http1::Connection<Box<dyn Io>, HttpRequestBody>>,
+    _counted: Arc<()>,
 }
 
 impl Connection {
-    pub async fn open(target: &Uri, proxy: Option<&Intercept>) -> Result<Box<Connection>> {
+    pub async fn open(
+        target: &Uri,
+        proxy: Option<&Intercept>,
+        counted: Arc<()>,
+    ) -> Result<Box<Connection>> {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
+        tcp.set_keepalive(Some(KEEPALIVE));
+        tcp.set_keepalive_interval(Some(KEEPALIVE));
+        tcp.set_keepalive_retries(Some(KEEPALIVE_PROBES));
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         let direct = HttpsConnector::from((tcp, tls::configuration()?));
         let io = match proxy {
@@ -60,7 +71,7 @@ impl Connection {
         };
         let handshake = http1::Builder::new().max_buf_size(READ_BUFFER).handshake(io).await;
         let (sender, driver) = handshake.map_err(|cause| connect_error(&cause))?;
-        Ok(Box::new(Connection { sender, driver: Some(driver) }))
+        Ok(Box::new(Connection { sender, driver: Some(driver), _counted: counted }))
     }
 
     /// Moves bytes. A failure reaches the request or the body that it concerns.

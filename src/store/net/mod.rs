@@ -3,6 +3,7 @@
 mod client;
 mod connection;
 mod errors;
+mod pool;
 mod tls;
 
 use std::time::Duration;

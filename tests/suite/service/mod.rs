@@ -1,8 +1,14 @@
 //! One engine under many callers: its limits, its cache, streams, and what it lets you observe.
 
+mod budgets;
 mod cache;
+#[cfg(unix)]
+mod disk;
+mod fairness;
 mod limits;
 mod observation;
+#[cfg(unix)]
+mod open_files;
 mod spawning;
 mod streams;
 mod support;

@@ -21,7 +21,7 @@ pub struct Gauge {
     most: AtomicUsize,
 }
 
-struct Raised(Arc<Gauge>, usize);
+pub struct Raised(Arc<Gauge>, usize);
 
 impl Gauge {
     pub fn now(&self) -> usize {
@@ -32,7 +32,7 @@ impl Gauge {
         self.most.load(SeqCst)
     }
 
-    fn raise(self: &Arc<Self>, amount: usize) -> Raised {
+    pub fn raise(self: &Arc<Self>, amount: usize) -> Raised {
         self.most.fetch_max(self.now.fetch_add(amount, SeqCst) + amount, SeqCst);
         Raised(self.clone(), amount)
     }
@@ -180,4 +180,18 @@ pub async fn settle() {
 /// Turns a deadlock into a failure.
 pub async fn ends<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(600), work).await.expect("deadlock")
+}
+
+/// Like [`ends`], for what must not wait for a store's timeout or for its retries to run out.
+pub async fn soon<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(50), work).await.expect("it is held up")
+}
+
+pub async fn until(holds: impl Fn() -> bool) {
+    soon(async {
+        while !holds() {
+            settle().await;
+        }
+    })
+    .await;
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import json
 import os
+import socket
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import suppress
@@ -51,6 +52,11 @@ class Origin:
         )
         return Origin((text, given))
 
+    def machine(self) -> str:
+        """Empty for a remote source. A path may lead to a copy of its own on each machine."""
+        scheme, is_url, _ = self.source[0].partition("://")
+        return "" if is_url and scheme.lower() != "file" else socket.gethostname()
+
     def reopen(self, path: tuple[str, ...]) -> Steps[_native.Node]:
         key = (self.metadata_stamp, path)
         node = _reopened.get(key)
@@ -71,6 +77,9 @@ class Origin:
 
 class Node:
     """An array or a group."""
+
+    _pin: tuple[str, str] | None = None
+    """For a single file: the machine on which its version holds, and that version."""
 
     def __init__(self, origin: Origin, path: tuple[str, ...], native: _native.Node) -> None:
         """Not for direct use: call `hyperslab.open` or `hyperslab.create`."""
@@ -102,6 +111,8 @@ class Node:
     def _take_in(self, native: _native.Node) -> None:
         """Replaces what the handle remembers."""
         self._attributes: dict[str, Any] | None = None
+        version = native.file_version()
+        self._pin = None if version is None else (self._origin.machine(), version)
 
     def _connect(self) -> Steps[_native.Node]:
         native = self._native
@@ -110,7 +121,13 @@ class Node:
         return native
 
     def _reopen(self) -> Steps[_native.Node]:
-        return self._origin.reopen(self._path)
+        native = yield from self._origin.reopen(self._path)
+        if self._pin is not None:
+            machine, version = self._pin
+            if machine == self._origin.machine() and version != native.file_version():
+                problem = "the file was replaced or changed since it was opened; open it again"
+                raise OSError(f"{self._place()}: {problem}")
+        return native
 
     def _connected(self) -> _native.Node:
         return run(self._connect())

@@ -58,6 +58,10 @@ impl Node {
         Ok(Some((array.shape(), array.chunks(), spelling(&array.data_type()))))
     }
 
+    fn file_version(&self) -> PyResult<Option<String>> {
+        Ok(self.0.get()?.file_version().map(|version| version.as_str().to_owned()))
+    }
+
     fn fill_value(&self, py: Python<'_>) -> PyResult<Option<Items>> {
         Ok(self.array(py)?.fill_value().map(Items))
     }

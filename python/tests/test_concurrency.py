@@ -153,6 +153,40 @@ def test_handles_work_after_a_fork_in_the_midst_of_work(script, store, tmp_path,
     assert script(source, tmp_path if store == "disk" else s3_url) == str(list(range(24)))
 
 
+@pytest.mark.parametrize("name", ["a.npy", "a.npz"])
+def test_a_child_refuses_the_replaced_file_that_its_parent_refuses(script, name, tmp_path):
+    source = """
+        import os, pickle, sys, numpy as np, hyperslab
+
+        path = sys.argv[1]
+        def save(value):
+            (np.save if path.endswith("y") else np.savez)(path, np.full(3, value))
+        def read(array):
+            try:
+                return int(array[0])
+            except OSError as error:
+                return "replaced" if "replaced" in str(error) else error
+        def show():
+            if child := os.fork():
+                os.waitpid(child, 0)
+                print(read(array), read(pickle.loads(pickle.dumps(array))), end="; ", flush=True)
+            else:
+                print(read(array), end=" ", flush=True)
+                os._exit(0)
+
+        save(1)
+        array = hyperslab.open(path)
+        array = array["arr_0"] if isinstance(array, hyperslab.Group) else array
+        os.chmod(path, 0o600)
+        show()
+        save(2)
+        show()
+        array.refresh()
+        show()
+    """
+    assert script(source, tmp_path / name) == "1 1 1; replaced replaced replaced; 2 2 2;"
+
+
 def test_the_interpreter_exits_cleanly_with_work_under_way(script, tmp_path, server):
     source = """
         import asyncio, sys, threading, numpy as np, hyperslab

@@ -8,10 +8,10 @@ use super::documents::{self, NODE_BYTES, absent, exists_if_permitted, not_found,
 use super::walk::{concurrently, walk};
 use crate::chunks::ArraySnapshot;
 use crate::engine::StoreClient;
-use crate::error::{Error, Result};
-use crate::files::{File, FileNode};
+use crate::error::{Error, ErrorKind, Result};
+use crate::files::{self, File, FileNode, Opened};
 use crate::metadata::{self, Attributes, Consolidated, Documents, NodeKind, v2};
-use crate::store::{check_key, join, relative};
+use crate::store::{Version, check_key, join, relative};
 
 /// Its methods take paths from its folder.
 pub(crate) struct Catalog {
@@ -24,10 +24,10 @@ pub(crate) struct Catalog {
 
 pub(super) enum Backing {
     Store,
-    /// The store is a zip file.
-    Zip,
+    /// The store is this version of a zip file.
+    Zip(Version),
     /// The file has the nodes, and the store only holds the file.
-    File(File),
+    File(RwLock<Arc<File>>),
 }
 
 /// An array or a group, as it was at one moment.
@@ -95,13 +95,43 @@ impl Catalog {
     pub fn file_url(&self, path: &str) -> Option<String> {
         match &self.backing {
             Backing::Store => None,
-            Backing::Zip => Some(self.url("")),
-            Backing::File(file) => Some(file.url_of(path).to_owned()),
+            Backing::Zip(_) => Some(self.url("")),
+            Backing::File(file) => Some(file.read().url_of(path).to_owned()),
         }
     }
 
-    pub(super) fn file(&self) -> Option<&File> {
-        if let Backing::File(file) = &self.backing { Some(file) } else { None }
+    /// The version of the single file that holds a node, if one does.
+    pub fn file_version(&self, path: &str) -> Option<Version> {
+        match &self.backing {
+            Backing::Store => None,
+            Backing::Zip(version) => Some(version.clone()),
+            Backing::File(file) => file.read().version_of(path),
+        }
+    }
+
+    pub(super) fn file(&self) -> Option<Arc<File>> {
+        if let Backing::File(file) = &self.backing { Some(file.read().clone()) } else { None }
+    }
+
+    /// Opens a single file again, if it may have changed. A zipped store stays as it was opened,
+    /// since its other handles would read the new chunks by the old metadata.
+    pub async fn reopen_file(&self) -> Result<()> {
+        let Backing::File(current) = &self.backing else { return Ok(()) };
+        let old = current.read().clone();
+        if old.is_unchanged().await? {
+            return Ok(());
+        }
+        let error = match files::open(&self.client, &self.folder).await? {
+            Some(Opened::File(file)) => {
+                *current.write() = Arc::new(file);
+                return Ok(());
+            }
+            Some(Opened::Store(..)) => {
+                Error::mismatch("the file was replaced by a zipped store").advise("open it again")
+            }
+            None => Error::new(ErrorKind::NotFound, "no such file"),
+        };
+        Err(error.at(self.url("")))
     }
 
     /// Whether a node is known to have this very path, which need not be a valid key.

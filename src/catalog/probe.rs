@@ -131,13 +131,13 @@ async fn file(client: &Arc<StoreClient>, key: &str) -> Result<Option<Root>> {
 async fn root_of(opened: Opened, client: &Arc<StoreClient>, key: &str) -> Result<Root> {
     match opened {
         Opened::File(file) => {
-            let backing = Backing::File(file);
+            let backing = Backing::File(Arc::new(file).into());
             let catalog = Catalog { backing, ..Catalog::new(client.clone(), key.to_owned()) };
             catalog.node("", None).await.map(|root| (catalog, root))
         }
-        Opened::Store(zip) => {
+        Opened::Store(zip, version) => {
             let (catalog, root) = node(&zip, "", None).await?.ok_or_else(|| absent(&zip, ""))?;
-            Ok((Catalog { backing: Backing::Zip, ..catalog }, root))
+            Ok((Catalog { backing: Backing::Zip(version), ..catalog }, root))
         }
     }
 }

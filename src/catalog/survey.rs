@@ -50,7 +50,7 @@ impl Catalog {
         report: impl Fn(Error) -> Result<()>,
     ) -> Result<Survey> {
         if let Some(file) = self.file() {
-            return self.survey_file(file, path, kind, report).await;
+            return self.survey_file(&file, path, kind, report).await;
         }
         let (client, top) = (&*self.client, &self.key(path));
         let entries = client.if_listable(client.list_all(top)).await?;

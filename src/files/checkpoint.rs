@@ -26,6 +26,11 @@ impl CheckpointFile {
         &self.url
     }
 
+    /// The file, once it is open.
+    pub(super) fn blob(&self) -> Option<&Arc<Blob>> {
+        Some(self.tensors.get()?.values().next()?.chunk.blob())
+    }
+
     pub(super) async fn tensor(&self, name: &str) -> Result<&Tensor> {
         let tensors = self.tensors.get_or_try_init(|| self.read_header()).await;
         let tensor = tensors.and_then(|tensors| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::blob::{Blob, describe};
+use super::blob::{Blob, describe, run};
 use super::checkpoint::CheckpointFile;
 use super::npz::{self, NpzArray};
 use super::tensor::Tensor;
@@ -13,7 +13,7 @@ use crate::chunks::ArraySnapshot;
 use crate::engine::StoreClient;
 use crate::error::Result;
 use crate::metadata::Attributes;
-use crate::store::{ancestors, relative};
+use crate::store::{Version, ancestors, relative};
 
 /// Where a node's metadata comes from.
 pub(super) enum Source {
@@ -114,6 +114,26 @@ impl File {
             Some(Source::Checkpoint(file)) => file.url(),
             _ => self.blob.url(),
         }
+    }
+
+    /// The version of the file that holds a node, once that is open.
+    pub fn version_of(&self, path: &str) -> Option<Version> {
+        match self.nodes.get(path) {
+            Some(Source::Checkpoint(file)) => file.blob().map(|blob| blob.version()),
+            _ => Some(self.blob.version()),
+        }
+    }
+
+    /// Whether it is known without a request that neither it nor a file that it names has changed.
+    pub async fn is_unchanged(&self) -> Result<bool> {
+        let named = self.nodes.values().filter_map(|source| match source {
+            Source::Checkpoint(file) => file.blob(),
+            _ => None,
+        });
+        let blobs: BTreeMap<u64, Arc<Blob>> =
+            named.chain([&self.blob]).map(|blob| (blob.id(), blob.clone())).collect();
+        run(self.blob.blocks(), async move { Ok(blobs.values().all(|blob| blob.is_unchanged())) })
+            .await
     }
 
     /// A node, as messages name it.

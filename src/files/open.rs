@@ -13,14 +13,15 @@ use crate::engine::StoreClient;
 use crate::error::{Error, Result};
 use crate::location::MappedPath;
 use crate::metadata::Attributes;
+use crate::store::Version;
 
 const READ_ONLY: &str = "a single file is read-only; convert it to Zarr with `hyperslab copy`";
 
 /// What a file holds.
 pub(crate) enum Opened {
     File(File),
-    /// A zipped Zarr store.
-    Store(Arc<StoreClient>),
+    /// A zipped Zarr store, and the zip's version.
+    Store(Arc<StoreClient>, Version),
 }
 
 /// Opens the file at `key`, after which `client` refuses writes. `None`: there is no such file.
@@ -53,7 +54,7 @@ pub(super) async fn read(blob: Arc<Blob>, client: &Arc<StoreClient>, key: &str) 
                 let store = blob.compute(move || Ok(ZipStore::new(file, members))).await?;
                 let client = client.nested(Arc::new(store));
                 client.refuse_writes(READ_ONLY, blob.url());
-                return Ok(Opened::Store(Arc::new(client)));
+                return Ok(Opened::Store(Arc::new(client), blob.version()));
             }
             sources(blob.compute(move || npz::arrays(members)).await?, Source::Npz)
         }

@@ -41,7 +41,7 @@ impl Twins {
 
     fn stores(&self) -> [&Arc<dyn Store>; 2] {
         self.opened.each_ref().map(|opened| match opened {
-            Opened::Store(client) => &client.store,
+            Opened::Store(client, _) => &client.store,
             Opened::File(_) => panic!("it is no zipped store"),
         })
     }
@@ -297,7 +297,7 @@ async fn no_damage_makes_a_parser_panic() {
                 let blob = Blob::from_memory(name.into(), content.into());
                 match open::read(blob, &client, name).await {
                     Ok(Opened::File(file)) => read_arrays(&file).await,
-                    Ok(Opened::Store(client)) => read_objects(&*client.store).await,
+                    Ok(Opened::Store(client, _)) => read_objects(&*client.store).await,
                     Err(_) => refusals += 1,
                 }
             }

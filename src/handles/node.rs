@@ -8,6 +8,7 @@ use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::location::Location;
 use crate::metadata::{Attributes, NodeKind};
+use crate::store::Version;
 
 /// An array or a group.
 #[derive(Clone, Debug)]
@@ -49,6 +50,13 @@ impl Node {
     /// The node's attributes.
     pub fn attributes(&self) -> Attributes {
         self.state().known.read().attributes.clone()
+    }
+
+    /// The version of the single file that holds the node, as it was last opened or refreshed, or
+    /// `None` in a Zarr folder. Processes that open one file can compare theirs, to be sure that it
+    /// was not replaced in between. A local file's version holds on one machine only.
+    pub fn file_version(&self) -> Option<Version> {
+        self.catalog().file_version(self.path())
     }
 
     /// The array.

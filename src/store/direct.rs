@@ -35,6 +35,11 @@ pub trait ReadAt: Send + Sync {
         self.read_uninit(offset, as_uninit(buffer)).map(drop)
     }
 
+    /// What the system says of it now, if it is an open file.
+    fn metadata(&self) -> Option<std::fs::Metadata> {
+        None
+    }
+
     /// Lends a range that already lies in memory, which saves the copy of `read_at`.
     fn lend(&self, _range: Range<u64>) -> Option<&[u8]> {
         None

@@ -26,7 +26,7 @@ pub(crate) use direct::{
     write_zeros,
 };
 pub(crate) use key::{ancestors, beneath, check_key, join, relative, split};
-pub(crate) use local::stamp;
+pub(crate) use local::{content_stamp, stamp};
 pub use memory::MemoryStore;
 pub use messages::{
     BoxFuture, BoxStream, ByteRange, Condition, Entry, Get, List, Object, Put, Upload, Version,

@@ -22,13 +22,14 @@ use self::remote::Remote;
 use crate::engine::StoreClient;
 use crate::error::{Error, Result};
 use crate::location::MappedPath;
-use crate::store::{ReadAt, Uninit, blocking};
+use crate::store::{ReadAt, Uninit, Version, blocking};
 
 pub(super) struct Blob {
     url: String,
     id: u64,
     size: u64,
     head: Bytes,
+    head_hash: u64,
     backing: Backing,
 }
 
@@ -45,11 +46,7 @@ impl Blob {
         let opened = match client.store.direct() {
             // Only local disk has a direct path, and it describes a key by its file's path.
             Some(disk) => Local::open(disk, key, url.as_ref())?
-                .map(|file| {
-                    let head = read_range(&file, 0..file.size().min(HEAD_LEN))?;
-                    Ok::<_, Error>((file.size(), head, Backing::Local(file)))
-                })
-                .transpose()?,
+                .map(|file| (file.size(), file.head.clone(), Backing::Local(file))),
             None => (Remote::open(client, key).await?)
                 .map(|(file, size, head)| (size, head, Backing::Remote(file))),
         };
@@ -67,12 +64,32 @@ impl Blob {
     }
 
     fn new(url: String, size: u64, head: Bytes, backing: Backing) -> Arc<Blob> {
-        Arc::new(Blob { url, id: fastrand::u64(..), size, head, backing })
+        let (id, head_hash) = (fastrand::u64(..), xxhash_rust::xxh3::xxh3_64(&head));
+        Arc::new(Blob { url, id, size, head, head_hash, backing })
     }
 
     /// New for each opening, so that nothing cached from another one matches.
     pub(super) fn id(&self) -> u64 {
         self.id
+    }
+
+    /// Equal for openings of the same content, as far as the store lets that be told.
+    pub(super) fn version(&self) -> Version {
+        let pin = match &self.backing {
+            Backing::Memory(_) => "",
+            Backing::Local(local) => &local.content_stamp,
+            Backing::Remote(remote) => remote.version.as_ref().map_or("", Version::as_str),
+        };
+        Version::new(format!("{} {:016x} {pin}", self.size, self.head_hash))
+    }
+
+    /// Whether it is known without a request that reads would still succeed. It may block.
+    pub(super) fn is_unchanged(&self) -> bool {
+        match &self.backing {
+            Backing::Memory(_) => true,
+            Backing::Local(local) => local.check().is_ok(),
+            Backing::Remote(_) => false,
+        }
     }
 
     pub(super) fn url(&self) -> &str {

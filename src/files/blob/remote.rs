@@ -16,7 +16,7 @@ use crate::store::{ByteRange, Get, Object, Version};
 pub(super) struct Remote {
     client: Arc<StoreClient>,
     key: String,
-    version: Option<Version>,
+    pub version: Option<Version>,
     /// The whole file, once the host has answered a request for a part with all of it.
     download: OnceCell<Download>,
 }

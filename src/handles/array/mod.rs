@@ -90,7 +90,8 @@ impl Array {
         self.0.known.read().dimension_names()
     }
 
-    /// Reloads the shape and the attributes, which other writers may have changed.
+    /// Reloads the shape and the attributes, which other writers may have changed. A single file
+    /// that was replaced is opened again, unless it is a zipped store.
     ///
     /// # Errors
     ///
@@ -98,6 +99,7 @@ impl Array {
     pub async fn refresh(&self) -> Result<()> {
         let state = self.0.clone();
         on_own_task(async move {
+            state.catalog().reopen_file().await?;
             match state.reload().await {
                 // Some stores are published with nothing but their consolidated metadata.
                 Err(error)

@@ -121,6 +121,7 @@ impl Group {
         let this = self.clone();
         on_own_task(async move {
             let (tree, top) = (&this.0.tree, this.path());
+            tree.catalog.reopen_file().await?;
             tree.catalog.reload().await?;
             let is_gone = |error: &Error| {
                 matches!(error.kind(), ErrorKind::NotFound | ErrorKind::TypeMismatch)

@@ -132,6 +132,10 @@ impl ReadAt for OpenFile {
         self.metadata.len()
     }
 
+    fn metadata(&self) -> Option<Metadata> {
+        self.file.metadata().ok()
+    }
+
     fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {
         let end = offset.saturating_add(buffer.len() as u64);
         system::read_exact_at(&self.file, buffer, offset).map_err(|cause| {

@@ -28,6 +28,7 @@ use self::listing::Walk;
 use self::lock::Locks;
 use self::staged::{StagedFile, Target};
 pub(super) use self::system::open_file_limit;
+pub(crate) use self::system::{content_stamp, stamp};
 use self::unnamed::UnnamedFile;
 use super::contract::*;
 use super::direct::{Claim, Direct, Private, ReadAt, Staged, StagedWriter, blocking};
@@ -93,11 +94,6 @@ impl LocalStore {
         let outcome = blocking(move || operation(&store, &owned_key)).await;
         outcome.map_err(|error| error.at(self.describe(key)))
     }
-}
-
-/// Text that changes when the file at `path` is replaced or written to.
-pub(crate) fn stamp(path: &Path) -> Option<String> {
-    path.metadata().ok().as_ref().map(system::stamp)
 }
 
 impl Store for LocalStore {

@@ -130,6 +130,13 @@ mod os {
         if code == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
     }
 
+    /// Like [`stamp`], but it outlasts a new mode, link or name. A removed file has none.
+    pub fn content_stamp(metadata: &Metadata) -> Option<String> {
+        let (seconds, nanoseconds) = (metadata.mtime(), metadata.mtime_nsec());
+        let stamp = format!("{} {} {seconds}.{nanoseconds}", metadata.ino(), metadata.len());
+        (metadata.nlink() > 0).then_some(stamp)
+    }
+
     /// Text that changes when a file is replaced or written to.
     pub fn stamp(metadata: &Metadata) -> String {
         format!(
@@ -201,6 +208,10 @@ mod os {
 
     pub fn open_file_limit() -> u64 {
         u64::MAX
+    }
+
+    pub fn content_stamp(metadata: &Metadata) -> Option<String> {
+        Some(stamp(metadata))
     }
 
     pub fn stamp(metadata: &Metadata) -> String {

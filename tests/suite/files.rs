@@ -157,6 +157,84 @@ async fn reads_of_a_replaced_file_fail_and_say_so() {
 }
 
 #[tokio::test]
+async fn a_refresh_takes_in_a_replaced_file() {
+    let host = Host::start(true).await.unwrap();
+    let save = async |name, rows, first| {
+        let bundle = Bundle::new().slab("w", table(rows, first).unwrap()).overwrite(true);
+        bundle.save(host.path(name)).await.unwrap();
+    };
+    std::fs::write(host.path("a.index.json"), r#"{"weight_map": {"w": "a.safetensors"}}"#).unwrap();
+    for (name, source) in
+        [("a.npy", "a.npy"), ("a.npz", "a.npz/w"), ("a.safetensors", "a.index.json/w")]
+    {
+        for location in [host.location(source), host.path(source).into()] {
+            save(name, 2, 0).await;
+            let node = hyperslab::open(&location).await.unwrap();
+            let (array, old) = (node.clone().into_array().unwrap(), node.file_version().unwrap());
+            assert_eq!(hyperslab::open(&location).await.unwrap().file_version().unwrap(), old);
+
+            save(name, 3, 9).await;
+            assert_eq!(array.read(1).await.unwrap_err().kind(), ErrorKind::Conflict);
+            array.refresh().await.unwrap();
+            assert_eq!(array.read(..).await.unwrap(), table(3, 9).unwrap());
+            assert_ne!(node.file_version().unwrap(), old);
+
+            std::fs::remove_file(host.path(name)).unwrap();
+            assert_eq!(array.read(1).await.unwrap_err().kind(), ErrorKind::Conflict);
+            assert!(array.refresh().await.is_err());
+        }
+    }
+
+    save("a.npz", 2, 0).await;
+    let group = Group::open(host.path("a.npz")).await.unwrap();
+    let array = group.array("w").await.unwrap();
+    save("a.npz", 3, 9).await;
+    group.refresh().await.unwrap();
+    assert_eq!(array.read(..).await.unwrap(), table(3, 9).unwrap());
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn only_a_change_of_content_ends_the_reads_of_a_local_file() {
+    use std::fs;
+    use std::os::unix::fs::{FileExt, PermissionsExt};
+
+    // The times of files advance in ticks.
+    let tick = || std::thread::sleep(std::time::Duration::from_millis(20));
+    let (folder, values) = (tempfile::tempdir().unwrap(), table(20, 0).unwrap());
+    let path = |name: &str| folder.path().join(name);
+    // Each is a write at an offset, after which the time of modification may be set back.
+    for (name, offset, hides) in
+        [("a.npy", 70_000, false), ("b.npy", 200, true), ("c.zip", 9, false)]
+    {
+        values.save(path(name)).await.unwrap();
+        let array = Array::open(path(name)).await.unwrap();
+        let harmless: [&dyn Fn() -> std::io::Result<()>; 4] = [
+            &|| fs::set_permissions(path(name), fs::Permissions::from_mode(0o600)),
+            &|| fs::hard_link(path(name), path("link")),
+            &|| fs::remove_file(path("link")),
+            &|| fs::rename(path(name), path("renamed")),
+        ];
+        for change in harmless {
+            tick();
+            change().unwrap();
+            assert_eq!(array.read(..).await.unwrap(), values);
+            array.refresh().await.unwrap();
+            assert_eq!(array.read(..).await.unwrap(), values);
+        }
+
+        tick();
+        let file = fs::File::options().write(true).open(path("renamed")).unwrap();
+        let modified = file.metadata().unwrap().modified().unwrap();
+        file.write_all_at(b"new", offset).unwrap();
+        if hides {
+            file.set_modified(modified).unwrap();
+        }
+        assert_eq!(array.read(..).await.unwrap_err().kind(), ErrorKind::Conflict, "{name}");
+    }
+}
+
+#[tokio::test]
 async fn a_large_member_is_checked_however_it_is_read_whole() {
     let host = Host::start(true).await.unwrap();
     table(5000, 0).unwrap().save(host.path("a.npz")).await.unwrap();

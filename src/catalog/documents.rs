@@ -102,6 +102,10 @@ pub(super) fn absent(client: &StoreClient, folder: &str) -> Error {
     not_found("there is neither .zarray nor .zgroup").at(client.describe(folder))
 }
 
+pub(super) fn not_found(cause: &str) -> Error {
+    Error::new(ErrorKind::NotFound, cause).context("no array or group was found")
+}
+
 #[cfg(test)]
 mod tests {
     use std::thread;
@@ -119,8 +123,4 @@ mod tests {
             assert_eq!(parsed_on.unwrap() == Some(thread::current().id()), is_inline);
         }
     }
-}
-
-pub(super) fn not_found(cause: &str) -> Error {
-    Error::new(ErrorKind::NotFound, cause).context("no array or group was found")
 }

@@ -18,7 +18,7 @@ use crate::store::{Version, ancestors, relative};
 /// Where a node's metadata comes from.
 pub(super) enum Source {
     Group,
-    Tensor(Tensor),
+    Tensor(Box<Tensor>),
     Npz(Arc<NpzArray>),
     Checkpoint(Arc<CheckpointFile>),
 }
@@ -75,7 +75,7 @@ impl File {
                     if path.is_empty() { self.attributes.clone() } else { Attributes::new() };
                 return Ok(Some(FileNode { array: None, attributes }));
             }
-            Some(Source::Tensor(tensor)) => Ok(tensor),
+            Some(Source::Tensor(tensor)) => Ok(&**tensor),
             Some(Source::Npz(array)) => array.tensor().await,
             Some(Source::Checkpoint(file)) => file.tensor(path).await,
         };

@@ -44,7 +44,8 @@ pub(crate) async fn open_mapped(client: &Arc<StoreClient>, path: &MappedPath) ->
 
 pub(super) async fn read(blob: Arc<Blob>, client: &Arc<StoreClient>, key: &str) -> Result<Opened> {
     let (whole, mut attributes) = (Window::whole(&blob), Attributes::new());
-    let root = |tensor| BTreeMap::from([(String::new(), Source::Tensor(tensor))]);
+    let parsed = |tensor| Source::Tensor(Box::new(tensor));
+    let root = |tensor| BTreeMap::from([(String::new(), parsed(tensor))]);
     let arrays = match Format::of(blob.head(), blob.size(), key)? {
         Format::Npy => root(npy::read_file(whole).await?),
         Format::Idx => root(idx::read(whole).await?),
@@ -61,7 +62,7 @@ pub(super) async fn read(blob: Arc<Blob>, client: &Arc<StoreClient>, key: &str) 
         Format::Safetensors => {
             let header = safetensors::read(&blob).await?;
             attributes = header.attributes;
-            sources(header.tensors, Source::Tensor)
+            sources(header.tensors, parsed)
         }
         Format::CheckpointIndex if blob.in_memory().is_some() => {
             return Err(Error::unsupported("an index of shards cannot be mapped; map each shard"));

@@ -63,7 +63,9 @@ mod selection;
 mod slab;
 pub mod store;
 
-pub use dataset::{Calendar, Dataset, Date, Variable};
+pub use dataset::{
+    Calendar, Dataset, Date, Label, LabeledSlab, Labels, Query, Statistics, Variable,
+};
 pub use dtype::{
     ByteOrder, Complex, DataType, Element, Field, Fields, Index, IntoShape, TimeStep, TimeUnit,
 };

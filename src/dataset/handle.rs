@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use super::labeled::LabeledSlab;
+use super::query::Query;
 use super::snapshot::DatasetSnapshot;
 use super::variable::Variable;
 use crate::engine::on_own_task;
@@ -16,6 +18,18 @@ use crate::location::Location;
 ///
 /// It is a snapshot until [`refresh`](Dataset::refresh), and clones share it. Where the arrays on one
 /// dimension differ in length, as they do for a moment during an append, the shortest counts.
+///
+/// ```no_run
+/// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+/// use hyperslab::{Dataset, Query};
+///
+/// let dataset = Dataset::open("era5.zarr").await?;
+/// let munich = Query::all().at("time", "2024-02").at("lat", 48.1).at("lon", 11.6);
+/// let series = dataset.read("t2m", munich).await?;
+/// let kelvin: &[f64] = series.values().as_slice()?;
+/// let dates = series.coordinate("time")?.dates()?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Dataset(Arc<State>);
 
@@ -93,6 +107,15 @@ impl Dataset {
     /// [`NotFound`](crate::ErrorKind::NotFound), with the names that there are.
     pub fn variable(&self, name: &str) -> Result<Variable> {
         self.snapshot().variable(name).cloned()
+    }
+
+    /// Reads the variable of this name, as [`Variable::read`] does.
+    ///
+    /// # Errors
+    ///
+    /// As for [`variable`](Dataset::variable) and [`Variable::read`].
+    pub async fn read(&self, name: &str, query: impl Into<Query>) -> Result<LabeledSlab> {
+        self.variable(name)?.read(query).await
     }
 
     /// The dataset as this handle knows it now.

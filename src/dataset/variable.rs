@@ -5,7 +5,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::cf::{Calendar, Date, Encoding};
+use super::coordinate::Coordinate;
+use super::index::is_longitude;
 use crate::chunks::ArraySnapshot;
+use crate::dtype::DataType;
 use crate::error::Result;
 use crate::handles::Array;
 use crate::metadata::Attributes;
@@ -26,6 +29,8 @@ struct Parts {
     shape: Vec<u64>,
     /// A fault in one variable's attributes does not keep the others from being read.
     encoding: Result<Arc<Encoding>>,
+    /// That of each axis, which all variables of the snapshot share.
+    coordinates: Vec<Option<Arc<Coordinate>>>,
 }
 
 impl From<&Array> for Variable {
@@ -49,19 +54,38 @@ impl Variable {
         let shape = stored.metadata.shape.clone();
         let unnamed = || vec![String::new(); shape.len()];
         let dimensions = array.dimension_names().unwrap_or_else(unnamed);
-        Variable(Arc::new(Parts { array: array.clone(), stored, dimensions, shape, encoding }))
+        let (array, coordinates) = (array.clone(), vec![None; shape.len()]);
+        Variable(Arc::new(Parts { array, stored, dimensions, shape, encoding, coordinates }))
     }
 
     /// Makes variables members of one dataset, whose dimensions have these lengths.
     pub(super) fn link(whole: Vec<Variable>, lengths: &BTreeMap<String, u64>) -> Vec<Variable> {
+        let labelling = whole.iter().filter(|variable| variable.labels_a_dimension());
+        let coordinate =
+            |it: &Variable| (it.name().to_owned(), it.to_coordinate(lengths[it.name()]));
+        let coordinates: BTreeMap<String, _> = labelling.map(coordinate).collect();
         let cut = |variable: Variable| {
             let mut parts = Arc::unwrap_or_clone(variable.0);
             for (name, len) in parts.dimensions.iter().zip(&mut parts.shape) {
                 *len = lengths.get(name).copied().unwrap_or(*len);
             }
+            parts.coordinates =
+                parts.dimensions.iter().map(|it| coordinates.get(it).cloned()).collect();
             Variable(Arc::new(parts))
         };
         whole.into_iter().map(cut).collect()
+    }
+
+    fn to_coordinate(&self, len: u64) -> Arc<Coordinate> {
+        Arc::new(Coordinate {
+            name: self.name().to_owned(),
+            stored: self.0.stored.clone(),
+            encoding: self.0.encoding.clone(),
+            len,
+            is_longitude: is_longitude(self.name(), &self.0.array.attributes()),
+            values: Default::default(),
+            index: Default::default(),
+        })
     }
 
     /// Its name in the dataset.
@@ -82,6 +106,16 @@ impl Variable {
     /// The length of each axis in the snapshot.
     pub fn shape(&self) -> &[u64] {
         &self.0.shape
+    }
+
+    /// The type of its physical values. Times that this type cannot hold come in another, as
+    /// [`LabeledSlab`](crate::LabeledSlab) describes.
+    ///
+    /// # Errors
+    ///
+    /// [`Corrupt`](crate::ErrorKind::Corrupt) for a malformed attribute.
+    pub fn data_type(&self) -> Result<DataType> {
+        Ok(self.encoding()?.decoded.clone())
     }
 
     /// The calendar, if its values are dates.
@@ -112,6 +146,14 @@ impl Variable {
 
     pub(crate) fn encoding(&self) -> Result<&Arc<Encoding>> {
         self.0.encoding.as_ref().map_err(Clone::clone)
+    }
+
+    pub(crate) fn stored(&self) -> &Arc<ArraySnapshot> {
+        &self.0.stored
+    }
+
+    pub(super) fn coordinates(&self) -> &[Option<Arc<Coordinate>>] {
+        &self.0.coordinates
     }
 
     pub(crate) fn url(&self) -> String {

@@ -39,7 +39,7 @@ mod sealed {
     }
 }
 
-pub(super) fn axis_named(name: &str, names: Option<&[String]>) -> Result<usize> {
+pub(crate) fn axis_named(name: &str, names: Option<&[String]>) -> Result<usize> {
     let Some(names) = names else {
         return Err(invalid(format_args!(
             "there is no axis {name:?}: the array has no dimension names"

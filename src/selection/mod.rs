@@ -19,8 +19,9 @@ pub use axis::Axis;
 pub(crate) use bands::Bands;
 pub(crate) use chunk::{ChunkSelection, Picks, Span};
 pub use key::AxisKey;
+pub(crate) use key::axis_named;
 pub(crate) use plan::{ChunkTask, Plan};
-pub(crate) use region::Region;
+pub(crate) use region::{Line, Region};
 pub use request::Selection;
 
 use crate::error::{Error, ErrorKind};

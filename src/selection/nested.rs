@@ -4,7 +4,7 @@ use super::region::{Line, Region};
 
 impl Line {
     /// Its position that is numbered `number`.
-    fn at(&self, number: u64) -> u64 {
+    pub fn at(&self, number: u64) -> u64 {
         match self {
             Line::Index(at) => *at,
             Line::Strided { start, step, .. } => start + number * step,

@@ -154,6 +154,27 @@ impl Selection {
     }
 }
 
+impl Region {
+    /// A selection of just these elements.
+    pub fn to_selection(&self) -> Selection {
+        let axis = |line: &Line| match *line {
+            Line::Index(at) => Axis::from(at),
+            Line::Strided { count: 0, .. } => Axis::from(0..0),
+            Line::Strided { start, step, count } => {
+                Axis::from(start..=line.at(count - 1)).step(step)
+            }
+            Line::Listed(ref positions) => Axis::from(&positions[..]),
+        };
+        match self {
+            Region::Grid(lines) => lines.iter().map(axis).collect::<Vec<_>>().into(),
+            Region::Points { count, coords } => {
+                let rank = coords.len() / count.max(&1);
+                Selection::points((0..*count).map(|point| &coords[point * rank..][..rank]))
+            }
+        }
+    }
+}
+
 impl Points {
     fn resolve(&self, shape: &[u64]) -> Result<Region> {
         let rank = shape.len();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::buffer::append;
 use super::framing::{PREFIX, index_items};
 use super::memory::Memory;
 use super::{Buffer, Filled, SlabBytes};
@@ -210,6 +211,16 @@ impl Slab {
         }
         let size = self.data_type.item_size().unwrap_or(0);
         &self.as_bytes()[index * size..][..size]
+    }
+
+    /// A slab of this shape with the items at these indices, which are below `len`.
+    pub(crate) fn take(
+        &self,
+        shape: Vec<u64>,
+        indices: impl Iterator<Item = usize>,
+    ) -> Result<Slab> {
+        let copy = |_, at: usize, bytes: &mut Vec<u8>| append(bytes, self.bytes_of(at..at + 1));
+        Slab::collect(self.data_type.clone(), shape, indices, copy)
     }
 
     /// The part of [`as_bytes`](Slab::as_bytes) that holds these items, unless they are packed.

@@ -52,6 +52,16 @@ impl Slab {
         }
     }
 
+    /// Its values, which must be whole, in a type that holds those of every type of integer.
+    pub(crate) fn integers(&self) -> Result<Vec<i128>> {
+        Ok(match self.as_slice::<u64>() {
+            Ok(unsigned) => unsigned.iter().map(|&it| it.into()).collect(),
+            _ => {
+                self.cast(DataType::Int64)?.as_slice::<i64>()?.iter().map(|&it| it.into()).collect()
+            }
+        })
+    }
+
     fn cast_numbers(&self, to: DataType) -> Result<Slab> {
         match self.data_type() {
             DataType::Bool | DataType::UInt8 => self.convert(to, |[byte]| i64::from(byte)),

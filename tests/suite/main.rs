@@ -11,6 +11,7 @@ mod copy;
 mod export;
 mod files;
 mod kept;
+mod labels;
 mod process;
 mod service;
 mod slab;

@@ -44,6 +44,16 @@ fn unit_named(name: &str) -> Option<(Nanos, bool)> {
     })
 }
 
+/// Reads a number with a unit, such as `6h` or `1.5 days`.
+pub(crate) fn duration(text: &str) -> Option<Nanos> {
+    let text = text.trim().to_ascii_lowercase();
+    let (count, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic())?);
+    let (count, (unit, _)) = (count.trim(), unit_named(unit)?);
+    let whole = count.parse::<i64>().ok().map(|count| Nanos::from(count) * unit);
+    let fraction = || count.parse::<f64>().ok().filter(|count| count.abs() < 1e19);
+    whole.or_else(|| Some((fraction()? * unit as f64).round() as Nanos))
+}
+
 impl Clock {
     /// `None` leaves the values as numbers. That is so for months and years of varying length too.
     pub fn of(attributes: &Attributes) -> Option<Clock> {

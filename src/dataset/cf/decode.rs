@@ -14,7 +14,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::slab::Slab;
 
 /// The items that a thread takes at a time. So few are not worth handing to another thread.
-const BATCH: usize = 1 << 15;
+pub(crate) const BATCH: usize = 1 << 15;
 
 /// Evaluates `$body` with `$items` bound to an iterator over the integers in `$bytes`.
 macro_rules! with_integers {

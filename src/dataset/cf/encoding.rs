@@ -20,7 +20,7 @@ pub(crate) struct Encoding {
     pub(super) scale: Option<f64>,
     pub(super) offset: Option<f64>,
     pub(super) clock: Option<Clock>,
-    pub(super) decoded: DataType,
+    pub decoded: DataType,
 }
 
 const SIGNED_AND_UNSIGNED: [(DataType, DataType); 4] =

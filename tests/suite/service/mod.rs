@@ -11,7 +11,7 @@ mod observation;
 mod open_files;
 mod spawning;
 mod streams;
-mod support;
+pub mod support;
 
 use hyperslab::{Array, DataType, Engine, ErrorKind, Selection};
 use support::{Watched, counting};

@@ -4,17 +4,18 @@
 //! entry last has so seen its node at least as new as any change that was acknowledged before.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use bytes::Bytes;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::Catalog;
-use super::documents::{self, NODE_BYTES, advise_mending, exists_if_permitted, offload, parse};
-use super::swap::{Step, swap};
+use super::documents::{self, NODE_BYTES, exists_if_permitted, offload, parse_listing};
+use super::swap::{Current, Step, swap};
 use super::walk::{concurrently, contents, walk};
 use crate::engine::StoreClient;
-use crate::error::{Error, Result};
-use crate::metadata::{Consolidated, Documents, NodeKind, v2};
+use crate::error::{Error, ErrorKind, Result};
+use crate::metadata::{Consolidated, Documents, Listing, NodeKind, ZarrFormat, v2};
 use crate::store::{ancestors, join, relative, split};
 
 /// A node that was changed, and its kind unless it was deleted.
@@ -29,17 +30,22 @@ impl Catalog {
         // By the depth and the key of the next group that must learn of them.
         let mut waiting = BTreeMap::<(usize, &str), Vec<Changed>>::new();
         for (key, &(_, kind)) in keys.iter().zip(nodes) {
-            let itself = (kind == Some(NodeKind::Group)).then_some(key.as_str());
+            // In Zarr v3 a group is no entry of its own, since both are in one document.
+            let lists_itself = kind == Some(NodeKind::Group) && self.format == ZarrFormat::V2;
+            let itself = lists_itself.then_some(key.as_str());
             if let Some(group) = itself.or_else(|| ancestors(key).next()) {
                 waiting.entry((depth(group), group)).or_default().push((key, kind));
             }
         }
         while let Some(&(deepest, _)) = waiting.keys().next_back() {
             let level = waiting.split_off(&(deepest, ""));
-            let each =
-                level.iter().map(|((_, group), nodes)| publish_in(&self.client, group, nodes));
+            let each = level.iter().map(|((_, group), nodes)| self.publish_in(group, nodes));
             let are_groups = concurrently(each.collect()).await.map_err(|error| {
-                error.context("the change was made, but .zmetadata was not updated")
+                let name = match self.format {
+                    ZarrFormat::V2 => v2::CONSOLIDATED,
+                    ZarrFormat::V3 => "consolidated metadata",
+                };
+                error.context(format_args!("the change was made, but {name} was not updated"))
             })?;
             for (((_, group), nodes), is_group) in level.into_iter().zip(are_groups) {
                 if is_group && !group.is_empty() {
@@ -52,27 +58,29 @@ impl Catalog {
 
     /// Writes a group's consolidated metadata from a listing.
     pub async fn consolidate(&self, path: &str) -> Result<()> {
-        let (client, group) = (&*self.client, &self.key(path));
-        let (key, state) = (&join(group, v2::CONSOLIDATED), &Mutex::new(None::<Reconciler>));
-        let consolidated = swap(client, key, |current| async move {
-            let parsed = parse(client, key, current.content.clone(), v2::parse_consolidated).await;
+        let (client, group, format) = (&*self.client, &self.key(path), self.format);
+        let key = &join(group, Listing::name(format));
+        let (first_scan, reconciler) = (&OnceCell::new(), &OnceCell::new());
+        let consolidated = swap(client, key, |Current { content, .. }| async move {
+            let Listing { node, entries } =
+                parse_listing(client, key, format, content.clone()).await?;
             // Writers publish only where there is consolidated metadata, so it is listed again then.
-            let Ok(Some(listed)) = parsed else {
-                return Ok(Step::PutAndRecheck(
-                    spell(client, key, self.scan(path).await?, true).await?,
-                ));
-            };
-            let mut state = state.lock().await;
-            let reconciler = match &mut *state {
-                Some(reconciler) => reconciler,
-                None => {
-                    let stored = self.scan(path).await?;
-                    check_nothing_is_lost(client, group, &listed, &stored).await?;
-                    state.insert(Reconciler::of_all(client, group, &listed, &stored))
+            let Ok(Some(listed)) = entries else {
+                let mut all = first_scan.get_or_try_init(|| self.scan(path)).await?.clone();
+                if format == ZarrFormat::V3 {
+                    let own = node.filter(|own| own.kind == NodeKind::Group);
+                    all.insert("", own.ok_or_else(|| self.absent(path))?);
                 }
+                return Ok(Step::PutAndRecheck(spell(client, key, all, true).await?));
             };
-            let content = reconciler.mend(key, &listed).await?;
-            Ok(step(content, current.content, listed))
+            let compare = || async {
+                let stored = self.scan(path).await?;
+                check_nothing_is_lost(client, group, &listed, &stored).await?;
+                Ok::<_, Error>(Mutex::new(Reconciler::of_all(client, group, &listed, &stored)))
+            };
+            let mended =
+                reconciler.get_or_try_init(compare).await?.lock().await.mend(key, &listed).await?;
+            Ok(step(mended, content, listed))
         })
         .await?;
         if path.is_empty() && client.policy.consolidated {
@@ -82,35 +90,45 @@ impl Catalog {
     }
 
     async fn scan(&self, path: &str) -> Result<Consolidated> {
-        let own = documents::fetch(&self.client, &self.key(path), None).await?;
+        let own = documents::fetch(&self.client, &self.key(path), self.format, None).await?;
         let own = own.filter(|own| own.kind == NodeKind::Group);
         let mut all = Consolidated::new(own.ok_or_else(|| self.absent(path))?);
-        for (path, node) in walk(&self.client, &self.key(path), true).await? {
+        for (path, node) in walk(&self.client, &self.key(path), self.format, true).await? {
             all.insert(path, node);
         }
         Ok(all)
     }
-}
 
-/// Publishes nodes in one folder, and says whether that is a group.
-async fn publish_in(client: &StoreClient, group: &str, nodes: &[Changed<'_>]) -> Result<bool> {
-    let is_known = nodes.contains(&(group, Some(NodeKind::Group)));
-    if !is_known && !exists_if_permitted(client, &join(group, v2::GROUP)).await? {
-        return Ok(false);
+    /// Publishes nodes in the folder with this key, and says whether that is a group.
+    async fn publish_in(&self, group: &str, nodes: &[Changed<'_>]) -> Result<bool> {
+        let (client, format) = (&*self.client, self.format);
+        let is_group = &OnceLock::new();
+        if format == ZarrFormat::V2 {
+            let is_known = nodes.contains(&(group, Some(NodeKind::Group)));
+            if !is_known && !exists_if_permitted(client, &join(group, v2::GROUP)).await? {
+                return Ok(false);
+            }
+            is_group.get_or_init(|| true);
+        }
+        let key = &join(group, Listing::name(format));
+        let reconciler = &Mutex::new(Reconciler::of(client, group, nodes));
+        let published = swap(client, key, |Current { content, .. }| async move {
+            let Listing { node, entries } =
+                parse_listing(client, key, format, content.clone()).await?;
+            is_group.get_or_init(|| node.is_some_and(|node| node.kind == NodeKind::Group));
+            let listed = match entries {
+                Err(_) if !client.policy.consolidated => None,
+                entries => entries?,
+            };
+            let Some(listed) = listed else { return Ok(Step::Done(())) };
+            Ok(step(reconciler.lock().await.mend(key, &listed).await?, content, ()))
+        });
+        match (published.await, is_group.get()) {
+            // A folder whose document may not be read counts as no group.
+            (Err(error), None) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
+            (published, is_group) => published.map(|()| is_group == Some(&true)),
+        }
     }
-    let key = &join(group, v2::CONSOLIDATED);
-    let reconciler = &Mutex::new(Reconciler::of(client, group, nodes));
-    swap(client, key, |current| async move {
-        let listed = match parse(client, key, current.content.clone(), v2::parse_consolidated).await
-        {
-            Err(_) if !client.policy.consolidated => None,
-            parsed => parsed.map_err(advise_mending)?,
-        };
-        let Some(listed) = listed else { return Ok(Step::Done(true)) };
-        let content = reconciler.lock().await.mend(key, &listed).await?;
-        Ok(step(content, current.content, true))
-    })
-    .await
 }
 
 fn step<T>(new: Option<Bytes>, old: Option<Bytes>, outcome: T) -> Step<T> {
@@ -123,8 +141,12 @@ fn step<T>(new: Option<Bytes>, old: Option<Bytes>, outcome: T) -> Step<T> {
 async fn spell(client: &StoreClient, key: &str, all: Consolidated, checks: bool) -> Result<Bytes> {
     let bytes = all.iter().len() * NODE_BYTES;
     let content = offload(client, bytes, move || {
-        let content = v2::consolidated_document(&all);
-        if checks { v2::parse_consolidated(&content).map(|_| content) } else { Ok(content) }
+        let content = Listing::spell(&all);
+        if checks {
+            Listing::parse(all.root().format, &content)?.entries.map(|_| content)
+        } else {
+            Ok(content)
+        }
     });
     content.await.map_err(|error| error.at(client.describe(key)))
 }
@@ -141,11 +163,12 @@ async fn check_nothing_is_lost(
     };
     let dropped: Vec<String> =
         listed.iter().filter(is_dropped).map(|(path, _)| join(group, path)).collect();
+    let format = listed.root().format;
     for array in dropped {
-        if !client.exists(&join(&array, v2::ARRAY)).await?
+        if !client.exists(&join(&array, format.node_document(NodeKind::Array))).await?
             && !contents(client, &array).await?.is_empty()
         {
-            let problem = "this array has chunks, but its only metadata is in .zmetadata, which would be replaced";
+            let problem = "this array has chunks, but its only metadata is the consolidated, which would be replaced";
             let advice = "make a whole store with `hyperslab copy`, or delete these chunks";
             return Err(Error::corrupt(problem).advise(advice).at(client.describe(&array)));
         }
@@ -190,7 +213,10 @@ impl<'a> Reconciler<'a> {
         listed: &Consolidated,
         stored: &Consolidated,
     ) -> Reconciler<'a> {
-        let pending = listed.iter().chain(stored.iter()).map(|(path, node)| {
+        // In Zarr v3 the root's entry is its own document, which only its own edits may change.
+        let is_entry =
+            |(path, node): &(&str, &Documents)| !path.is_empty() || node.format == ZarrFormat::V2;
+        let pending = listed.iter().chain(stored.iter()).filter(is_entry).map(|(path, node)| {
             let look =
                 Look { listed: listed.get(path).cloned(), stored: stored.get(path).cloned() };
             (path.to_owned(), Pending { likely: Some(node.kind), looks: vec![look] })
@@ -206,9 +232,9 @@ impl<'a> Reconciler<'a> {
         for parent in unlisted.collect::<Vec<_>>() {
             pending.entry(parent).or_default();
         }
-        let looks = pending
-            .iter_mut()
-            .map(|(path, node)| node.look(client, join(group, path), listed.get(path)));
+        let looks = pending.iter_mut().map(|(path, node)| {
+            node.look(client, join(group, path), listed.root().format, listed.get(path))
+        });
         concurrently(looks.collect()).await?;
         // Some list a group's members and leave the group out.
         let is_implied =
@@ -238,29 +264,35 @@ impl Pending {
         &mut self,
         client: &StoreClient,
         folder: String,
+        format: ZarrFormat,
         listed: Option<&Documents>,
     ) -> Result<()> {
         if self.looks.last().is_none_or(|last| last.listed.as_ref() != listed) {
-            let stored = documents::fetch(client, &folder, self.likely).await?;
+            let stored = documents::fetch(client, &folder, format, self.likely).await?;
             self.looks.push(Look { listed: listed.cloned(), stored });
         }
         Ok(())
     }
 
-    /// Waiting for a moment when entry and node agree could take for ever, so two more cases count.
+    /// A steady writer may never let entry and node agree, so the rest is left to a later writer.
     fn is_settled(&self) -> bool {
-        match &self.looks[..] {
-            [.., last] if last.listed == last.stored => true,
-            // Another writer replaced an entry that is itself newer than this one's change.
-            [_, .., before, last] if last.listed != before.stored => true,
-            looks => looks.first().zip(looks.last()).and_then(only_grew_since).unwrap_or(false),
-        }
+        let (Some(first), Some(last)) = (self.looks.first(), self.looks.last()) else {
+            return false;
+        };
+        let has_later_writer = last.stored != first.stored;
+        // An entry that changed twice since the first look was last made from a newer node.
+        let has_own_change = last.listed == first.stored || self.looks.len() > 2;
+        // That writer may have found its entry true, and gone, before this one's swap replaced it.
+        let may_be_undone = self.looks.iter().any(|look| look.listed == last.stored);
+        last.listed == last.stored
+            || (has_later_writer && has_own_change && !may_be_undone)
+            || only_grew_since(first, last).unwrap_or(false)
     }
 }
 
 /// Whether an array is listed with all the rows that it had at first, and has only grown since.
 /// Those who grew it will publish that.
-fn only_grew_since((first, last): (&Look, &Look)) -> Option<bool> {
+fn only_grew_since(first: &Look, last: &Look) -> Option<bool> {
     let shape = |node: &Option<Documents>| Some(node.as_ref()?.parse().ok()??.shape);
     let (least, listed, most) = (shape(&first.stored)?, shape(&last.listed)?, shape(&last.stored)?);
     let within = |a: &[u64], b: &[u64]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a <= b);

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::documents::{self, exists_if_permitted, parse};
-use super::remove::is_chunk_name;
+use super::documents::{fetch_own, format_of, parse_own};
+use super::remove::{DELETING, is_chunk_name};
 use super::swap::{Step, swap};
 use super::walk::contents;
 use super::{Catalog, MetadataOrigin, NodeMetadata};
 use crate::chunks::ArraySnapshot;
 use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Result};
-use crate::metadata::{ArrayMetadata, Attributes, Document, Documents, NodeKind, v2};
+use crate::metadata::{ArrayMetadata, Attributes, DOCUMENTS, Documents, NodeKind, ZarrFormat, v3};
 use crate::store::{check_key, join, split};
 
 /// What to do about a node that is there already.
@@ -24,7 +24,7 @@ pub(crate) enum Existing {
 /// Refuses a path that cannot name a new node, here or in other programs.
 pub(crate) fn check_name(path: &str) -> Result<()> {
     check_key(path)?;
-    match path.split('/').find(|name| v2::DOCUMENTS.contains(name) || name.contains('\\')) {
+    match path.split('/').find(|name| DOCUMENTS.contains(name) || name.contains('\\')) {
         Some(name) => {
             Err(Error::invalid(format_args!("{name:?} cannot be the name of an array or a group")))
         }
@@ -41,18 +41,18 @@ pub(crate) struct NewNode {
 }
 
 impl NewNode {
-    pub fn group(attributes: Attributes) -> NewNode {
-        NewNode::new(Documents::group(), attributes)
+    pub fn group(format: ZarrFormat, attributes: Attributes) -> NewNode {
+        NewNode::new(Documents::group(format), attributes)
     }
 
     pub fn array(metadata: &ArrayMetadata, attributes: Attributes) -> Result<NewNode> {
-        Ok(NewNode::new(Documents::array(v2::array_document(metadata)?), attributes))
+        Ok(NewNode::new(Documents::array(metadata.format, metadata.to_document()?), attributes))
     }
 
     /// An array that is spelled as the stored one is, with the members that hyperslab does not know.
     pub fn verbatim(stored: &ArrayMetadata, attributes: Attributes) -> Result<NewNode> {
         match stored.document() {
-            Some(own) => Ok(NewNode::new(Documents::array(own.clone()), attributes)),
+            Some(own) => Ok(NewNode::new(Documents::array(stored.format, own.clone()), attributes)),
             None => NewNode::array(stored, attributes),
         }
     }
@@ -70,6 +70,12 @@ impl Catalog {
     /// The array as it will be once it is created.
     pub fn preview(&self, path: &str, new: &NewNode) -> Result<Arc<ArraySnapshot>> {
         self.parse_array(path, &new.documents)
+    }
+
+    /// Whether anything but documents lies in an array's folder.
+    pub async fn holds_chunks(&self, path: &str) -> Result<bool> {
+        let entries = contents(&self.client, &self.key(path)).await?;
+        Ok(entries.iter().any(|entry| !DOCUMENTS.contains(&split(&entry.key).1)))
     }
 
     /// Creates a node, unless one is there that `accept` passes, and adds the attributes that it lacks.
@@ -102,8 +108,9 @@ impl Catalog {
         complete: impl Fn(&Documents, &mut Attributes) -> Result<()>,
     ) -> Result<Documents> {
         let (client, folder, kind) = (&*self.client, &self.key(path), new.kind());
-        let (key, own) = (&join(folder, kind.document()), &new.documents.own);
+        let (key, format) = (&join(folder, new.documents.name()), new.documents.format);
         client.check_updatable(key)?;
+        new.documents.check_limits().map_err(|error| error.at(self.url(path)))?;
         check_outside_arrays(client, folder).await?;
         if existing == Existing::Replace {
             self.clear(path).await?;
@@ -114,27 +121,26 @@ impl Catalog {
             );
             Error::new(ErrorKind::AlreadyExists, problem).at(client.describe(folder))
         };
-        let own = swap(client, key, |current| async move {
-            let (mut content, mut obstacle) = (current.content, None);
-            if content.is_none() {
-                obstacle = find_obstacle(client, folder, kind).await?;
-            }
-            // Chunks may be those of a worker that has just created the array, so look once more.
-            if obstacle.is_some() {
-                content = documents::get(client, key).await?;
-            }
-            let is_ours = |found: &Document| current.was_unclear && found == own;
-            match (parse(client, key, content, Document::parse).await?, obstacle) {
-                (Some(found), _) if existing == Existing::Open || is_ours(&found) => {
-                    Ok(Step::Done(found))
+        let own = &Documents { attributes: None, ..new.documents.clone() };
+        let found = swap(client, key, |current| async move {
+            let found = match parse_own(client, folder, (format, kind), current.content).await? {
+                Some(found) => found,
+                None => {
+                    let Some(what) = find_obstacle(client, folder, format, kind).await? else {
+                        return Ok(Step::Put(own.own.to_bytes(), own.clone()));
+                    };
+                    // Chunks may be those of a worker that has just created the array.
+                    let again = fetch_own(client, folder, (format, kind)).await?;
+                    again.ok_or_else(|| occupied(what))?
                 }
-                (Some(_), _) => Err(occupied(kind.with_article())),
-                (None, Some(what)) => Err(occupied(what)),
-                (None, None) => Ok(Step::Put(own.to_bytes(), own.clone())),
+            };
+            let is_ours = current.was_unclear && found == *own;
+            if found.kind == kind && (existing == Existing::Open || is_ours) {
+                return Ok(Step::Done(found));
             }
+            Err(occupied(found.kind.with_article()))
         })
         .await?;
-        let found = Documents { kind, own, attributes: None };
         let attributes = self.edit_attributes(path, kind, |all| complete(&found, all)).await?;
         Ok(found.with_attributes(attributes))
     }
@@ -143,9 +149,9 @@ impl Catalog {
 /// Refuses a folder whose name is that of a chunk of an array above it, or of a folder of chunks.
 async fn check_outside_arrays(client: &StoreClient, folder: &str) -> Result<()> {
     let mut key = folder;
-    while is_chunk_name(split(key).1) {
+    while split(key).1 == "c" || is_chunk_name(split(key).1) {
         key = split(key).0;
-        if exists_if_permitted(client, &join(key, v2::ARRAY)).await? {
+        if format_of(client, key, NodeKind::Array, None).await?.is_some() {
             let problem =
                 format!("this is a place for chunks of the array {}", client.describe(key));
             return Err(Error::new(ErrorKind::AlreadyExists, problem).at(client.describe(folder)));
@@ -154,21 +160,33 @@ async fn check_outside_arrays(client: &StoreClient, folder: &str) -> Result<()> 
     Ok(())
 }
 
+/// What is in the way of a node whose own document is absent.
 async fn find_obstacle(
     client: &StoreClient,
     folder: &str,
+    format: ZarrFormat,
     kind: NodeKind,
 ) -> Result<Option<&'static str>> {
-    let other = kind.other();
-    let has = |name| async move { client.exists(&join(folder, name)).await };
+    let in_v2 = |kind| ZarrFormat::V2.node_document(kind);
+    let marks = match format {
+        ZarrFormat::V2 => {
+            [(in_v2(kind.other()), kind.other().with_article()), (v3::DOCUMENT, "a Zarr v3 node")]
+        }
+        ZarrFormat::V3 => [kind, kind.other()].map(|kind| (in_v2(kind), "a Zarr v2 node")),
+    };
+    let files = match format {
+        ZarrFormat::V2 => "a folder of other files, or of chunks without .zarray,",
+        ZarrFormat::V3 => "a folder of other files, or of chunks without zarr.json,",
+    };
+    let has = |(name, what)| async move {
+        client.exists(&join(folder, name)).await.map(|exists| exists.then_some(what))
+    };
     let has_files = async {
         // Old chunks would read as the array's values, and other files would be deleted with it.
-        Ok(kind == NodeKind::Array && !contents(client, folder).await?.is_empty())
+        Ok((kind == NodeKind::Array && !contents(client, folder).await?.is_empty())
+            .then_some(files))
     };
-    Ok(match tokio::try_join!(has(other.document()), has("zarr.json"), has_files)? {
-        (true, _, _) => Some(other.with_article()),
-        (_, true, _) => Some("a Zarr v3 node"),
-        (_, _, true) => Some("a folder of other files, or of chunks without .zarray,"),
-        _ => None,
-    })
+    let remains = has((DELETING, "what an interrupted delete left"));
+    let found = tokio::try_join!(has(marks[0]), has(marks[1]), has_files, remains)?;
+    Ok(found.0.or(found.1).or(found.2).or(found.3))
 }

@@ -1,11 +1,12 @@
 //! Reads the documents in one folder.
 
 use bytes::Bytes;
+use futures::future::try_join_all;
 use tokio::try_join;
 
 use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Result};
-use crate::metadata::{Consolidated, Document, Documents, NodeKind, v2};
+use crate::metadata::{DOCUMENTS, Document, Documents, Listing, NodeKind, ZarrFormat, v2};
 use crate::store::{Get, join};
 
 /// Past this much JSON, the work on it would stall the caller's runtime for about a millisecond.
@@ -31,52 +32,92 @@ pub(super) async fn parse<T: Send + 'static>(
     client: &StoreClient,
     key: &str,
     content: Option<Bytes>,
-    parser: fn(&[u8]) -> Result<T>,
+    parser: impl FnOnce(&[u8]) -> Result<T> + Send + 'static,
 ) -> Result<Option<T>> {
     let Some(content) = content else { return Ok(None) };
     let parsed = offload(client, content.len(), move || parser(&content)).await;
     parsed.map(Some).map_err(|error| error.at(client.describe(key)))
 }
 
+/// The node whose own document in `folder` has this content. In Zarr v2 it has no attributes yet.
+pub(super) async fn parse_own(
+    client: &StoreClient,
+    folder: &str,
+    (format, kind): (ZarrFormat, NodeKind),
+    content: Option<Bytes>,
+) -> Result<Option<Documents>> {
+    let key = join(folder, format.node_document(kind));
+    parse(client, &key, content, move |bytes| Documents::from_bytes(format, kind, bytes)).await
+}
+
+pub(super) async fn fetch_own(
+    client: &StoreClient,
+    folder: &str,
+    (format, kind): (ZarrFormat, NodeKind),
+) -> Result<Option<Documents>> {
+    let content = get(client, &join(folder, format.node_document(kind))).await?;
+    parse_own(client, folder, (format, kind), content).await
+}
+
 /// The node in `folder`. The other kind's document is fetched only if the `likely` one is absent.
 pub(super) async fn fetch(
     client: &StoreClient,
     folder: &str,
+    format: ZarrFormat,
     likely: Option<NodeKind>,
 ) -> Result<Option<Documents>> {
-    let own = |kind: NodeKind, wanted: bool| async move {
-        let key = join(folder, kind.document());
-        let content = if wanted { get(client, &key).await? } else { None };
-        Ok(parse(client, &key, content, Document::parse).await?.map(|own| (kind, own)))
-    };
-    let key = join(folder, v2::ATTRIBUTES);
-    let (array, group, attributes) = try_join!(
-        own(NodeKind::Array, likely != Some(NodeKind::Group)),
-        own(NodeKind::Group, likely != Some(NodeKind::Array)),
-        get(client, &key),
-    )?;
-    // A folder with both is an array.
-    let found = match (array.or(group), likely) {
-        (None, Some(likely)) => own(likely.other(), true).await?,
-        (found, _) => found,
-    };
-    // In a folder that is no node, attributes are a stray file, whatever they hold.
-    let Some((kind, own)) = found else { return Ok(None) };
-    let attributes = parse(client, &key, attributes, Document::parse).await?;
-    Ok(Some(Documents { kind, own, attributes }))
+    if format == ZarrFormat::V3 {
+        return fetch_own(client, folder, (format, NodeKind::Group)).await;
+    }
+    match (fetch_v2(client, folder, likely).await?, likely) {
+        (None, Some(likely)) => fetch_v2(client, folder, Some(likely.other())).await,
+        (found, _) => Ok(found),
+    }
 }
 
-pub(super) async fn fetch_consolidated(
+/// A Zarr v2 node of one kind or of either, in one round trip.
+pub(super) async fn fetch_v2(
     client: &StoreClient,
     folder: &str,
-) -> Result<Option<Consolidated>> {
-    let key = join(folder, v2::CONSOLIDATED);
-    let content = get(client, &key).await?;
-    parse(client, &key, content, v2::parse_consolidated).await.map_err(advise_mending)
+    only: Option<NodeKind>,
+) -> Result<Option<Documents>> {
+    let own = |kind: NodeKind| async move {
+        let is_wanted = only != Some(kind.other());
+        if is_wanted { fetch_own(client, folder, (ZarrFormat::V2, kind)).await } else { Ok(None) }
+    };
+    let key = join(folder, v2::ATTRIBUTES);
+    let (array, group, attributes) =
+        try_join!(own(NodeKind::Array), own(NodeKind::Group), get(client, &key))?;
+    // A folder with both is an array. In one with neither, attributes are a stray file.
+    let Some(node) = array.or(group) else { return Ok(None) };
+    let attributes = parse(client, &key, attributes, Document::parse).await?;
+    Ok(Some(Documents { attributes, ..node }))
+}
+
+/// What the document at `key` holds, if it has this content.
+pub(super) async fn parse_listing(
+    client: &StoreClient,
+    key: &str,
+    format: ZarrFormat,
+    content: Option<Bytes>,
+) -> Result<Listing> {
+    let parsed = parse(client, key, content, move |bytes| Listing::parse(format, bytes)).await?;
+    let Listing { node, entries } = parsed.unwrap_or_else(Listing::none);
+    let entries = entries.map_err(|error| advise_mending(error).at(client.describe(key)));
+    Ok(Listing { node, entries })
+}
+
+pub(super) async fn fetch_listing(
+    client: &StoreClient,
+    folder: &str,
+    format: ZarrFormat,
+) -> Result<Listing> {
+    let key = join(folder, Listing::name(format));
+    parse_listing(client, &key, format, get(client, &key).await?).await
 }
 
 /// Adds the remedy for damaged consolidated metadata.
-pub(super) fn advise_mending(error: Error) -> Error {
+fn advise_mending(error: Error) -> Error {
     error.advise(
         "set the option `consolidated=false` to ignore it, and run `hyperslab consolidate` to mend it",
     )
@@ -84,9 +125,34 @@ pub(super) fn advise_mending(error: Error) -> Error {
 
 /// Whether `folder` is an array or a group.
 pub(crate) async fn holds_node(client: &StoreClient, folder: &str) -> Result<bool> {
+    let names = DOCUMENTS.into_iter().filter(|&name| name != v2::ATTRIBUTES);
     let has = |name| async move { client.exists(&join(folder, name)).await };
-    let found = try_join!(has(v2::ARRAY), has(v2::GROUP), has(v2::CONSOLIDATED), has("zarr.json"))?;
-    Ok(found != (false, false, false, false))
+    Ok(try_join_all(names.map(has).collect::<Vec<_>>()).await?.contains(&true))
+}
+
+/// The format in which `folder` is a node of this kind, as far as that can be read. Zarr v2 wins,
+/// unless v3 is `preferred`.
+pub(super) async fn format_of(
+    client: &StoreClient,
+    folder: &str,
+    kind: NodeKind,
+    preferred: Option<ZarrFormat>,
+) -> Result<Option<ZarrFormat>> {
+    let in_v3 = async {
+        use ErrorKind::{Corrupt, PermissionDenied, TooLarge, Unsupported};
+        match fetch(client, folder, ZarrFormat::V3, None).await {
+            Err(error)
+                if matches!(error.kind(), Corrupt | PermissionDenied | TooLarge | Unsupported) =>
+            {
+                Ok(false)
+            }
+            found => Ok(found?.is_some_and(|node| node.kind == kind)),
+        }
+    };
+    let key = join(folder, ZarrFormat::V2.node_document(kind));
+    let (in_v2, in_v3) = try_join!(exists_if_permitted(client, &key), in_v3)?;
+    let is_v3 = in_v3 && (!in_v2 || preferred == Some(ZarrFormat::V3));
+    Ok(if is_v3 { Some(ZarrFormat::V3) } else { in_v2.then_some(ZarrFormat::V2) })
 }
 
 /// Whether there is an object that may be read. Some stores refuse a request for an absent one.
@@ -97,9 +163,14 @@ pub(super) async fn exists_if_permitted(client: &StoreClient, key: &str) -> Resu
     }
 }
 
-/// The error for a folder that holds no node.
-pub(super) fn absent(client: &StoreClient, folder: &str) -> Error {
-    not_found("there is neither .zarray nor .zgroup").at(client.describe(folder))
+/// The error for a folder that holds no node of this format, or of any.
+pub(super) fn absent(client: &StoreClient, folder: &str, format: Option<ZarrFormat>) -> Error {
+    let cause = match format {
+        Some(ZarrFormat::V2) => "there is neither .zarray nor .zgroup",
+        Some(ZarrFormat::V3) => "there is no zarr.json",
+        None => "there is neither .zarray nor .zgroup, nor zarr.json",
+    };
+    not_found(cause).at(client.describe(folder))
 }
 
 pub(super) fn not_found(cause: &str) -> Error {

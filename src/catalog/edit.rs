@@ -7,12 +7,16 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::documents::parse;
+use bytes::Bytes;
+
+use super::documents::{offload, parse_own};
 use super::swap::{Current, Step, swap};
 use super::{Catalog, MetadataOrigin};
 use crate::chunks::ArraySnapshot;
 use crate::error::{Error, ErrorKind, Result};
-use crate::metadata::{ArrayMetadata, Attributes, Document, Documents, NodeKind, v2};
+use crate::metadata::{
+    ArrayMetadata, Attributes, Document, Documents, NodeKind, ZarrFormat, v2, v3,
+};
 use crate::store::join;
 
 /// Refuses a shape with which an array could not be opened again.
@@ -33,21 +37,33 @@ impl Catalog {
         kind: NodeKind,
         edit: impl Fn(&mut Attributes) -> Result<()>,
     ) -> Result<Attributes> {
-        let (client, folder, edit) = (&*self.client, self.key(path), &edit);
-        let key = &join(&folder, v2::ATTRIBUTES);
-        client.check_updatable(key)?;
-        if !client.exists(&join(&folder, kind.document())).await? {
-            return Err(self.absent(path));
-        }
-        let edited = swap(client, key, |current| async move {
-            let old =
-                parse(client, key, current.content, Document::parse).await?.unwrap_or_default();
-            let mut new = Attributes::from(old.clone());
+        let (client, folder, edit, format) = (&*self.client, self.key(path), &edit, self.format);
+        let own = join(&folder, format.node_document(kind));
+        client.check_updatable(&own)?;
+        let key = &match format {
+            ZarrFormat::V2 if !client.exists(&own).await? => return Err(self.absent(path)),
+            ZarrFormat::V2 => join(&folder, v2::ATTRIBUTES),
+            ZarrFormat::V3 => own,
+        };
+        let here = |error: Error| error.at(client.describe(key));
+        let edited = swap(client, key, |Current { content, .. }| async move {
+            let len = content.as_ref().map_or(0, Bytes::len);
+            let read = offload(client, len, move || read_attributes(format, kind, content));
+            let (old, rest) = read.await.map_err(here)?.ok_or_else(|| self.absent(path))?;
+            let mut new = old.clone();
             edit(&mut new)?;
-            let document = Document::from(new.clone());
-            document.check_limits().map_err(|error| error.at(client.describe(key)))?;
-            let content = document.to_bytes();
-            Ok(if content == old.to_bytes() { Step::Done(new) } else { Step::Put(content, new) })
+            let spell = offload(client, len, move || {
+                Documents::group(format).with_attributes(new.clone()).check_limits()?;
+                let content = Document::from(new.clone()).to_bytes();
+                Ok(match rest {
+                    _ if content == Document::from(old).to_bytes() => Step::Done(new),
+                    Some(rest) => {
+                        Step::Put(v3::with_attributes(&rest, new.clone()).to_bytes(), new)
+                    }
+                    None => Step::Put(content, new),
+                })
+            });
+            spell.await.map_err(here)
         })
         .await?;
         self.change_entry(path, |listed| listed.with_attributes(edited.clone()));
@@ -60,9 +76,9 @@ impl Catalog {
         path: &str,
         decide: impl Fn(&ArrayMetadata) -> Result<Vec<u64>>,
     ) -> Result<Arc<ArraySnapshot>> {
-        let (key, decide) = (&join(&self.key(path), v2::ARRAY), &decide);
+        let (key, decide) = (&self.array_key(path), &decide);
         let stored = swap(&self.client, key, |current| async move {
-            let (old, array) = self.current_array(path, key, &current).await?;
+            let (old, array) = self.current_array(path, &current).await?;
             let shape = decide(&array.metadata)?;
             if shape == array.metadata.shape {
                 return Ok(Step::Done(old));
@@ -83,13 +99,13 @@ impl Catalog {
         count: u64,
         check: impl Fn(&ArrayMetadata) -> Result<()>,
     ) -> Result<(Range<u64>, Arc<ArraySnapshot>)> {
-        let (key, token, check) = (&join(&self.key(path), v2::ARRAY), &new_token(), &check);
+        let (key, token, check) = (&self.array_key(path), &new_token(), &check);
         let rows_from = move |start: u64| Some(start..start.checked_add(count)?);
         let own_rows = move |claim: &String| {
             rows_from(claim.strip_prefix(token)?.strip_prefix(':')?.parse().ok()?)
         };
         let (rows, stored) = swap(&self.client, key, |current| async move {
-            let (old, array) = self.current_array(path, key, &current).await?;
+            let (old, array) = self.current_array(path, &current).await?;
             if let Some(rows) = current.claims.iter().find_map(own_rows) {
                 return Ok(Step::Done((rows, old)));
             }
@@ -109,14 +125,18 @@ impl Catalog {
         Ok((rows, self.remember_array(path, stored)?))
     }
 
+    fn array_key(&self, path: &str) -> String {
+        join(&self.key(path), self.format.node_document(NodeKind::Array))
+    }
+
     async fn current_array(
         &self,
         path: &str,
-        key: &str,
         current: &Current,
     ) -> Result<(Documents, Arc<ArraySnapshot>)> {
-        let own = parse(&self.client, key, current.content.clone(), Document::parse).await?;
-        let documents = own.map(Documents::array).ok_or_else(|| self.absent(path))?;
+        let (folder, content) = (self.key(path), current.content.clone());
+        let own = parse_own(&self.client, &folder, (self.format, NodeKind::Array), content).await?;
+        let documents = own.ok_or_else(|| self.absent(path))?;
         self.parse_array(path, &documents).map(|array| (documents, array))
     }
 
@@ -141,6 +161,24 @@ impl Catalog {
             }
         });
     }
+}
+
+/// A node's attributes, and in Zarr v3 the whole document that they are part of, unless it is gone.
+fn read_attributes(
+    format: ZarrFormat,
+    kind: NodeKind,
+    content: Option<Bytes>,
+) -> Result<Option<(Attributes, Option<Document>)>> {
+    Ok(match (format, content) {
+        (ZarrFormat::V2, None) => Some((Attributes::new(), None)),
+        (ZarrFormat::V2, Some(content)) => Some((Document::parse(&content)?.into(), None)),
+        (ZarrFormat::V3, None) => None,
+        (ZarrFormat::V3, Some(content)) => {
+            let whole = Documents::parse_v3(&content)?;
+            let is_same_kind = Documents::of_v3(whole.clone())?.kind == kind;
+            is_same_kind.then_some((v3::attributes(&whole)?, Some(whole)))
+        }
+    })
 }
 
 /// A forked child inherits the state of every generator, so the process and the time go in too.

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::documents;
-use super::walk::concurrently;
+use super::walk::{concurrently, walk};
 use super::{Catalog, Existing, NewNode};
 use crate::error::{Error, ErrorKind, Result};
-use crate::metadata::{Attributes, Consolidated, Documents, NodeKind, v2};
+use crate::metadata::{Attributes, Consolidated, Documents, Listing, NodeKind, ZarrFormat};
 use crate::store::{ancestors, join};
 
 /// Nodes by their paths from a root, with every group between.
@@ -16,12 +16,16 @@ pub(crate) struct NewHierarchy(BTreeMap<String, NewNode>);
 
 impl NewHierarchy {
     /// Consolidated metadata and single files may name an array and none of its parents.
-    pub fn new(named: Vec<(String, NewNode)>) -> Result<NewHierarchy> {
+    pub fn new(format: ZarrFormat, named: Vec<(String, NewNode)>) -> Result<NewHierarchy> {
         let mut nodes = BTreeMap::from_iter(named.iter().cloned());
-        for (path, _) in &named {
+        for (path, node) in &named {
+            if node.documents.format != format {
+                let problem = format!("a Zarr v{} group cannot hold {path:?}", format.version());
+                return Err(Error::invalid(problem).advise("copy it to that format first"));
+            }
             for parent in ancestors(path) {
                 let node = nodes.entry(parent.to_owned());
-                if node.or_insert_with(|| NewNode::group(Attributes::new())).kind()
+                if node.or_insert_with(|| NewNode::group(format, Attributes::new())).kind()
                     == NodeKind::Array
                 {
                     return Err(Error::invalid(format_args!(
@@ -36,15 +40,16 @@ impl NewHierarchy {
     /// The keys and contents of its documents, for a store that is written in one go. The root's
     /// consolidated metadata is among them.
     pub fn objects(&self) -> Vec<(String, Bytes)> {
-        let (mut objects, mut all) = (Vec::new(), Consolidated::new(Documents::group()));
+        let Some(root) = self.0.get("") else { return Vec::new() };
+        let (mut objects, mut all) = (BTreeMap::new(), Consolidated::new(root.documents.clone()));
         for (path, NewNode { documents, .. }) in &self.0 {
             objects.extend(documents.iter().map(|(name, own)| (join(path, name), own.to_bytes())));
             all.insert(path, documents.clone());
         }
-        if all.has_group("") && !objects.is_empty() {
-            objects.push((v2::CONSOLIDATED.to_owned(), v2::consolidated_document(&all)));
+        if all.has_group("") {
+            objects.insert(Listing::name(root.documents.format).to_owned(), Listing::spell(&all));
         }
-        objects
+        objects.into_iter().collect()
     }
 }
 
@@ -55,6 +60,9 @@ impl Catalog {
         if existing == Existing::Open {
             let checks = nodes.iter().map(|(path, node)| self.check_same(path, node));
             concurrently(checks.collect()).await?;
+        }
+        if existing == Existing::Replace && !self.is_deletable("").await? {
+            self.check_no_strangers(new).await?;
         }
         let mut levels = BTreeMap::<usize, Vec<_>>::new();
         for (path, node) in nodes {
@@ -79,8 +87,22 @@ impl Catalog {
         Ok(())
     }
 
+    /// Only a node is overwritten, so what lies in a plain folder would join the new group.
+    async fn check_no_strangers(&self, new: &NewHierarchy) -> Result<()> {
+        let children = walk(&self.client, &self.folder, self.format, false);
+        let children = self.client.if_listable(children).await?.unwrap_or_default();
+        let strangers =
+            children.iter().map(|(name, _)| name).filter(|name| !new.0.contains_key(*name));
+        let Some(name) = strangers.min() else { return Ok(()) };
+        let problem =
+            format!("this folder is no group, so {name:?} in it would not be overwritten");
+        let error = Error::new(ErrorKind::AlreadyExists, problem);
+        Err(error.advise("delete what it holds, or choose another place").at(self.url("")))
+    }
+
     async fn check_same(&self, path: &str, node: &NewNode) -> Result<()> {
-        let found = documents::fetch(&self.client, &self.key(path), Some(node.kind())).await?;
+        let found =
+            documents::fetch(&self.client, &self.key(path), self.format, Some(node.kind())).await?;
         let difference = found.and_then(|found| {
             // They are written after the node's own document, so they may be missing still.
             let attributes = found.attributes();

@@ -10,13 +10,15 @@ use crate::chunks::ArraySnapshot;
 use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{self, File, FileNode, Opened};
-use crate::metadata::{self, Attributes, Consolidated, Documents, NodeKind, v2};
+use crate::metadata::{Attributes, Consolidated, Documents, NodeKind, ZarrFormat, v2};
 use crate::store::{Version, check_key, join, relative};
 
 /// Its methods take paths from its folder.
 pub(crate) struct Catalog {
     pub client: Arc<StoreClient>,
     pub folder: String,
+    /// A group's members all have its format.
+    pub format: ZarrFormat,
     /// The folder's consolidated metadata as it was read, with the changes made through this catalog.
     pub(super) consolidated: RwLock<Option<Consolidated>>,
     pub(super) backing: Backing,
@@ -53,7 +55,7 @@ impl NodeMetadata {
         documents: &Documents,
         origin: MetadataOrigin,
     ) -> Result<NodeMetadata> {
-        let url = || client.describe(&join(&folder, documents.kind.document()));
+        let url = || client.describe(&join(&folder, documents.name()));
         let array = (documents.parse().map_err(|error| error.at(url()))?)
             .map(|metadata| Arc::new(ArraySnapshot::new(client.clone(), folder, metadata, None)));
         Ok(NodeMetadata { array, attributes: documents.attributes(), origin })
@@ -64,7 +66,7 @@ impl NodeMetadata {
     }
 
     pub fn dimension_names(&self) -> Option<Vec<String>> {
-        metadata::dimension_names(&self.array.as_ref()?.metadata, &self.attributes)
+        self.array.as_ref()?.metadata.dimension_names(&self.attributes)
     }
 }
 
@@ -76,8 +78,8 @@ impl From<FileNode> for NodeMetadata {
 
 impl Catalog {
     /// One that has read nothing yet.
-    pub fn new(client: Arc<StoreClient>, folder: String) -> Catalog {
-        Catalog { client, folder, consolidated: RwLock::default(), backing: Backing::Store }
+    pub(super) fn new(client: Arc<StoreClient>, folder: String, format: ZarrFormat) -> Catalog {
+        Catalog { client, folder, format, consolidated: RwLock::default(), backing: Backing::Store }
     }
 
     /// A node's key in the store.
@@ -89,6 +91,11 @@ impl Catalog {
     pub fn url(&self, path: &str) -> String {
         self.file()
             .map_or_else(|| self.client.describe(&self.key(path)), |file| file.describe(path))
+    }
+
+    /// The format of its nodes, unless they lie in a single file that is no zipped store.
+    pub fn zarr_format(&self) -> Option<ZarrFormat> {
+        self.file().is_none().then_some(self.format)
     }
 
     /// The single file that holds a node, if one does.
@@ -142,8 +149,8 @@ impl Catalog {
     /// Reads the consolidated metadata again, if it may be used.
     pub async fn reload(&self) -> Result<()> {
         if self.client.policy.consolidated && self.file().is_none() {
-            let fresh = documents::fetch_consolidated(&self.client, &self.folder).await?;
-            *self.consolidated.write() = fresh;
+            let fresh = documents::fetch_listing(&self.client, &self.folder, self.format).await?;
+            *self.consolidated.write() = fresh.entries?;
         }
         Ok(())
     }
@@ -187,7 +194,8 @@ impl Catalog {
         let (mut found, origin) = match self.listed_members(group, deep) {
             Some(listed) => (listed, MetadataOrigin::Consolidated),
             None => {
-                let found = walk(&self.client, &self.key(group), deep).await?.into_iter();
+                let found =
+                    walk(&self.client, &self.key(group), self.format, deep).await?.into_iter();
                 let found = found.map(|(path, node)| (join(group, &path), node));
                 (found.collect(), MetadataOrigin::Store)
             }
@@ -217,7 +225,12 @@ impl Catalog {
         if let Some(file) = self.file() {
             return Ok(group.is_empty() && file.is_consolidated());
         }
-        exists_if_permitted(&self.client, &join(&self.key(group), v2::CONSOLIDATED)).await
+        let (client, folder) = (&self.client, self.key(group));
+        if self.format == ZarrFormat::V2 {
+            return exists_if_permitted(client, &join(&folder, v2::CONSOLIDATED)).await;
+        }
+        let listing = documents::fetch_listing(client, &folder, self.format).await?;
+        Ok(!matches!(listing.entries, Ok(None)))
     }
 
     fn listed_members(&self, group: &str, deep: bool) -> Option<Vec<(String, Documents)>> {
@@ -236,14 +249,14 @@ impl Catalog {
     async fn stored(&self, path: &str, likely: Option<NodeKind>) -> Result<Documents> {
         let found = match self.file() {
             Some(_) => None,
-            None => documents::fetch(&self.client, &self.key(path), likely).await?,
+            None => documents::fetch(&self.client, &self.key(path), self.format, likely).await?,
         };
         found.ok_or_else(|| self.absent(path))
     }
 
     pub(super) fn absent(&self, path: &str) -> Error {
         match self.backing {
-            Backing::Store => absent(&self.client, &self.key(path)),
+            Backing::Store => absent(&self.client, &self.key(path), Some(self.format)),
             _ => not_found("the file has none of that name").at(self.url(path)),
         }
     }

@@ -1,16 +1,19 @@
 //! Finds out what is at a location.
 
+use std::pin::pin;
 use std::sync::Arc;
 
-use super::documents::{self, absent, holds_node};
+use futures::future::{Either, select};
+
+use super::documents::{self, absent};
 use super::nodes::Backing;
 use super::{Catalog, MetadataOrigin, NodeMetadata};
 use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Mark, Result};
 use crate::files::{self, Format, Opened};
 use crate::location::{Location, ResolvedLocation};
-use crate::metadata::NodeKind;
-use crate::store::join;
+use crate::metadata::ZarrFormat::{V2, V3};
+use crate::metadata::{Listing, NodeKind};
 
 /// A catalog, with the node at its empty path.
 type Root = (Catalog, NodeMetadata);
@@ -31,21 +34,6 @@ impl Catalog {
         };
         let node = if path.is_empty() { root } else { catalog.node(&path, likely).await? };
         Ok((catalog, path, node))
-    }
-
-    /// The catalog of a node that is to be created. Elsewhere a file's extension picks its format,
-    /// so one here shows that a file is expected, unless a node has that name already.
-    pub async fn for_new(location: &Location) -> Result<Catalog> {
-        let ResolvedLocation { client, key } = location.resolve().await?;
-        client.check_writable(&key)?;
-        if Format::from_name(&key).is_some_and(Format::is_writable)
-            && !holds_node(&client, &key).await?
-        {
-            let advice = "write a single file with `Slab::save`, `Bundle` or `copy`";
-            let problem = "this would make a Zarr folder with the name of a single file";
-            return Err(Error::invalid(problem).advise(advice).at(location));
-        }
-        Ok(Catalog::new(client, key))
     }
 }
 
@@ -86,40 +74,66 @@ async fn probe(location: &ResolvedLocation, likely: Option<NodeKind>) -> Result<
     }
     let nothing = || match hinted {
         true => Error::new(ErrorKind::NotFound, "no such file").at(client.describe(key)),
-        false => absent(client, key),
+        false => absent(client, key, client.policy.zarr_format),
     };
     Err(refusal.unwrap_or_else(nothing))
 }
 
+/// Zarr v2 wins. The request for v3 goes with those for a v2 node's own documents, and is not
+/// waited for if they find one.
 async fn node(
-    client: &Arc<StoreClient>,
-    key: &str,
-    likely: Option<NodeKind>,
-) -> Result<Option<Root>> {
-    let root = zarr(client, key, likely).await?;
-    if root.is_none() && client.exists(&join(key, "zarr.json")).await? {
-        let problem =
-            "this is a Zarr v3 store (it has zarr.json), and hyperslab reads only Zarr v2";
-        return Err(Error::unsupported(problem).at(client.describe(key)));
-    }
-    Ok(root)
-}
-
-async fn zarr(
     client: &Arc<StoreClient>,
     folder: &str,
     likely: Option<NodeKind>,
 ) -> Result<Option<Root>> {
-    let catalog = Catalog::new(client.clone(), folder.to_owned());
-    if likely != Some(NodeKind::Array) {
-        catalog.reload().await?;
+    let catalog = |format| Catalog::new(client.clone(), folder.to_owned(), format);
+    let is_wanted = |format| client.policy.zarr_format.is_none_or(|only| only == format);
+    let (in_v2, mut reloaded) = (catalog(V2), Ok(()));
+    if is_wanted(V2) && likely != Some(NodeKind::Array) {
+        reloaded = in_v2.reload().await;
     }
-    let root = match catalog.listed("") {
-        None => (documents::fetch(client, folder, likely).await?)
-            .map(|stored| catalog.parse("", &stored, MetadataOrigin::Store)),
-        listed => listed,
+    if let Some(root) = in_v2.listed("") {
+        return Ok(Some((in_v2, root?)));
+    }
+    let v2 = pin!(async move {
+        reloaded?;
+        if is_wanted(V2) { documents::fetch_v2(client, folder, likely).await } else { Ok(None) }
+    });
+    let v3 = pin!(async {
+        if is_wanted(V3) {
+            documents::fetch_listing(client, folder, V3).await
+        } else {
+            Ok(Listing::none())
+        }
+    });
+    let (mut v2, v3) = match select(v2, v3).await {
+        Either::Left((v2 @ Ok(Some(_)), _)) => (v2, Ok(Listing::none())),
+        Either::Left((Err(error), _)) if !error.is(Mark::Forbidden) => return Err(error),
+        Either::Left((v2, v3)) => (v2, v3.await),
+        Either::Right((v3, v2)) => (v2.await, v3),
     };
-    Ok(root.transpose()?.map(|root| (catalog, root)))
+    let kind_in_v3 = v3.as_ref().ok().and_then(|listing| Some(listing.node.as_ref()?.kind));
+    if let (Ok(None), Some(likely)) = (&v2, likely)
+        && is_wanted(V2)
+        && kind_in_v3 != Some(likely)
+    {
+        v2 = documents::fetch_v2(client, folder, Some(likely.other())).await;
+    }
+    let (catalog, stored) = match v2 {
+        Ok(Some(stored)) => (in_v2, stored),
+        // Some servers refuse every key that is absent.
+        Err(error) if !error.is(Mark::Forbidden) || kind_in_v3.is_none() => return Err(error),
+        _ => {
+            let (Listing { node, entries }, in_v3) = (v3?, catalog(V3));
+            let Some(stored) = node else { return Ok(None) };
+            if client.policy.consolidated {
+                *in_v3.consolidated.write() = entries?;
+            }
+            (in_v3, stored)
+        }
+    };
+    let root = catalog.parse("", &stored, MetadataOrigin::Store)?;
+    Ok(Some((catalog, root)))
 }
 
 async fn file(client: &Arc<StoreClient>, key: &str) -> Result<Option<Root>> {
@@ -132,11 +146,13 @@ async fn root_of(opened: Opened, client: &Arc<StoreClient>, key: &str) -> Result
     match opened {
         Opened::File(file) => {
             let backing = Backing::File(Arc::new(file).into());
-            let catalog = Catalog { backing, ..Catalog::new(client.clone(), key.to_owned()) };
+            let catalog = Catalog { backing, ..Catalog::new(client.clone(), key.to_owned(), V2) };
             catalog.node("", None).await.map(|root| (catalog, root))
         }
         Opened::Store(zip, version) => {
-            let (catalog, root) = node(&zip, "", None).await?.ok_or_else(|| absent(&zip, ""))?;
+            let (catalog, root) = node(&zip, "", None)
+                .await?
+                .ok_or_else(|| absent(&zip, "", zip.policy.zarr_format))?;
             Ok((Catalog { backing: Backing::Zip(version), ..catalog }, root))
         }
     }

@@ -1,11 +1,16 @@
 //! Deletes nodes.
 
+use bytes::Bytes;
+
 use super::Catalog;
 use super::documents::holds_node;
 use super::walk::contents;
-use crate::error::Result;
-use crate::metadata::v2;
+use crate::error::{ErrorKind, Result};
+use crate::metadata::{DOCUMENTS, v2};
 use crate::store::{Entry, List, join, relative, split};
+
+/// Marks a folder from the start of a delete to its end, so that a later one can finish it.
+pub(super) const DELETING: &str = ".hyperslab-deleting";
 
 impl Catalog {
     /// Deletes a node with all beneath it.
@@ -25,7 +30,10 @@ impl Catalog {
         }
         self.change_listing(|all| all.remove(path));
         let (client, folder) = (&self.client, &self.key(path));
-        let is_remnant = |entry: &Entry| relative(folder, &entry.key).is_some_and(is_chunk_name);
+        let is_remnant = |entry: &Entry| {
+            let name = relative(folder, &entry.key).unwrap_or_default();
+            is_chunk_name(name) || (name == "c" && entry.size.is_none())
+        };
         let top = contents(client, folder).await?;
         if !top.iter().all(is_remnant) {
             return Ok(());
@@ -44,22 +52,45 @@ impl Catalog {
         Ok(())
     }
 
-    /// Says whether there was a node.
+    /// Whether a delete would find a node, or the remains of one.
+    pub(super) async fn is_deletable(&self, path: &str) -> Result<bool> {
+        let (client, folder) = (&self.client, &self.key(path));
+        let mark = join(folder, DELETING);
+        Ok(tokio::try_join!(holds_node(client, folder), client.exists(&mark))? != (false, false))
+    }
+
+    /// Says whether there was anything to delete.
     async fn remove(&self, path: &str) -> Result<bool> {
         let (client, folder) = (&self.client, &self.key(path));
         client.check_updatable(folder)?;
-        if !holds_node(client, folder).await? {
+        if !self.is_deletable(path).await? {
             return Ok(false);
         }
-        let keys = client.list(folder, for_removal()).await?;
-        // Documents go first, so that an interrupted delete leaves no array that reads as fill values.
-        // A node that is a link is listed as one key, its own.
-        let is_document = |key: &String| key == folder || v2::DOCUMENTS.contains(&split(key).1);
-        let (documents, rest) = keys.into_iter().map(|entry| entry.key).partition(is_document);
-        client.delete_all(documents).await?;
+        let entries = client.list(folder, for_removal()).await?;
+        let (mark, keys) = (join(folder, DELETING), entries.into_iter().map(|entry| entry.key));
+        let keys: Vec<String> = keys.filter(|key| *key != mark).collect();
+        // A node that is a link is listed as one key, its own, and goes in one step.
+        if keys.contains(folder) && keys.len() == 1 {
+            client.delete(folder).await?;
+            return self.unlist(path).await.map(|()| true);
+        }
+        match client.put(&mark, Bytes::new()).await {
+            // A full disk must not prevent a delete.
+            Err(error) if error.kind() == ErrorKind::Io => {}
+            marked => marked?,
+        }
+        // Documents go first, so that an interrupted delete leaves no array that reads as fill
+        // values, and the node's own before all, so that it leaves no group that lacks members.
+        let (documents, rest): (Vec<_>, _) =
+            keys.into_iter().partition(|key| DOCUMENTS.contains(&split(key).1));
+        let (own, inner) = documents
+            .into_iter()
+            .partition(|key| split(key).0 == folder && split(key).1 != v2::ATTRIBUTES);
+        client.delete_all(own).await?;
+        client.delete_all(inner).await?;
         self.unlist(path).await?;
         client.delete_all(rest).await?;
-        Ok(true)
+        client.delete(&mark).await.map(|()| true)
     }
 
     async fn unlist(&self, path: &str) -> Result<()> {
@@ -74,5 +105,6 @@ fn for_removal() -> List {
 }
 
 pub(super) fn is_chunk_name(name: &str) -> bool {
-    name.split(['.', '/']).all(|part| part.parse::<u64>().is_ok())
+    let coords = name.strip_prefix("c.").or(name.strip_prefix("c/")).unwrap_or(name);
+    coords.split(['.', '/']).all(|part| part.parse::<u64>().is_ok())
 }

@@ -8,7 +8,7 @@ use super::{Catalog, MetadataOrigin, NodeMetadata};
 use crate::engine::StoreClient;
 use crate::error::{Error, Result};
 use crate::files::File;
-use crate::metadata::{Consolidated, Documents, NodeKind, v2};
+use crate::metadata::{Consolidated, Documents, Listing, NodeKind, ZarrFormat, v2, v3};
 use crate::store::{ancestors, join, relative, split};
 
 /// What is stored at and beneath a node.
@@ -17,17 +17,19 @@ pub(crate) struct Survey {
     pub keys: Option<Vec<String>>,
     /// By their folders. One that is damaged or gone is `None`.
     pub nodes: BTreeMap<String, Option<NodeMetadata>>,
+    /// The folders that are a node in Zarr v2 and in v3.
+    pub in_both_formats: Vec<String>,
 }
 
 /// The consolidated metadata of one group.
-struct Listing {
+struct GroupListing {
     folder: String,
     entries: Consolidated,
     /// Whether it stands in place of the documents, as some publishers have it.
     is_alone: bool,
 }
 
-impl Listing {
+impl GroupListing {
     /// The path of the node in `folder`, if it is one that this covers.
     fn path_of<'a>(&self, folder: &'a str) -> Option<&'a str> {
         if folder == self.folder { Some("") } else { relative(&self.folder, folder) }
@@ -61,30 +63,44 @@ impl Catalog {
             found.map(|key| split(key).0.to_owned()).collect()
         };
 
-        let (mut groups, mut listings) = (holders(&[v2::CONSOLIDATED]), Vec::new());
+        let (format, report) = (self.format, &report);
+        let mut groups = holders(&[Listing::name(format)]);
         groups.extend(ancestors(path).map(|above| self.key(above)));
         groups.extend((kind == NodeKind::Group).then(|| top.clone()));
-        for folder in groups {
-            listings.extend(sift(listing(client, folder).await, &report)?.flatten());
-        }
+        let read = |folder| async move {
+            Ok(sift(listing(client, folder, format).await, report)?.flatten())
+        };
+        let listings = concurrently(groups.into_iter().map(read).collect()).await?;
+        let mut listings: Vec<GroupListing> = listings.into_iter().flatten().collect();
         if kind == NodeKind::Group && keys.is_none() && listings.is_empty() {
             // Nothing names its members, which this reports.
             self.members(path, true).await?;
         }
 
-        let mut folders = holders(&[v2::ARRAY, v2::GROUP]);
+        let (in_v2, in_v3) = (holders(&[v2::ARRAY, v2::GROUP]), holders(&[v3::DOCUMENT]));
+        let in_both_formats = in_v2.intersection(&in_v3).cloned().collect();
+        let mut folders = if format == ZarrFormat::V2 { in_v2 } else { in_v3 };
         for listing in &listings {
             folders.extend(listing.entries.iter().map(|(path, _)| join(&listing.folder, path)));
         }
         folders.retain(|folder| relative(top, folder).is_some());
         folders.insert(top.clone());
-        let report = &report;
         let fetches = folders.iter().map(|folder| async move {
-            let stored = sift(documents::fetch(client, folder, None).await, report)?;
+            let stored = sift(documents::fetch(client, folder, format, None).await, report)?;
             Ok(stored.map(|stored| (folder.clone(), stored)))
         });
         let stored = concurrently(fetches.collect()).await?.into_iter().flatten().collect();
         let surveyor = Surveyor { client, folder: top, stored };
+        // In Zarr v3 the root is always stored, so there it stands alone if no member is.
+        for listing in listings.iter_mut().filter(|_| format == ZarrFormat::V3) {
+            let mut members =
+                listing.entries.beneath("").map(|(path, _)| join(&listing.folder, path));
+            let is_bare =
+                members.all(|folder| !matches!(surveyor.stored.get(&folder), Some(Some(_))));
+            // With nothing but the root left, its members were deleted.
+            let has_objects = keys.as_ref().is_none_or(|keys| keys.len() > 1);
+            listing.is_alone = is_bare && has_objects;
+        }
 
         let mut nodes = BTreeMap::from_iter(folders.into_iter().map(|folder| (folder, None)));
         for (folder, own) in &surveyor.stored {
@@ -96,10 +112,10 @@ impl Catalog {
                 let node = NodeMetadata::new(&self.client, folder.clone(), documents, origin);
                 nodes.insert(folder.clone(), sift(node, report)?);
             } else if folder == top {
-                return Err(absent(client, folder));
+                return Err(absent(client, folder, Some(format)));
             }
         }
-        Ok(Survey { keys, nodes })
+        Ok(Survey { keys, nodes, in_both_formats })
     }
 
     async fn survey_file(
@@ -117,7 +133,7 @@ impl Catalog {
             Ok((self.key(&path), sift(self.node(&path, None).await, report)?))
         };
         let nodes = concurrently(paths.into_iter().map(open).collect()).await?;
-        Ok(Survey { keys: None, nodes: nodes.into_iter().collect() })
+        Ok(Survey { keys: None, nodes: nodes.into_iter().collect(), in_both_formats: Vec::new() })
     }
 }
 
@@ -125,17 +141,30 @@ fn sift<T>(outcome: Result<T>, report: impl Fn(Error) -> Result<()>) -> Result<O
     outcome.map(Some).or_else(|error| report(error).map(|()| None))
 }
 
-async fn listing(client: &StoreClient, folder: String) -> Result<Option<Listing>> {
-    let Some(entries) = documents::fetch_consolidated(client, &folder).await? else {
+async fn listing(
+    client: &StoreClient,
+    folder: String,
+    format: ZarrFormat,
+) -> Result<Option<GroupListing>> {
+    let key = join(&folder, Listing::name(format));
+    let content = documents::get(client, &key).await?;
+    // Damage to a node's own document is reported with the node.
+    let parsed = documents::parse_listing(client, &key, format, content).await;
+    let Some(entries) = parsed.map_or(Ok(None), |listing| listing.entries)? else {
         return Ok(None);
     };
-    let is_alone = !client.exists(&join(&folder, v2::GROUP)).await?;
-    Ok(Some(Listing { folder, entries, is_alone }))
+    let is_alone = format == ZarrFormat::V2 && !client.exists(&join(&folder, v2::GROUP)).await?;
+    Ok(Some(GroupListing { folder, entries, is_alone }))
 }
 
 impl Surveyor<'_> {
     /// The fault, if the listing is not true to the node in `folder`.
-    fn compare(&self, listing: &Listing, folder: &str, own: &Option<Documents>) -> Option<Error> {
+    fn compare(
+        &self,
+        listing: &GroupListing,
+        folder: &str,
+        own: &Option<Documents>,
+    ) -> Option<Error> {
         let problem = match (listing.entries.get(listing.path_of(folder)?), own) {
             (Some(_), None) if !listing.is_alone => "is listed, but is not in the store".to_owned(),
             (None, Some(_)) if self.is_member(&listing.folder, folder) => {
@@ -152,7 +181,9 @@ impl Surveyor<'_> {
         };
         let path = relative(&listing.folder, folder).unwrap_or("/");
         let stale = format!("the consolidated metadata is stale: {path:?} {problem}");
-        let url = self.client.describe(&join(&listing.folder, v2::CONSOLIDATED));
+        let url = self
+            .client
+            .describe(&join(&listing.folder, Listing::name(listing.entries.root().format)));
         Some(Error::corrupt(stale).advise("run `hyperslab consolidate`").at(url))
     }
 

@@ -5,7 +5,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::documents;
 use crate::engine::StoreClient;
 use crate::error::{Error, Result};
-use crate::metadata::{Documents, NodeKind};
+use crate::metadata::{Documents, NodeKind, ZarrFormat};
 use crate::store::{Entry, List, relative, split};
 
 /// Groups nested deeper than this are taken for a loop of links.
@@ -27,11 +27,11 @@ pub(crate) async fn concurrently<T>(work: Vec<impl Future<Output = Result<T>>>) 
 pub(super) async fn walk(
     client: &StoreClient,
     folder: &str,
+    format: ZarrFormat,
     deep: bool,
 ) -> Result<Vec<(String, Documents)>> {
     if !client.store.capabilities().list {
-        let problem =
-            "cannot list this group: its store has no listings, and no .zmetadata is in use";
+        let problem = "cannot list this group: its store has no listings, and no consolidated metadata is in use";
         let advice =
             "open a child by its name, or run `hyperslab consolidate` where the data is kept";
         return Err(Error::unsupported(problem).advise(advice).at(client.describe(folder)));
@@ -53,7 +53,9 @@ pub(super) async fn walk(
             }
         }
         let fetch = |entry: Entry| async move {
-            documents::fetch(client, &entry.key, None).await.map(|node| Some((entry.key, node?)))
+            documents::fetch(client, &entry.key, format, None)
+                .await
+                .map(|node| Some((entry.key, node?)))
         };
         let level: Vec<_> =
             stream::iter(folders).map(fetch).buffer_unordered(width).try_collect().await?;

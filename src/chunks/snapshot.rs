@@ -235,7 +235,23 @@ impl ArraySnapshot {
         self.client.engine()?.compute(work).await
     }
 
-    /// Equal for arrays that may share cached chunks, and merge their writes.
+    /// The same for work on a shard, which blocks if that is a local file.
+    pub(super) async fn compute_shard<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let count = if self.is_local() { usize::MAX } else { self.shards()?.layout.len() };
+        self.compute_chunks(count, work).await
+    }
+
+    /// Equal for arrays that may share cached chunks. At another shape, a chunk had other rows.
+    pub(super) fn cache_origin(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (self.origin(), &self.metadata.shape).hash(&mut hasher);
+        hasher.finish()
+    }
+
+    /// Equal for arrays whose stored objects mean the same, so that their writes may merge.
     pub(super) fn origin(&self) -> u64 {
         *self.origin.get_or_init(|| {
             let ArrayMetadata { chunks, shards, descr, fill, order, codecs, .. } = &self.metadata;

@@ -124,6 +124,15 @@ impl Cache {
         }
     }
 
+    /// The same for all URLs beneath a folder's.
+    pub fn forget_beneath(&self, url: &str) {
+        let (prefix, mut state) = (format!("{}/", url.trim_end_matches('/')), self.state.lock());
+        let beneath = state.sorted.range((Arc::from(&*prefix), 0)..);
+        let keys: Vec<Key> =
+            beneath.take_while(|key| key.0.starts_with(&prefix)).cloned().collect();
+        keys.iter().for_each(|key| state.remove(key));
+    }
+
     /// The slot to use, and the one that it replaces for being too old.
     fn slot(&self, key: &Key) -> (Arc<Slot>, Option<Arc<Slot>>) {
         let mut state = self.state.lock();

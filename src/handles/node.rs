@@ -7,7 +7,7 @@ use super::{Array, Group};
 use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::location::Location;
-use crate::metadata::{Attributes, NodeKind};
+use crate::metadata::{Attributes, NodeKind, ZarrFormat};
 use crate::store::Version;
 
 /// An array or a group.
@@ -45,6 +45,11 @@ impl Node {
     /// The path from the group that was opened by its location.
     pub fn path(&self) -> &str {
         &self.state().path
+    }
+
+    /// The version of the Zarr format, or `None` in a single file such as an npy.
+    pub fn zarr_format(&self) -> Option<ZarrFormat> {
+        self.catalog().zarr_format()
     }
 
     /// The node's attributes.

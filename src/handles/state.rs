@@ -95,12 +95,17 @@ impl NodeState {
     }
 
     fn take_in(&self, fresh: NodeMetadata) -> Result<()> {
-        self.check_kind(fresh.kind(), self.kind).map(|()| *self.known.write() = fresh)
+        self.check_kind(fresh.kind(), self.kind)?;
+        let mut known = self.known.write();
+        forget_if_reshaped(&known, fresh.array.as_deref());
+        *known = fresh;
+        Ok(())
     }
 
     /// Takes in an array whose shape was just read or written.
     pub fn take_array(&self, array: Arc<ArraySnapshot>) {
         let mut known = self.known.write();
+        forget_if_reshaped(&known, Some(&array));
         (known.array, known.origin) = (Some(array), MetadataOrigin::Store);
     }
 
@@ -148,13 +153,28 @@ impl NodeState {
     }
 }
 
-/// The methods that both handles offer. `$kept` names the attributes that a replacement keeps.
+/// Chunks that were cached at one shape are not served at another, but the shape may come back.
+fn forget_if_reshaped(known: &NodeMetadata, fresh: Option<&ArraySnapshot>) {
+    if let (Some(old), Some(new)) = (&known.array, fresh)
+        && old.metadata.shape != new.metadata.shape
+        && let Some(cache) = new.client.engine().ok().and_then(|engine| engine.cache())
+    {
+        cache.forget_beneath(&new.url());
+    }
+}
+
+/// The methods that both handles offer. `$kept` names the attributes that a replacement keeps in Zarr v2.
 macro_rules! node_methods {
     ($kept:expr) => {
         /// The path from the group that was opened by its location, such as `surface/t2m`. It is
         /// empty for a node that was opened by its own location.
         pub fn path(&self) -> &str {
             &self.0.path
+        }
+
+        /// The version of the Zarr format, or `None` in a single file such as an npy.
+        pub fn zarr_format(&self) -> Option<crate::ZarrFormat> {
+            self.0.catalog().zarr_format()
         }
 
         /// The attributes, as they were last read or written through this handle or a clone.
@@ -196,6 +216,7 @@ macro_rules! node_methods {
         /// As for [`update_attributes`](Self::update_attributes).
         pub async fn replace_attributes(&self, attributes: impl Into<Attributes>) -> Result<()> {
             let (attributes, kept): (Attributes, &'static [&str]) = (attributes.into(), $kept);
+            let kept = if self.zarr_format() == Some(crate::ZarrFormat::V3) { &[] } else { kept };
             let replace = move |all: &mut Attributes| {
                 *all = kept.iter().filter_map(|&name| Some((name, all.remove(name)?))).collect();
                 all.merge(&attributes);

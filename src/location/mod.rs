@@ -15,7 +15,7 @@ use bytes::Bytes;
 pub(crate) use self::mapped::MappedPath;
 use crate::engine::{Engine, StoreClient};
 use crate::error::Result;
-use crate::metadata::v2;
+use crate::metadata::DOCUMENTS;
 use crate::store::{self, MemoryStore, Put, Store, Token, TokenSource};
 
 /// Where an array, a group or a single file is, and how to reach it.
@@ -184,7 +184,7 @@ impl Location {
             }
         };
         let (folder, name) = store::split(&key);
-        let key = if v2::DOCUMENTS.contains(&name) { folder.to_owned() } else { key };
+        let key = if DOCUMENTS.contains(&name) { folder.to_owned() } else { key };
         let client = StoreClient::new(store, policy, self.engine.clone(), origin.finish());
         Ok(ResolvedLocation { client: Arc::new(client), key })
     }

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use crate::engine::Policy;
 use crate::error::{Error, Result};
+use crate::metadata::ZarrFormat;
 use crate::store::{StoreOptions, parse_switch};
 
+const FORMAT: &str = "zarr_format";
 const YEAR: f64 = 365.0 * 86_400.0;
 
 /// Sorts options into the engine's and the store's.
@@ -27,14 +29,18 @@ pub(super) fn parse(options: &[(String, String)]) -> Result<(Policy, StoreOption
             **switch = parse_switch(name, value)?;
         } else if let Some((_, time)) = times.iter_mut().find(|(known, _)| known == name) {
             **time = seconds(name, value)?;
+        } else if name == FORMAT {
+            policy.zarr_format = Some(format(value)?);
         } else if !for_store.set(name, value)? {
             let ours =
                 switches.iter().map(|(name, _)| *name).chain(times.iter().map(|(name, _)| *name));
-            let known =
-                ours.chain(StoreOptions::NAMES.iter().copied()).collect::<Vec<_>>().join(", ");
-            return Err(Error::invalid(format_args!(
-                "unknown option {name:?}; the options are {known}"
-            )));
+            let known = ours
+                .chain([FORMAT])
+                .chain(StoreOptions::NAMES.iter().copied())
+                .collect::<Vec<_>>()
+                .join(", ");
+            let unknown = Error::invalid(format_args!("unknown option {name:?}"));
+            return Err(unknown.advise(format_args!("the options are {known}")));
         }
     }
     if policy.timeout.is_zero() {
@@ -42,6 +48,14 @@ pub(super) fn parse(options: &[(String, String)]) -> Result<(Policy, StoreOption
     }
     (for_store.retry, for_store.timeout) = (Some(policy.retry), Some(policy.timeout));
     Ok((policy, for_store))
+}
+
+fn format(value: &str) -> Result<ZarrFormat> {
+    match value.trim() {
+        "2" => Ok(ZarrFormat::V2),
+        "3" => Ok(ZarrFormat::V3),
+        _ => Err(Error::invalid(format_args!("the option `{FORMAT}` takes 2 or 3, not {value:?}"))),
+    }
 }
 
 fn seconds(name: &str, value: &str) -> Result<Duration> {

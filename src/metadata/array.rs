@@ -21,6 +21,16 @@ pub enum ZarrFormat {
     V3,
 }
 
+impl ZarrFormat {
+    /// 2 or 3, as the option `zarr_format` takes it.
+    pub fn version(self) -> u8 {
+        match self {
+            ZarrFormat::V2 => 2,
+            ZarrFormat::V3 => 3,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct ArrayMetadata {
     pub format: ZarrFormat,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Attributes, Documents, NodeKind};
+use crate::error::{Error, Result};
 use crate::store::beneath;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +24,10 @@ impl Consolidated {
 
     pub fn get(&self, path: &str) -> Option<&Documents> {
         self.nodes.get(path)
+    }
+
+    pub fn root(&self) -> &Documents {
+        &self.nodes[""]
     }
 
     pub fn has_group(&self, path: &str) -> bool {
@@ -56,20 +61,31 @@ impl Consolidated {
     }
 }
 
+/// Refuses the key of an entry that does not lie beneath the root.
+pub(super) fn check_entry_key(key: &str) -> Result<()> {
+    // A backslash separates too, on Windows.
+    let mut segments = key.split(['/', '\\']).peekable();
+    if segments.peek() == Some(&"") || segments.any(|segment| segment == "..") {
+        return Err(Error::corrupt("the key leads outside the store's root"));
+    }
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::metadata::ZarrFormat::V2;
 
     #[test]
     fn removing_a_node_spares_longer_names() {
-        let mut all = Consolidated::new(Documents::group());
+        let mut all = Consolidated::new(Documents::group(V2));
         for path in ["a", "a/b", "a.b", "ab"] {
-            all.insert(path, Documents::group());
+            all.insert(path, Documents::group(V2));
         }
         all.other_entries.insert("c/.zattrs", 1);
         all.remove("a");
         assert_eq!(Vec::from_iter(all.iter().map(|(path, _)| path)), ["", "a.b", "ab"]);
         all.remove("");
-        assert_eq!(all, Consolidated::new(Documents::group()));
+        assert_eq!(all, Consolidated::new(Documents::group(V2)));
     }
 }

@@ -33,11 +33,16 @@ impl Document {
 
     /// Refuses a document that could be written, but not read again.
     pub fn check_limits(&self) -> Result<()> {
+        self.check_nesting()?;
+        Document::parse(&self.to_bytes()).map(drop)
+    }
+
+    pub(super) fn check_nesting(&self) -> Result<()> {
         if !Attribute::from(self.0.clone()).nests_within(MAX_NESTING) {
             let message = format!("JSON nesting is deeper than the limit of {MAX_NESTING} levels");
             return Err(Error::too_large(message));
         }
-        Document::parse(&self.to_bytes()).map(drop)
+        Ok(())
     }
 }
 

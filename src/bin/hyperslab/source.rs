@@ -33,7 +33,7 @@ impl Options {
         Options { settings: self.settings.iter().cloned().chain(more).collect() }
     }
 
-    /// The same options, but reading each node's own documents and not `.zmetadata`.
+    /// The same options, but reading each node's own documents and not consolidated metadata.
     pub fn unconsolidated(&self) -> Options {
         self.and([("consolidated".into(), "false".into())])
     }
@@ -100,7 +100,7 @@ impl Source {
     fn path(&self) -> &str {
         let path = self.node.as_deref().unwrap_or_default();
         match path.rsplit_once('/').unwrap_or(("", path)) {
-            (folder, ".zarray" | ".zgroup" | ".zattrs" | ".zmetadata") => folder,
+            (folder, ".zarray" | ".zgroup" | ".zattrs" | ".zmetadata" | "zarr.json") => folder,
             ("", "" | ".") => "",
             _ => path,
         }

@@ -32,7 +32,7 @@ impl ArraySnapshot {
     }
 
     fn slot_origin(&self, slot: usize) -> u64 {
-        self.origin().wrapping_add(slot as u64)
+        self.cache_origin().wrapping_add(slot as u64)
     }
 }
 

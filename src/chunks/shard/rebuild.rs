@@ -63,7 +63,9 @@ impl Rebuild {
         let per_batch = (BATCH_BYTES / array.chunk_bytes().max(1)).max(1) as usize;
         let encode = |start: usize| {
             let (this, slots) = (this.clone(), slots.clone());
-            engine.compute(move || this.batch(&slots[start..slots.len().min(start + per_batch)]))
+            array.compute_shard(move || {
+                this.batch(&slots[start..slots.len().min(start + per_batch)])
+            })
         };
         let starts = stream::iter((0..slots.len()).step_by(per_batch));
         let mut batches = starts.map(encode).buffered(engine.pool().threads() + 1).boxed();

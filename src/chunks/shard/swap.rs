@@ -86,7 +86,7 @@ impl Swap {
         if let Some(old) = old {
             let array = self.array.clone();
             let open = move || OpenShard::read(&array.shards()?.layout, old);
-            rebuild.old = Some(self.array.client.engine()?.compute(open).await?);
+            rebuild.old = Some(self.array.compute_shard(open).await?);
         }
         let (sink, has_chunks) = rebuild.write_to(sink).await?;
         Ok((has_chunks || stores_empty).then_some(sink))

@@ -15,6 +15,7 @@ use crate::engine::budget::Permit;
 use crate::engine::budgets::{Budgets, Link};
 use crate::engine::handle::Engine;
 use crate::error::{Error, ErrorKind, Result};
+use crate::metadata::ZarrFormat;
 use crate::store::{
     Condition, Direct, Entry, List, Put, Store, Upload, blocking, runtime, time_to_send,
 };
@@ -25,6 +26,7 @@ pub(crate) struct Policy {
     pub read_only: bool,
     pub strict: bool,
     pub consolidated: bool,
+    pub zarr_format: Option<ZarrFormat>,
     pub single_writer: bool,
     pub skip_fill_chunks: bool,
     pub forbidden_as_absent: bool,
@@ -41,6 +43,7 @@ impl Default for Policy {
             read_only: false,
             strict: false,
             consolidated: true,
+            zarr_format: None,
             single_writer: false,
             skip_fill_chunks: false,
             forbidden_as_absent: false,

@@ -41,7 +41,7 @@ use crate::slab::Slab;
 pub struct Array(pub(super) Arc<NodeState>);
 
 impl Array {
-    /// Opens the array at a location: a Zarr v2 array, or an npy or IDX file.
+    /// Opens the array at a location: a Zarr array, or an npy or IDX file.
     ///
     /// # Errors
     ///
@@ -67,6 +67,11 @@ impl Array {
     /// The shape of a chunk, which is the unit of decoding. An array in a single file is one chunk.
     pub fn chunks(&self) -> Vec<u64> {
         self.current().metadata.chunks.clone()
+    }
+
+    /// The shape of a shard, which is one stored object of many chunks, if the array has shards.
+    pub fn shards(&self) -> Option<Vec<u64>> {
+        self.current().metadata.shards.as_ref().map(|shards| shards.shape.clone())
     }
 
     /// What an absent chunk reads as, in a slab of rank 0. With `None` it reads as zeros.

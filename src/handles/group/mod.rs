@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::state::{NodeState, Tree, node_methods};
-use crate::catalog::{self, Catalog, Existing, NewNode, concurrently};
+use crate::catalog::{self, Catalog, Existing, FormatChoice, NewNode, concurrently};
 use crate::engine::on_own_task;
 use crate::error::{Error, ErrorKind, Result};
 use crate::location::Location;
@@ -49,13 +49,27 @@ impl Group {
 
     /// Creates an empty group. It makes no groups above the location.
     ///
+    /// It is Zarr v2, unless it lies in a v3 group or the option `zarr_format` asks for v3. All that
+    /// is created in it takes its format.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("image.zarr");
+    /// use hyperslab::{Group, Location, ZarrFormat};
+    ///
+    /// let group = Group::create(Location::new(&path).with_option("zarr_format", 3)).await?;
+    /// assert_eq!(group.create_group("labels").await?.zarr_format(), Some(ZarrFormat::V3));
+    /// # Ok(()) }
+    /// ```
+    ///
     /// # Errors
     ///
     /// [`AlreadyExists`](ErrorKind::AlreadyExists) if an array or a group is there, and
     /// [`InvalidInput`](ErrorKind::InvalidInput) for a location that is named like a single file, such
     /// as `a.npz`.
     pub async fn create(location: impl Into<Location>) -> Result<Group> {
-        Group::make_root(&location.into(), Existing::Refuse).await
+        Group::make_root(location.into(), Existing::Refuse).await
     }
 
     /// Opens the group at a location, or creates it. Many workers may call this at once.
@@ -64,7 +78,7 @@ impl Group {
     ///
     /// [`AlreadyExists`](ErrorKind::AlreadyExists) if an array is there.
     pub async fn open_or_create(location: impl Into<Location>) -> Result<Group> {
-        Group::make_root(&location.into(), Existing::Open).await
+        Group::make_root(location.into(), Existing::Open).await
     }
 
     node_methods!(&[]);
@@ -89,7 +103,7 @@ impl Group {
     }
 
     /// Deletes the array or the group at a path beneath this one, with everything in it. Nothing else
-    /// may write to it meanwhile.
+    /// may write to it meanwhile. If it is interrupted, repeating it finishes it.
     ///
     /// # Errors
     ///
@@ -171,9 +185,11 @@ impl Group {
         Ok(path)
     }
 
-    async fn make_root(location: &Location, existing: Existing) -> Result<Group> {
-        let tree = Tree::new(Catalog::for_new(location).await?);
+    async fn make_root(location: Location, existing: Existing) -> Result<Group> {
         on_own_task(async move {
+            let catalog =
+                Catalog::for_new(&location, NodeKind::Group, existing, FormatChoice::default());
+            let tree = Tree::new(catalog.await?);
             let group = Group::make(&tree, "", existing).await?;
             if existing == Existing::Open {
                 tree.catalog.reload().await?;
@@ -184,7 +200,7 @@ impl Group {
     }
 
     async fn make(tree: &Arc<Tree>, path: &str, existing: Existing) -> Result<Group> {
-        let new = NewNode::group(Attributes::new());
+        let new = NewNode::group(tree.catalog.format, Attributes::new());
         let node = tree.catalog.create(path, &new, existing, |_| Ok(())).await?;
         Group::new(tree.adopt(path.to_owned(), node))
     }

@@ -214,6 +214,11 @@ fn spell_mask(fill: &Slab) -> Result<Option<Attribute>> {
     })
 }
 
+/// The value that the attribute `_FillValue` masks, unless it is absent or no value of the type.
+pub(crate) fn mask(attributes: &Attributes, data_type: &DataType) -> Option<Slab> {
+    parse_mask(attributes.get(MASK).filter(|mask| !mask.is_null())?, data_type).ok()?
+}
+
 fn parse_mask(mask: &Attribute, data_type: &DataType) -> Result<Option<Slab>> {
     let descr = Descr::new(data_type.clone(), ByteOrder::Little);
     let number = |value: &Attribute| {

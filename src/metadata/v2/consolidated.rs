@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::{ARRAY, ATTRIBUTES, CONSOLIDATED, GROUP, check_version};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::metadata::ZarrFormat::V2;
+use crate::metadata::consolidated::check_entry_key;
 use crate::metadata::json::MAX_NESTING;
 use crate::metadata::{Attribute, Consolidated, Document, Documents, NodeKind};
 use crate::store::{join, split};
@@ -32,11 +34,12 @@ fn read(Document(mut other_members): Document) -> Result<Consolidated> {
         let entry = entry.map_err(|error| error.context(format_args!("entry {key:?}")))?;
         documents.extend(entry.map(|document| (key.to_owned(), document)));
     }
-    let mut nodes = BTreeMap::from([(String::new(), Documents::group())]);
+    let mut nodes = BTreeMap::from([(String::new(), Documents::group(V2))]);
     // A path with both kinds of document is an array.
     for kind in [NodeKind::Group, NodeKind::Array] {
-        for (key, own) in documents.iter().filter(|(key, _)| split(key).1 == kind.document()) {
-            let node = Documents { kind, own: own.clone(), attributes: None };
+        for (key, own) in documents.iter().filter(|(key, _)| split(key).1 == V2.node_document(kind))
+        {
+            let node = Documents { format: V2, kind, own: own.clone(), attributes: None };
             nodes.insert(split(key).0.to_owned(), node);
         }
     }
@@ -66,10 +69,8 @@ pub(crate) fn consolidated_document(consolidated: &Consolidated) -> Bytes {
 
 /// The document of an entry, or `None` if its key names no document of a node.
 fn read_entry(key: &str, value: &Attribute) -> Result<Option<Document>> {
-    // A backslash separates too, on Windows.
-    let separators = ['/', '\\'];
-    if key.starts_with(separators) || key.split(separators).any(|segment| segment == "..") {
-        return Err(Error::corrupt("the key leads outside the store's root"));
+    if !key.is_empty() {
+        check_entry_key(key)?;
     }
     let (_, name) = split(key);
     if ![ARRAY, GROUP, ATTRIBUTES].contains(&name) {
@@ -102,7 +103,7 @@ mod tests {
     #[test]
     fn a_rewrite_sorts_keys_and_keeps_what_is_unknown() {
         let mut all = with_entries(r#"{"b/.zattrs": {"z": 1e999, "a": 1}, "b/notes": 7}"#).unwrap();
-        all.insert("a", Documents::group());
+        all.insert("a", Documents::group(V2));
         let written = Attributes::from(Document::parse(&consolidated_document(&all)).unwrap());
         let groups = r#"".zgroup": {"zarr_format": 2}, "a/.zgroup": {"zarr_format": 2}"#;
         let entries = format!(r#"{groups}, "b/.zattrs": {{"z": 1e999, "a": 1}}, "b/notes": 7"#);
@@ -117,7 +118,7 @@ mod tests {
             r#"{".zgroup": "{\"zarr_format\": 2}",
                 "a/.zgroup": {"zarr_format": 2, "consolidated_metadata": {"metadata": {}}}}"#,
         );
-        let expected = Documents::group();
+        let expected = Documents::group(V2);
         assert!(all.unwrap().iter().eq([("", &expected), ("a", &expected)]));
     }
 
@@ -147,7 +148,7 @@ mod tests {
     #[test]
     fn the_deepest_document_can_be_an_entry() {
         let text = format!(r#"{{"a": {}{}}}"#, "[".repeat(127), "]".repeat(127));
-        let all = Consolidated::new(Documents::group().with_attributes(text.parse().unwrap()));
+        let all = Consolidated::new(Documents::group(V2).with_attributes(text.parse().unwrap()));
         assert_eq!(parse_consolidated(&consolidated_document(&all)).unwrap(), all);
     }
 }

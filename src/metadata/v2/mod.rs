@@ -20,7 +20,6 @@ pub(crate) const ARRAY: &str = ".zarray";
 pub(crate) const GROUP: &str = ".zgroup";
 pub(crate) const ATTRIBUTES: &str = ".zattrs";
 pub(crate) const CONSOLIDATED: &str = ".zmetadata";
-pub(crate) const DOCUMENTS: [&str; 4] = [ARRAY, GROUP, ATTRIBUTES, CONSOLIDATED];
 
 pub(crate) fn check_group(document: &Document) -> Result<()> {
     check_version(&document.0, FORMAT, 2)

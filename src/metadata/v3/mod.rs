@@ -2,6 +2,7 @@
 
 mod array;
 mod codecs;
+mod consolidated;
 mod data_type;
 mod extension;
 mod node;
@@ -9,6 +10,7 @@ mod node;
 mod tests;
 
 pub(crate) use array::{array_document, parse_array, with_shape};
+pub(crate) use consolidated::{consolidated_document, parse_consolidated};
 pub(crate) use node::{
-    DOCUMENT, attributes, check_group, group_document, is_array, with_attributes,
+    CONSOLIDATED, DOCUMENT, attributes, check_group, group_document, is_array, with_attributes,
 };

@@ -6,6 +6,8 @@ use crate::metadata::members::{FORMAT, check_version, malformed, required};
 use crate::metadata::{Attribute, Attributes, Document};
 
 pub(crate) const DOCUMENT: &str = "zarr.json";
+/// The member of a group that holds its consolidated metadata.
+pub(crate) const CONSOLIDATED: &str = "consolidated_metadata";
 
 const NODE_TYPE: &str = "node_type";
 const ATTRIBUTES: &str = "attributes";
@@ -22,7 +24,7 @@ pub(crate) fn is_array(document: &Document) -> Result<bool> {
 }
 
 pub(crate) fn check_group(document: &Document) -> Result<()> {
-    check_node(document, "group", &["consolidated_metadata"])
+    check_node(document, "group", &[CONSOLIDATED])
 }
 
 /// Checks the common members, and refuses any other that is not `known` and must be understood.

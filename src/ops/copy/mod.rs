@@ -15,7 +15,7 @@ use futures::FutureExt;
 use self::part::CopyPart;
 use self::plan::{CopyPlan, Settings};
 use self::transfer::Transfer;
-use crate::catalog::{Catalog, Existing};
+use crate::catalog::{Catalog, Existing, FormatChoice};
 use crate::dtype::IntoShape;
 use crate::error::{Error, Result};
 use crate::handles::Node;
@@ -175,7 +175,8 @@ impl CopyBuilder {
         let resolved = self.dest.resolve().await?;
         resolved.client.check_writable(&resolved.key)?;
         let nodes = inventory::nodes(&self.source).await?;
-        let dest = Catalog::new(resolved.client.clone(), resolved.key.clone());
+        let choice = FormatChoice { required: self.source.zarr_format(), ..Default::default() };
+        let dest = Catalog::for_new(&self.dest, self.source.kind(), existing, choice).await?;
         let plan = CopyPlan::new(&self.source, &nodes, &settings, &dest).await?;
         overlap::check(&self.source, &nodes, &resolved, self.overwrite).await?;
         dest.create_all(&plan.nodes, existing).await?;

@@ -8,7 +8,8 @@ use crate::dtype::Descr;
 use crate::error::{Error, Result};
 use crate::handles::{Array, Node};
 use crate::metadata::{
-    ArrayMetadata, Codec, CodecKind, Compressor, Operation, components, mantissa_bits, split_codecs,
+    ArrayMetadata, Codec, CodecKind, Compressor, Operation, ZarrFormat, components, mantissa_bits,
+    split_codecs,
 };
 use crate::store::relative;
 
@@ -57,7 +58,7 @@ impl CopyPlan {
                     add_array(&mut arrays, path, array, settings, dest).map_err(in_context)?
                 }
                 Node::Group(group) => {
-                    let mut new = NewNode::group(group.attributes());
+                    let mut new = NewNode::group(dest.format, group.attributes());
                     let source = node.catalog();
                     new.consolidated = (path.is_empty() && source.listed("").is_some())
                         || source.is_consolidated(node.path()).await?;
@@ -66,7 +67,7 @@ impl CopyPlan {
             };
             named.push((path.to_owned(), new));
         }
-        Ok(CopyPlan { nodes: NewHierarchy::new(named)?, arrays })
+        Ok(CopyPlan { nodes: NewHierarchy::new(dest.format, named)?, arrays })
     }
 }
 
@@ -78,7 +79,7 @@ fn add_array(
     dest: &Catalog,
 ) -> Result<NewNode> {
     let source = array.current();
-    let changed = settings.apply(array, &source)?;
+    let changed = settings.apply(array, &source, dest.format)?;
     let new = match &changed {
         Some(changed) => NewNode::array(changed, array.attributes())?,
         None => NewNode::verbatim(&source.metadata, array.attributes())?,
@@ -112,7 +113,12 @@ impl Settings {
     }
 
     /// The array's new metadata, or `None` if its chunks can move as they are.
-    fn apply(&self, array: &Array, source: &ArraySnapshot) -> Result<Option<ArrayMetadata>> {
+    fn apply(
+        &self,
+        array: &Array,
+        source: &ArraySnapshot,
+        format: ZarrFormat,
+    ) -> Result<Option<ArrayMetadata>> {
         let old = &source.metadata;
         let is_file = source.is_whole_file();
         let chunks = self.chunks.as_ref().filter(|chunks| chunks.len() == old.shape.len());
@@ -136,7 +142,9 @@ impl Settings {
         if let Some(compressor) = &self.compressor {
             builder = builder.compressor(compressor.clone());
         }
-        builder.metadata().map(Some)
+        let mut new = builder.metadata(format)?;
+        new.dimension_names = old.dimension_names.clone();
+        Ok(Some(new))
     }
 
     fn check_memory(&self, dest: &ArraySnapshot) -> Result<()> {

@@ -45,7 +45,9 @@ pub(super) async fn write(
 }
 
 fn hierarchy(contents: &Contents) -> Result<NewHierarchy> {
-    let mut nodes = Vec::new();
+    let first = contents.entries.iter().find_map(stored);
+    let (format, mut nodes) =
+        (first.map(|array| array.metadata.format).unwrap_or_default(), Vec::new());
     for entry in &contents.entries {
         let metadata = match stored(entry) {
             Some(chunks) => Ok(chunks.metadata.clone()),
@@ -58,13 +60,13 @@ fn hierarchy(contents: &Contents) -> Result<NewHierarchy> {
         nodes.push((entry.path.clone(), node.map_err(|error| entry.error_at_key(error))?));
     }
     for (path, attributes) in &contents.groups {
-        nodes.push((path.clone(), NewNode::group(attributes.clone())));
+        nodes.push((path.clone(), NewNode::group(format, attributes.clone())));
     }
     for (path, _) in nodes.iter().filter(|(path, _)| !path.is_empty()) {
         archive::check_name(path)?;
         catalog::check_name(path)?;
     }
-    NewHierarchy::new(nodes)
+    NewHierarchy::new(format, nodes)
 }
 
 /// The chunks of an entry that is a Zarr array already.

@@ -9,7 +9,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use self::report::ReportBuilder;
 pub use self::report::{Finding, Report};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::handles::Node;
 use crate::ops::inventory::{self, value_bytes};
 use crate::ops::progress::{Observer, Progress, ProgressTracker};
@@ -76,6 +76,12 @@ impl VerifyBuilder {
         let (client, folder) = inventory::store_and_folder(node);
         let arrays: Vec<_> =
             survey.nodes.values().filter_map(|node| node.as_ref()?.array.clone()).collect();
+        for folder in &survey.in_both_formats {
+            let problem =
+                "this node is stored in Zarr v2 and in v3, and readers differ in which they take";
+            let warning = Error::invalid(problem).advise("delete the metadata of one");
+            log.warn(warning.at(client.describe(folder)));
+        }
         dimensions::compare(&survey, &log);
         let stored = keys::sort(&client, &survey, &arrays, &log);
         if survey.keys.is_some() {

@@ -49,14 +49,14 @@ async fn a_huge_sparse_array_serves_a_window_and_refuses_a_whole_read() {
 }
 
 #[tokio::test]
-async fn what_is_no_v2_array_is_named() {
+async fn what_is_no_array_is_named() {
     let store = store_with(r#"{"id": "zlib"}"#, "[2]", "[2]").await;
     store.set("a/0", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 2\n").await;
-    store.set("v3/zarr.json", "{}").await;
+    store.set("v4/zarr.json", r#"{"zarr_format": 4}"#).await;
     let read = async |place: Location| Array::open(place).await?.read(..).await;
     for (place, kind, word) in [
         (store.at("a"), ErrorKind::Corrupt, "a/0: this is a Git LFS pointer"),
-        (store.at("v3"), ErrorKind::Unsupported, "Zarr v3"),
+        (store.at("v4"), ErrorKind::Unsupported, "version 4"),
         (
             " https://me:secret@127.0.0.1/a?secret".into(),
             ErrorKind::InvalidInput,

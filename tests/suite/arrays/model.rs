@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use hyperslab::store::MemoryStore;
 use hyperslab::{
     Array, Axis, BloscCodec, BloscShuffle, ByteOrder, Codec, Compressor, DataType, Engine,
-    Location, Order, Selection, Slab,
+    Location, Order, Selection, Slab, ZarrFormat,
 };
 
 /// A random selection, with the shape of its slab and the flat index of each of its values.
@@ -55,6 +55,7 @@ fn compressor(rng: &mut Rng) -> Compressor {
     }
 }
 
+/// Seeds take turns in Zarr v2, v3 and v3 with shards.
 async fn compare_with_model(seed: u64, rank: std::ops::Range<u8>, lengths: std::ops::Range<usize>) {
     let rng = &mut Rng::with_seed(seed);
     let shape: Vec<usize> = (0..rng.u8(rank)).map(|_| rng.usize(lengths.clone())).collect();
@@ -84,7 +85,13 @@ async fn compare_with_model(seed: u64, rank: std::ops::Range<u8>, lengths: std::
         place = place.with_engine(small.threads(3).build().unwrap());
     }
     let fill = Slab::scalar(7_u8).cast(data_type.clone()).unwrap();
-    let array = Array::builder(&shape[..], data_type.clone())
+    let builder = Array::builder(&shape[..], data_type.clone());
+    let builder = match seed % 3 {
+        0 => builder,
+        1 => builder.zarr_format(ZarrFormat::V3),
+        _ => builder.shards(Vec::from_iter(chunks.iter().map(|len| len * rng.usize(1..4)))),
+    };
+    let array = builder
         .chunks(chunks)
         .fill_value(7)
         .order(rng.choice([Order::C, Order::F]).unwrap())
@@ -126,14 +133,14 @@ async fn compare_with_model(seed: u64, rank: std::ops::Range<u8>, lengths: std::
 
 #[tokio::test]
 async fn small_arrays_of_any_rank_match_the_model() {
-    for seed in 0..400 {
+    for seed in 0..750 {
         compare_with_model(seed, 0..5, 0..9).await;
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn arrays_with_large_chunks_match_the_model() {
-    for seed in 1000..1016 {
+    for seed in 1000..1024 {
         tokio::spawn(compare_with_model(seed, 2..3, 300..700)).await.unwrap();
     }
 }

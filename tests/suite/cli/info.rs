@@ -17,7 +17,7 @@ async fn json_has_the_facts_and_no_chunk_is_opened() {
         "kind": "array", "data_type": "float32", "shape": [2, 3, 4], "chunks": [1, 3, 4],
         "dimension_names": ["time", "lat", "lon"], "order": "C", "fill_value": "NaN",
         "codecs": [{"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1, "blocksize": 0}],
-        "stored_bytes": 3, "stored_chunks": 1,
+        "stored_bytes": 3, "stored_chunks": 1, "shards": null, "zarr_format": 2,
         "attributes": {"_ARRAY_DIMENSIONS": ["time", "lat", "lon"], "units": "K"},
     });
     assert_eq!(scratch.json("info --json --size weather.zarr t2m"), expected);
@@ -59,7 +59,10 @@ fn a_group_on_plain_http_has_attributes_but_no_nodes() {
         }
     });
     let printed = Scratch::new().fails(0, &line, "cannot list");
-    assert_eq!(printed, "{\"kind\": \"group\", \"attributes\": {\"a\": 1}, \"nodes\": null}\n");
+    assert_eq!(
+        printed,
+        "{\"kind\": \"group\", \"zarr_format\": 2, \"attributes\": {\"a\": 1}, \"nodes\": null}\n"
+    );
     assert!(
         !Scratch::new().fails(0, &line.replace("--json", ""), "cannot list").contains("secret")
     );
@@ -127,4 +130,24 @@ async fn no_command_passes_on_control_codes() {
     assert_harmless(&scratch.ok("info g"));
     assert_harmless(&scratch.fails(1, "verify g", "1 error"));
     scratch.fails(1, "cat g", "name one of its arrays");
+}
+
+#[tokio::test]
+async fn the_format_and_the_shards_are_shown() {
+    let scratch = Scratch::new();
+    let location = hyperslab::Location::new(scratch.path("g")).with_option("zarr_format", 3);
+    let group = hyperslab::Group::create(location).await.unwrap();
+    let builder = hyperslab::Array::builder([8], hyperslab::DataType::UInt8);
+    builder.chunks([2]).shards([4]).create_in(&group, "a").await.unwrap();
+    let node = &scratch.json("info --json g")["nodes"][0];
+    assert_eq!(
+        [&node["zarr_format"], &node["shards"], &node["chunks"]],
+        [&json!(3), &json!([4]), &json!([2])]
+    );
+    let (tree, facts) = (scratch.ok("info g"), scratch.ok("info g a/zarr.json"));
+    assert!(tree.contains("chunks [2] in shards [4]") && tree.contains("Zarr v3"), "{tree}");
+    assert!(
+        facts.contains("format      Zarr v3") && facts.contains("shards      [4], 4 B"),
+        "{facts}"
+    );
 }

@@ -1,11 +1,11 @@
-//! `.zmetadata` stays true, whatever changes and by whatever way it is reached.
+//! Consolidated metadata stays true, whatever changes and by whatever way it is reached.
 
 use futures::FutureExt;
 use futures::future::try_join_all;
 use hyperslab::ErrorKind::{Corrupt, InvalidSelection, Io, PermissionDenied};
-use hyperslab::store::Store;
 use hyperslab::{Array, Engine, Group, Location};
 
+use super::layout::{in_objects, is_v2, repeat, spelled};
 use super::scripted::{Act, Scripted, jitter};
 use super::{line, marks, refused, slab};
 
@@ -65,8 +65,7 @@ async fn a_change_of_nothing_mends_a_stale_entry() {
 #[tokio::test]
 async fn parents_that_another_tool_made_are_added() {
     let (store, ..) = dataset().await;
-    store.set("g/b/.zgroup", r#"{"zarr_format": 2}"#).await;
-    store.set("g/b/.zattrs", r#"{"by": "another tool"}"#).await;
+    store.set_group("g/b", r#"{"by": "another tool"}"#).await;
     line(4).create(store.at("g/b/c")).await.unwrap();
     assert!(store.is_true("g").await);
 }
@@ -76,16 +75,16 @@ async fn the_walk_upward_stops_at_a_folder_that_is_no_readable_group() {
     let (store, ..) = dataset().await;
     store.mend();
     line(4).create(store.at("g/loose/b")).await.unwrap();
-    assert_eq!(store.count("get g/.z"), 0);
+    assert_eq!(store.count("get g/.z") + store.count("get g/zarr.json"), 0);
     store.break_on("get g/.zgroup", PermissionDenied);
     line(4).create(store.at("g/c")).await.unwrap();
-    assert_eq!(store.count("get g/.zmetadata"), 0);
+    assert_eq!(store.count(if is_v2() { "get g/.zmetadata" } else { "put g/zarr.json" }), 0);
 }
 
 #[tokio::test]
 async fn a_first_consolidation_includes_what_changed_before_it_landed() {
     let (store, group, _) = dataset().await;
-    store.content.delete("g/.zmetadata").await.unwrap();
+    store.set_group("g", "{}").await;
     let array = Array::open(store.aside("g/a")).await.unwrap();
     let grow = async move { array.grow_to([9]).await.unwrap() };
     store.on("put g/.zmetadata", [Act::After(grow.boxed())]);
@@ -116,7 +115,7 @@ async fn an_append_does_not_wait_for_others_to_stop_growing_the_array() {
     store.play(move |call| {
         puts += usize::from(call.starts_with("put"));
         assert!(puts < 10, "the append starves");
-        if call == "get g/a/.zarray" { grow() } else { Act::Pass }
+        if call == spelled("get g/a/.zarray") { grow() } else { Act::Pass }
     });
     let rows = array.append(0, slab([1])).await.unwrap();
     let listed = Group::open(store.aside("g")).await.unwrap().array("a").await.unwrap();
@@ -146,7 +145,7 @@ async fn workers_that_create_and_consolidate_at_once_leave_it_true() {
 async fn a_handle_from_stale_metadata_reads_zarray_before_it_writes() {
     let (store, ..) = dataset().await;
     let stale = Group::open(store.at("g")).await.unwrap().array("a").await.unwrap();
-    let new = line(2).chunks([1]).overwrite(true).create(store.aside("g/a")).await.unwrap();
+    let new = in_objects(line(2), &[1]).overwrite(true).create(store.aside("g/a")).await.unwrap();
     refused(stale.write(0..4, marks(0..4)).await, InvalidSelection, "4");
     stale.write(0..2, marks(0..2)).await.unwrap();
     assert_eq!(new.read(..).await.unwrap(), marks(0..2));
@@ -174,7 +173,8 @@ async fn documents_that_read_back_otherwise_do_not_make_a_writer_loop() {
 #[tokio::test]
 async fn a_damaged_zmetadata_is_named_and_consolidating_mends_it() {
     let (store, group, array) = dataset().await;
-    store.set("g/.zmetadata", "{").await;
+    let in_v3 = r#"{"zarr_format": 3, "node_type": "group", "consolidated_metadata": 7}"#;
+    store.set("g/.zmetadata", if is_v2() { "{" } else { in_v3 }).await;
     refused(array.grow_to([8]).await, Corrupt, "hyperslab consolidate");
     group.consolidate().await.unwrap();
     assert!(store.is_true("g").await);
@@ -221,3 +221,82 @@ async fn a_copy_into_a_group_rewrites_its_consolidated_metadata_once() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn consolidating_ends_beside_a_steady_writer_at_linear_cost() {
+    for was_consolidated in [false, true] {
+        let mut costs = Vec::new();
+        for count in [20, 200] {
+            let store = Scripted::default();
+            let group = many(store.at("g").with_option("hedge", false), count).await;
+            if was_consolidated {
+                group.consolidate().await.unwrap();
+            }
+            let rival = Array::open(store.aside("g/a0")).await.unwrap();
+            let mut edits = 0;
+            // Whenever the array is looked at, it has just changed again.
+            store.play(move |call| {
+                if call != spelled("get g/a0/.zarray") {
+                    return Act::Pass;
+                }
+                edits += 1;
+                assert!(edits < 10, "consolidating starves");
+                let rival = rival.clone();
+                Act::After(
+                    async move { rival.update_attributes([("n", edits)]).await.unwrap() }.boxed(),
+                )
+            });
+            group.consolidate().await.unwrap();
+            assert!(store.is_true("g").await);
+            costs.push(store.count(""));
+        }
+        assert!(costs[1] <= 10 * costs[0], "{costs:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn workers_that_toggle_attributes_leave_it_true() {
+    for seed in 0..100 {
+        let (store, ..) = dataset().await;
+        fastrand::seed(seed);
+        store.play(jitter(seed));
+        let worker = async |number: u64| {
+            let group = Group::open(store.at("g")).await?;
+            for round in 0..3 {
+                group
+                    .array("a")
+                    .await?
+                    .update_attributes([("state", (number + round) % 3)])
+                    .await?;
+            }
+            group.update_attributes([(number.to_string(), true)]).await?;
+            if number == 0 { group.consolidate().await } else { Ok(()) }
+        };
+        try_join_all((0..4).map(worker)).await.unwrap();
+        assert!(store.is_true("g").await, "seed {seed}");
+        assert_eq!(Group::open(store.aside("g")).await.unwrap().attributes().len(), 4);
+    }
+}
+
+repeat!(v3 in V3: [
+    every_kind_of_change_reaches_every_zmetadata_above_it,
+    a_change_of_nothing_mends_a_stale_entry,
+    parents_that_another_tool_made_are_added,
+    the_walk_upward_stops_at_a_folder_that_is_no_readable_group,
+    a_first_consolidation_includes_what_changed_before_it_landed,
+    a_change_that_was_undone_meanwhile_is_not_published,
+    an_append_does_not_wait_for_others_to_stop_growing_the_array,
+    workers_that_create_and_consolidate_at_once_leave_it_true,
+    a_handle_from_stale_metadata_reads_zarray_before_it_writes,
+    a_damaged_zmetadata_is_named_and_consolidating_mends_it,
+    growing_a_group_rewrites_its_consolidated_metadata_once,
+    a_copy_into_a_group_rewrites_its_consolidated_metadata_once,
+    consolidating_ends_beside_a_steady_writer_at_linear_cost,
+    workers_that_toggle_attributes_leave_it_true,
+]);
+repeat!(shards in Shards: [
+    every_kind_of_change_reaches_every_zmetadata_above_it,
+    an_append_does_not_wait_for_others_to_stop_growing_the_array,
+    workers_that_create_and_consolidate_at_once_leave_it_true,
+    a_handle_from_stale_metadata_reads_zarray_before_it_writes,
+]);

@@ -5,6 +5,7 @@ use futures::future::{join_all, try_join_all};
 use hyperslab::ErrorKind::{AlreadyExists, Io, NotFound, Unavailable};
 use hyperslab::{Array, Attributes, Compressor, DataType, Group, Order};
 
+use super::layout::{is_v2, repeat, spelled_keys};
 use super::scripted::{Act, Scripted, jitter};
 use super::{FILL, line, marks, refused, slab, values};
 
@@ -33,7 +34,11 @@ async fn workers_that_open_or_create_at_once_share_one_array() {
         let array = Array::open(store.aside("g/b/c")).await.unwrap();
         let mut rows = values(&array).await;
         rows.sort_unstable();
-        assert_eq!((rows, array.attributes().len()), (vec![0, 1, 2, 3], 5), "seed {seed}");
+        assert_eq!(
+            (rows, array.attributes().len()),
+            (vec![0, 1, 2, 3], 4 + usize::from(is_v2())),
+            "seed {seed}"
+        );
     }
 }
 
@@ -75,10 +80,11 @@ async fn open_or_create_compares_only_what_was_asked_for() {
         (plain().fill_value(0), "fill value"),
         (plain().order(Order::F), "order"),
         (plain().compressor(Compressor::zstd(4)), "compressor"),
-        (plain().separator('/'), "separator"),
+        (plain().separator(if is_v2() { '/' } else { '.' }), "separator"),
         (plain().dimension_names(["y"]).attributes([("new", 1)]), "dimension names"),
     ];
-    for (builder, what) in differing {
+    // Zarr v3 stores no order for one axis.
+    for (builder, what) in differing.into_iter().filter(|(_, what)| is_v2() || *what != "order") {
         refused(builder.open_or_create(store.at("a")).await, AlreadyExists, what);
     }
     refused(Group::open_or_create(store.at("a")).await, AlreadyExists, "an array");
@@ -87,7 +93,8 @@ async fn open_or_create_compares_only_what_was_asked_for() {
 
 #[tokio::test]
 async fn open_or_create_completes_a_half_made_array_and_keeps_later_attributes() {
-    for step in ["put g/a/.zattrs", "put g/.zmetadata"] {
+    // In Zarr v3 an array and its attributes are one put.
+    for &step in &["put g/a/.zattrs", "put g/.zmetadata"][usize::from(!is_v2())..] {
         let store = Scripted::default();
         let group = Group::create(store.at("g")).await.unwrap();
         group.consolidate().await.unwrap();
@@ -111,7 +118,10 @@ async fn groups_are_made_beneath_a_group_but_never_above_a_location() {
     let store = Scripted::default();
     let group = Group::create(store.at("top/g")).await.unwrap();
     line(4).create_in(&group, "b/c").await.unwrap();
-    assert_eq!(store.keys("").await, ["top/g/.zgroup", "top/g/b/.zgroup", "top/g/b/c/.zarray"]);
+    assert_eq!(
+        store.keys("").await,
+        spelled_keys(&["top/g/.zgroup", "top/g/b/.zgroup", "top/g/b/c/.zarray"])
+    );
     refused(line(4).create_in(&group, "b/c/d").await, AlreadyExists, "an array");
 }
 
@@ -128,7 +138,7 @@ async fn deleting_and_overwriting_leave_no_values_and_spare_a_longer_name() {
     let new = line(4).overwrite(true).create_in(&group, "c").await.unwrap();
     assert_eq!(values(&new).await, [FILL; 4]);
     let left = ["g/.zgroup", "g/ab/.zarray", "g/ab/.zattrs", "g/ab/0", "g/c/.zarray"];
-    assert_eq!(store.keys("").await, left);
+    assert_eq!(store.keys("").await, spelled_keys(&left));
 }
 
 #[tokio::test]
@@ -178,3 +188,16 @@ async fn attribute_changes_of_many_workers_merge() {
     let expected = Attributes::from([("kept", 0), ("w1", 1), ("w2", 2), ("w3", 3)]);
     assert_eq!(Array::open(store.aside("a")).await.unwrap().attributes(), expected);
 }
+
+repeat!(v3 in V3, shards in Shards: [
+    of_racing_creators_exactly_one_wins,
+    workers_that_open_or_create_at_once_share_one_array,
+    chunks_of_a_creator_that_was_quicker_are_no_obstacle,
+    after_a_lost_reply_only_a_matching_document_counts_as_created,
+    open_or_create_compares_only_what_was_asked_for,
+    open_or_create_completes_a_half_made_array_and_keeps_later_attributes,
+    groups_are_made_beneath_a_group_but_never_above_a_location,
+    deleting_and_overwriting_leave_no_values_and_spare_a_longer_name,
+    the_chunks_of_an_interrupted_delete_never_become_a_new_arrays_values,
+    attribute_changes_of_many_workers_merge,
+]);

@@ -9,6 +9,7 @@ use hyperslab::store::BoxStream;
 use hyperslab::{Array, Engine, Error};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::layout::{LAYOUT, Layout, repeat, spelled, spelled_keys};
 use super::scripted::{Act, Scripted, millis};
 use super::{FILL, line, marks, refused, slab, values};
 
@@ -48,11 +49,11 @@ async fn writes_listings_and_deletes_are_retried_too() {
     store.on("put a/0", trouble());
     array.write(1..2, slab([9])).await.unwrap();
     store.on("list", trouble());
-    assert_eq!(array.stored_chunks().await.unwrap().len(), 2);
+    assert_eq!(array.stored_chunks().await.unwrap().len() as u64, 8 / array.chunks()[0]);
     store.on("delete", trouble());
     array.resize([4]).await.unwrap();
     assert_eq!(values(&array).await, [0, 9, 2, 3]);
-    assert_eq!(store.keys("a").await, ["a/.zarray", "a/0"]);
+    assert_eq!(store.keys("a").await, spelled_keys(&["a/.zarray", "a/0"]));
 }
 
 #[tokio::test(start_paused = true)]
@@ -65,7 +66,8 @@ async fn a_download_that_makes_progress_never_times_out() {
     store.on("get a/0", [Act::Body(drip)]);
     let started = Instant::now();
     assert_eq!(array.read(0..4).await.unwrap(), marks(0..4));
-    assert_eq!((started.elapsed().as_secs(), store.count("get")), (16 * 15, 1));
+    let index = if LAYOUT.get() == Layout::Shards { 36 } else { 0 };
+    assert_eq!((started.elapsed().as_secs(), store.count("get")), ((16 + index) * 15, 1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -109,7 +111,7 @@ async fn a_lasting_failure_is_neither_retried_nor_taken_for_an_absent_chunk() {
 fn race(store: &Scripted, rival: Array, rounds: i32, then_fail: bool) {
     let mut round = 0;
     store.play(move |call| {
-        if call != "put a/0" || round == rounds {
+        if call != spelled("put a/0") || round == rounds {
             return Act::Pass;
         }
         round += 1;
@@ -155,7 +157,7 @@ async fn a_failed_write_says_what_it_left_and_can_be_repeated() {
         Io,
         "partly applied, and repeating it is safe",
     );
-    assert!(error.to_string().starts_with("a/1: ") && error.reserved_rows().is_none());
+    assert!(error.to_string().starts_with(&spelled("a/1: ")) && error.reserved_rows().is_none());
     assert_eq!(values(&array).await[4..], [104, 105, 106, 107]);
     store.mend();
     array.write(2..8, slab(2..8)).await.unwrap();
@@ -209,3 +211,19 @@ async fn a_dropped_future_stops_its_requests_and_frees_the_engine() {
     };
     assert_eq!((is_from(0), is_from(100), after.len()), (4, 6, 40));
 }
+
+repeat!(v3 in V3, shards in Shards: [
+    a_read_outlasts_every_kind_of_passing_failure,
+    writes_listings_and_deletes_are_retried_too,
+    a_download_that_makes_progress_never_times_out,
+    retries_back_off_and_last_as_long_as_the_option_says,
+    silence_lasts_as_long_as_the_option_says,
+    a_lasting_failure_is_neither_retried_nor_taken_for_an_absent_chunk,
+    a_writer_keeps_trying_for_as_long_as_others_get_ahead,
+    puts_that_keep_failing_end_the_write_although_others_get_ahead,
+    conflicts_without_a_change_of_version_end_the_write,
+    a_failed_write_says_what_it_left_and_can_be_repeated,
+    a_failed_append_gives_its_rows,
+    an_append_gives_no_rows_that_are_not_confirmed,
+    a_dropped_future_stops_its_requests_and_frees_the_engine,
+]);

@@ -3,6 +3,10 @@
 mod consolidated;
 mod creation;
 mod faults;
+mod formats;
+mod interrupted;
+mod layout;
+mod meaning;
 mod network;
 mod options;
 mod scripted;
@@ -16,10 +20,10 @@ use hyperslab::{Array, ArrayBuilder, Compressor, DataType, Error, ErrorKind, Res
 /// The fill value of the arrays here.
 const FILL: i32 = -1;
 
-/// An array of one axis, in chunks of four.
+/// An array of one axis, in chunks or shards of four.
 fn line(len: u64) -> ArrayBuilder {
     let builder = Array::builder([len], DataType::Int32);
-    builder.chunks([4]).fill_value(FILL).compressor(Compressor::none())
+    layout::in_objects(builder, &[4]).fill_value(FILL).compressor(Compressor::none())
 }
 
 fn slab(values: impl IntoIterator<Item = i32>) -> Slab {
@@ -41,6 +45,9 @@ async fn values(array: &Array) -> Vec<i32> {
 #[track_caller]
 fn refused<T: std::fmt::Debug>(outcome: Result<T>, kind: ErrorKind, words: &str) -> Error {
     let error = outcome.unwrap_err();
-    assert!(error.kind() == kind && error.to_string().contains(words), "{error:?}");
+    assert!(
+        error.kind() == kind && error.to_string().contains(&layout::spelled(words)),
+        "{error:?}"
+    );
     error
 }

@@ -1,6 +1,6 @@
 //! The options that change what a read or a write may do.
 
-use hyperslab::ErrorKind::{InvalidInput, MissingChunk, ReadOnly, Unsupported};
+use hyperslab::ErrorKind::{MissingChunk, ReadOnly, Unsupported};
 use hyperslab::{Array, DataType, Group, Location, Slab};
 
 use super::scripted::{Flaw, Scripted};

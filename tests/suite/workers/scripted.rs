@@ -13,8 +13,10 @@ use hyperslab::store::{
 };
 use hyperslab::{Error, ErrorKind, Location, Result};
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::sleep;
+
+use super::layout::{formatted, is_v2, spelled};
 
 /// What becomes of one call.
 pub enum Act {
@@ -63,12 +65,12 @@ impl Scripted {
     }
 
     pub fn at(&self, path: &str) -> Location {
-        Location::in_store(Arc::new(self.clone()), path)
+        formatted(Location::in_store(Arc::new(self.clone()), path))
     }
 
     /// The same content, past the script.
     pub fn aside(&self, path: &str) -> Location {
-        Location::in_store(Arc::new(self.content.clone()), path)
+        formatted(Location::in_store(Arc::new(self.content.clone()), path))
     }
 
     /// Replaces the script, and starts to count calls anew.
@@ -83,9 +85,9 @@ impl Scripted {
         call: &'static str,
         acts: impl IntoIterator<Item = Act, IntoIter: Send + 'static>,
     ) {
-        let mut acts = acts.into_iter();
+        let (mut acts, call) = (acts.into_iter(), spelled(call));
         self.play(move |made| {
-            made.starts_with(call).then(|| acts.next()).flatten().unwrap_or(Act::Pass)
+            made.starts_with(&call).then(|| acts.next()).flatten().unwrap_or(Act::Pass)
         });
     }
 
@@ -99,7 +101,8 @@ impl Scripted {
     }
 
     pub fn count(&self, call: &str) -> usize {
-        self.calls.lock().iter().filter(|made| made.starts_with(call)).count()
+        let call = spelled(call);
+        self.calls.lock().iter().filter(|made| made.starts_with(&call)).count()
     }
 
     pub async fn keys(&self, folder: &str) -> Vec<String> {
@@ -108,18 +111,45 @@ impl Scripted {
         self.content.list(folder, request).map_ok(|entry| entry.key).try_collect().await.unwrap()
     }
 
-    pub async fn set(&self, key: &str, content: &'static str) {
-        self.content.put(key, Put::new(content)).await.unwrap();
+    pub async fn set(&self, key: &str, content: &str) {
+        self.content.put(&spelled(key), Put::new(content.to_owned())).await.unwrap();
+    }
+
+    /// Writes a group without consolidated metadata, as another tool would.
+    pub async fn set_group(&self, folder: &str, attributes: &str) {
+        if is_v2() {
+            self.content.delete(&format!("{folder}/.zmetadata")).await.unwrap();
+            self.set(&format!("{folder}/.zgroup"), r#"{"zarr_format": 2}"#).await;
+            return self.set(&format!("{folder}/.zattrs"), attributes).await;
+        }
+        let group =
+            format!(r#"{{"zarr_format": 3, "node_type": "group", "attributes": {attributes}}}"#);
+        self.set(&format!("{folder}/zarr.json"), &group).await;
     }
 
     pub async fn json(&self, key: &str) -> Value {
-        let object = self.content.get(key, Get::default()).await.unwrap().unwrap();
+        let object = self.content.get(&spelled(key), Get::default()).await.unwrap().unwrap();
         serde_json::from_slice(&whole(object.body).await).unwrap()
     }
 
-    /// Whether a group's `.zmetadata` holds exactly the documents that lie beneath it.
+    /// Whether a group's consolidated metadata holds exactly the documents that lie beneath it.
     pub async fn is_true(&self, group: &str) -> bool {
         let mut documents = BTreeMap::new();
+        if !is_v2() {
+            let keys = self.keys(group).await;
+            for path in
+                keys.iter().filter_map(|key| key[group.len() + 1..].strip_suffix("/zarr.json"))
+            {
+                let mut node = self.json(&format!("{group}/{path}/zarr.json")).await;
+                if node["node_type"] == "group" {
+                    node["consolidated_metadata"] =
+                        json!({"kind": "inline", "must_understand": false, "metadata": {}});
+                }
+                documents.insert(path.to_owned(), node);
+            }
+            let root = self.json(&format!("{group}/zarr.json")).await;
+            return root["consolidated_metadata"]["metadata"] == Value::from_iter(documents);
+        }
         for key in self.keys(group).await {
             if [".zarray", ".zgroup", ".zattrs"].iter().any(|name| key.ends_with(name)) {
                 documents.insert(key[group.len() + 1..].to_owned(), self.json(&key).await);

@@ -9,6 +9,7 @@ use hyperslab::ErrorKind::{
 };
 use hyperslab::{Array, DataType, Engine, Group, Location, Slab};
 
+use super::layout::{formatted, in_objects, is_v2, repeat};
 use super::scripted::{Act, Scripted, jitter};
 use super::{FILL, line, marks, refused, slab, values};
 
@@ -16,13 +17,13 @@ use super::{FILL, line, marks, refused, slab, values};
 async fn on_both(test: impl AsyncFn(Location)) {
     let folder = tempfile::tempdir().unwrap();
     test(Scripted::default().at("a")).await;
-    test(Location::new(folder.path().join("a")).with_option("fsync", false)).await;
+    test(formatted(folder.path().join("a")).with_option("fsync", false)).await;
 }
 
 #[tokio::test]
 async fn appends_go_along_any_axis_and_a_bad_slab_reserves_nothing() {
     on_both(async |place| {
-        let array = line(0).shape([0, 2]).chunks([2, 2]).create(place).await.unwrap();
+        let array = in_objects(line(0).shape([0, 2]), &[2, 2]).create(place).await.unwrap();
         let block = |shape: [u64; 2], first| {
             slab(first..first + (shape[0] * shape[1]) as i32).reshape(shape).unwrap()
         };
@@ -79,7 +80,7 @@ async fn a_rival_that_put_the_same_bytes_keeps_its_rows() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_token_survives_growth_and_31_reservations_and_after_that_rows_are_reserved_again() {
+async fn a_token_survives_edits_and_31_reservations_and_after_that_rows_are_reserved_again() {
     for (others, rows) in [(31, 0..1), (32, 100..101)] {
         let store = Scripted::default();
         let array = line(0).create(store.at("a")).await.unwrap();
@@ -89,6 +90,7 @@ async fn a_token_survives_growth_and_31_reservations_and_after_that_rows_are_res
                 rival.reserve(0, 1).await.unwrap();
             }
             rival.grow_to([100]).await.unwrap();
+            rival.update_attributes([("units", "K")]).await.unwrap();
         };
         store.on("put a/.zarray", [Act::LoseReplyAfter(meanwhile.boxed())]);
         assert_eq!(array.reserve(0, 1).await.unwrap(), rows);
@@ -100,7 +102,11 @@ async fn growth_keeps_unknown_members_and_adds_none() {
     let store = Scripted::default();
     let document = r#"{"zarr_format": 2, "shape": [1], "chunks": [4], "dtype": "<i4", "order": "C",
         "compressor": null, "filters": null, "fill_value": 0, "origin": "survey"}"#;
-    store.set("a/.zarray", document).await;
+    let in_v3 = r#"{"zarr_format": 3, "node_type": "array", "shape": [1], "data_type": "int32",
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [4]}}, "fill_value": 0,
+        "chunk_key_encoding": {"name": "default"}, "origin": {"must_understand": false},
+        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}]}"#;
+    store.set("a/.zarray", if is_v2() { document } else { in_v3 }).await;
     let mut expected = store.json("a/.zarray").await;
     Array::open(store.at("a")).await.unwrap().append(0, slab([1])).await.unwrap();
     expected["shape"][0] = 2.into();
@@ -110,7 +116,7 @@ async fn growth_keeps_unknown_members_and_adds_none() {
 #[tokio::test(start_paused = true)]
 async fn growth_never_shrinks_an_axis() {
     let store = Scripted::default();
-    let array = line(0).shape([2, 2]).chunks([2, 2]).create(store.at("a")).await.unwrap();
+    let array = in_objects(line(0).shape([2, 2]), &[2, 2]).create(store.at("a")).await.unwrap();
     store.play(jitter(1));
     let grow = async |shape: [u64; 2]| Array::open(store.at("a")).await?.grow_to(shape).await;
     try_join_all([[9, 1], [1, 7], [5, 5], [0, 0]].map(grow)).await.unwrap();
@@ -170,7 +176,7 @@ async fn whole_chunks_and_new_edge_chunks_take_one_put_each() {
 async fn values_that_a_resize_cut_off_never_come_back() {
     for (rows, columns) in [(0, 5), (1, 1), (2, 3), (3, 7), (4, 4), (6, 2)] {
         on_both(async |place| {
-            let builder = line(0).shape([5, 5]).chunks([2, 3]).separator('/');
+            let builder = in_objects(line(0).shape([5, 5]), &[2, 3]).separator('/');
             let array = builder.create(place).await.unwrap();
             array.write(.., slab(0..25).reshape([5, 5]).unwrap()).await.unwrap();
             array.resize([rows, columns]).await.unwrap();
@@ -237,3 +243,47 @@ async fn a_read_keeps_its_shape_until_a_refresh_but_a_write_looks_again() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn chunks_that_were_cached_at_another_shape_are_not_served() {
+    on_both(async |place| {
+        let engine = Engine::builder().cache(1 << 20, Duration::from_secs(3600)).build().unwrap();
+        let other = line(0).create(&place).await.unwrap();
+        other.append(0, slab([10])).await.unwrap();
+        let place = place.with_engine(engine.clone());
+        let caching = Array::open(&place).await.unwrap();
+        assert_eq!((values(&caching).await, values(&caching).await), (vec![10], vec![10]));
+        assert!(engine.stats().cache_hits() > 0);
+
+        other.append(0, slab([11])).await.unwrap();
+        assert_eq!(values(&Array::open(&place).await.unwrap()).await, [10, 11]);
+        assert_eq!(values(&caching).await, [10, 11]);
+        other.append(0, slab([12])).await.unwrap();
+        caching.grow_to([3]).await.unwrap();
+        assert_eq!(caching.read(..).await.unwrap(), slab([10, 11, 12]));
+
+        other.resize([1]).await.unwrap();
+        caching.refresh().await.unwrap();
+        other.grow_to([3]).await.unwrap();
+        assert_eq!(values(&caching).await, [10, FILL, FILL]);
+    })
+    .await;
+}
+
+repeat!(v3 in V3, shards in Shards: [
+    appends_go_along_any_axis_and_a_bad_slab_reserves_nothing,
+    reserved_rows_belong_to_one_caller,
+    a_reservation_that_reports_failure_is_found_by_its_token,
+    a_rival_that_put_the_same_bytes_keeps_its_rows,
+    a_token_survives_edits_and_31_reservations_and_after_that_rows_are_reserved_again,
+    growth_keeps_unknown_members_and_adds_none,
+    growth_never_shrinks_an_axis,
+    a_group_grows_every_array_with_the_dimension,
+    an_edge_chunk_keeps_what_another_writer_put_past_the_edge,
+    whole_chunks_and_new_edge_chunks_take_one_put_each,
+    values_that_a_resize_cut_off_never_come_back,
+    a_resize_that_fails_keeps_the_shape_and_can_be_repeated,
+    a_resize_does_not_write_back_what_it_had_cached,
+    a_read_keeps_its_shape_until_a_refresh_but_a_write_looks_again,
+    chunks_that_were_cached_at_another_shape_are_not_served,
+]);

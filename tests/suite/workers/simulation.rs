@@ -8,6 +8,7 @@ use fastrand::Rng;
 use futures::future::join_all;
 use hyperslab::{Array, Engine, Error, ErrorKind, Group, Location, Result};
 
+use super::layout::repeat;
 use super::scripted::{Act, Flaw, Scripted, millis};
 use super::{FILL, line, marks, slab, values};
 
@@ -37,7 +38,7 @@ enum Step {
     Append(Range<i32>),
     /// Grow `log`, which leaves rows that no append owns.
     Grow(u64),
-    /// Set this attribute of `log`.
+    /// Set this attribute of `log`, and then of the group.
     Label(usize),
     Consolidate,
 }
@@ -140,7 +141,8 @@ async fn work(place: Location, steps: Vec<Step>) -> Receipt {
             Step::Append(items) => append(&log, items, &mut receipt).await,
             Step::Grow(len) => insist(async || log.grow_to([len]).await).await,
             Step::Label(n) => {
-                insist(async || log.update_attributes([(n.to_string(), n)]).await).await
+                insist(async || log.update_attributes([(n.to_string(), n)]).await).await;
+                insist(async || group.update_attributes([(n.to_string(), n)]).await).await;
             }
             Step::Consolidate => insist(async || group.consolidate().await).await,
         }
@@ -172,6 +174,8 @@ async fn run(seed: u64, flaw: Option<Flaw>, engine: &Engine) -> Outcome {
     let mut owned: Vec<(u64, i32)> = appended.flat_map(|(rows, items)| rows.zip(items)).collect();
     owned.sort_unstable();
     let length_checked = !grows && receipts.iter().all(|receipt| receipt.unconfirmed == 0);
+    group.refresh().await.unwrap();
+    let labels = [("0", 0), ("1", 1)].into();
     let checks = [
         (Violation::LostWrite, slab(written) == marks(0..GRID)),
         (Violation::SharedRow, owned.windows(2).all(|pair| pair[0].0 != pair[1].0)),
@@ -181,7 +185,7 @@ async fn run(seed: u64, flaw: Option<Flaw>, engine: &Engine) -> Outcome {
         ),
         (Violation::StrayValue, rows.iter().filter(|&&item| item != FILL).count() <= owned.len()),
         (Violation::WrongLength, !length_checked || rows.len() == owned.len()),
-        (Violation::LostAttribute, log.attributes() == [("0", 0), ("1", 1)].into()),
+        (Violation::LostAttribute, log.attributes() == labels && group.attributes() == labels),
         (Violation::StaleConsolidation, store.is_true("data").await),
     ];
     let violations = checks.into_iter().filter(|check| !check.1).map(|check| check.0).collect();
@@ -253,3 +257,12 @@ fn a_seed_replays_its_run() {
     };
     (0..5).for_each(|seed| assert_eq!(trace(seed), trace(seed)));
 }
+
+repeat!(v3 in V3: [
+    nothing_is_lost_over_the_first_500_seeds,
+    without_the_append_token_the_simulation_fails,
+]);
+repeat!(shards in Shards: [
+    nothing_is_lost_over_the_next_500_seeds,
+    without_the_version_check_the_simulation_fails,
+]);

@@ -1,9 +1,9 @@
 //! `info` for programs. Members may be added, but none is ever renamed or removed.
 
 use anyhow::Result;
-use hyperslab::{Attribute, Attributes, Codec, Node};
+use hyperslab::{Attribute, Attributes, Codec, Node, ZarrFormat};
 
-use super::{Entry, fill_value, order};
+use super::entry::{Entry, fill_value, order};
 use crate::value::Json;
 
 /// `nodes` is `None` for a group that cannot be listed.
@@ -26,12 +26,14 @@ fn facts(mut facts: Attributes, entry: &Entry) -> Result<Attributes> {
         facts.insert("shape", array.shape());
         facts.insert("dimension_names", array.dimension_names());
         facts.insert("chunks", array.chunks());
+        facts.insert("shards", array.shards());
         facts.insert("order", order(array));
         facts.insert("codecs", array.codecs().iter().map(Codec::to_json).collect::<Attribute>());
         facts.insert("fill_value", fill.transpose()?);
     } else {
         facts.insert("kind", "group");
     }
+    facts.insert("zarr_format", entry.node.zarr_format().map(ZarrFormat::version));
     if let Some(stored) = entry.stored {
         facts.extend([("stored_bytes", stored.bytes), ("stored_chunks", stored.chunks)]);
     }

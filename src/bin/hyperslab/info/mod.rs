@@ -1,5 +1,6 @@
 //! `hyperslab info`.
 
+mod entry;
 mod json;
 mod text;
 
@@ -8,10 +9,10 @@ use std::io::Write;
 use anyhow::Result;
 use clap::Args;
 use futures::{StreamExt, TryStreamExt, stream};
-use hyperslab::{Array, ErrorKind, Node, StoredChunk};
+use hyperslab::{ErrorKind, Node, StoredChunk};
 
+use self::entry::{Entry, Stored};
 use crate::source::Source;
-use crate::value::{self, Value};
 use crate::{escape, output, progress};
 
 const EXAMPLES: &str = "\
@@ -37,20 +38,6 @@ pub struct Info {
     /// Add the stored size, which takes a listing of every chunk
     #[arg(long)]
     size: bool,
-}
-
-/// A node as it is shown.
-struct Entry {
-    /// The path from the node that was asked for.
-    path: String,
-    node: Node,
-    stored: Option<Stored>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Stored {
-    bytes: u64,
-    chunks: u64,
 }
 
 impl Info {
@@ -110,23 +97,5 @@ impl Info {
             top => node.path().get(top.len() + 1..).unwrap_or_default(),
         };
         Ok(Entry { path: path.to_owned(), node, stored })
-    }
-}
-
-impl Stored {
-    fn add(self, other: Stored) -> Stored {
-        Stored { bytes: self.bytes.saturating_add(other.bytes), chunks: self.chunks + other.chunks }
-    }
-}
-
-fn fill_value(array: &Array) -> Result<Option<Value>> {
-    Ok(array.fill_value().as_ref().map(value::all).transpose()?.and_then(|mut one| one.pop()))
-}
-
-fn order(array: &Array) -> &'static str {
-    match array.order() {
-        hyperslab::Order::C => "C",
-        hyperslab::Order::F => "F",
-        _ => "permuted",
     }
 }

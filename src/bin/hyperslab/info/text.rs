@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use console::{Alignment, measure_text_width, pad_str, truncate_str};
-use hyperslab::{Array, Node};
+use hyperslab::{Array, Node, ZarrFormat};
 use indicatif::{HumanBytes, HumanCount};
 
-use super::{Entry, Stored, fill_value, order};
+use super::entry::{Entry, Stored, fill_value, order};
 use crate::numbers::{counted, product};
 use crate::{escape, output};
 
@@ -18,6 +18,7 @@ pub(super) fn lines(name: String, top: &Entry, nodes: &[Entry]) -> Result<Vec<St
         Node::Array(array) => lines.extend(table(facts(array, top.stored)?)),
         _ => {
             lines.extend(table(tree(nodes)));
+            lines.extend(top.node.zarr_format().map(format));
             lines.extend(top.stored.map(|all| {
                 format!("{} stored in {}", HumanBytes(all.bytes), counted(all.chunks, "chunk"))
             }));
@@ -41,7 +42,7 @@ pub(super) fn lines(name: String, top: &Entry, nodes: &[Entry]) -> Result<Vec<St
 }
 
 fn facts(array: &Array, stored: Option<Stored>) -> Result<Vec<Vec<String>>> {
-    let (shape, chunks) = (array.shape(), array.chunks());
+    let (shape, chunks, shards) = (array.shape(), array.chunks(), array.shards());
     let grid: Vec<u64> =
         shape.iter().zip(&chunks).map(|(len, &chunk)| len.div_ceil(chunk.max(1))).collect();
     let bytes = |shape: &[u64]| {
@@ -60,6 +61,7 @@ fn facts(array: &Array, stored: Option<Stored>) -> Result<Vec<Vec<String>>> {
         )
     });
     let facts = [
+        ("format", array.zarr_format().map(format)),
         ("type", Some(array.data_type().to_string())),
         ("shape", Some(sized(&shape))),
         (
@@ -67,6 +69,7 @@ fn facts(array: &Array, stored: Option<Stored>) -> Result<Vec<Vec<String>>> {
             array.dimension_names().filter(|names| !names.is_empty()).map(|names| names.join(", ")),
         ),
         ("chunks", Some(sized(&chunks))),
+        ("shards", shards.as_deref().map(sized)),
         ("order", Some(order(array).into())),
         ("codecs", Some(codecs(array, ToString::to_string))),
         ("fill value", Some(fill_value(array)?.map_or("none".into(), |fill| fill.to_string()))),
@@ -76,6 +79,10 @@ fn facts(array: &Array, stored: Option<Stored>) -> Result<Vec<Vec<String>>> {
         .into_iter()
         .filter_map(|(name, fact)| Some(vec![format!("  {name}"), fact?]))
         .collect())
+}
+
+fn format(format: ZarrFormat) -> String {
+    format!("Zarr v{}", format.version())
 }
 
 fn codecs(array: &Array, spell: impl Fn(&hyperslab::Codec) -> String) -> String {
@@ -128,8 +135,11 @@ fn row(name: String, array: &Array, stored: Option<Stored>) -> Vec<String> {
         }
         None => format!("{:?}", array.shape()),
     };
-    let (chunks, codecs) =
-        (format!("chunks {:?}", array.chunks()), codecs(array, |codec| codec.name().into()));
+    let shards = array.shards().map(|shards| format!(" in shards {shards:?}")).unwrap_or_default();
+    let (chunks, codecs) = (
+        format!("chunks {:?}{shards}", array.chunks()),
+        codecs(array, |codec| codec.name().into()),
+    );
     let stored = stored.map(|stored| HumanBytes(stored.bytes).to_string());
     [name, array.data_type().to_string(), shape, chunks, codecs].into_iter().chain(stored).collect()
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::ArrayBuilder;
 use crate::catalog::{Catalog, Existing, NewNode, NodeMetadata};
 use crate::engine::on_own_task;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::handles::state::Tree;
 use crate::handles::{Array, Group};
 use crate::location::Location;
-use crate::metadata::{self, ArrayMetadata, DIMENSIONS, split_codecs};
+use crate::metadata::{self, DIMENSIONS, NodeKind, ZarrFormat};
 use crate::store::join;
 
 impl ArrayBuilder {
@@ -17,8 +17,8 @@ impl ArrayBuilder {
     ///
     /// # Errors
     ///
-    /// [`AlreadyExists`](ErrorKind::AlreadyExists) if an array, a group or other files are there,
-    /// and [`InvalidInput`](ErrorKind::InvalidInput) for settings that do not fit each other, or a
+    /// [`AlreadyExists`](crate::ErrorKind::AlreadyExists) if an array, a group or other files are there,
+    /// and [`InvalidInput`](crate::ErrorKind::InvalidInput) for settings that do not fit each other, or a
     /// location that is named like a single file, such as `a.npy`.
     pub async fn create(self, location: impl Into<Location>) -> Result<Array> {
         on_own_task(self.make_at(location.into(), false)).await
@@ -40,7 +40,7 @@ impl ArrayBuilder {
     ///
     /// # Errors
     ///
-    /// [`AlreadyExists`](ErrorKind::AlreadyExists) if an existing array differs in its type, its rank
+    /// [`AlreadyExists`](crate::ErrorKind::AlreadyExists) if an existing array differs in its type, its rank
     /// or a setting that was given here.
     pub async fn open_or_create(self, location: impl Into<Location>) -> Result<Array> {
         on_own_task(self.make_at(location.into(), true)).await
@@ -56,28 +56,52 @@ impl ArrayBuilder {
     }
 
     async fn make_at(self, location: Location, opens: bool) -> Result<Array> {
-        let tree = Tree::new(Catalog::for_new(&location).await?);
-        let new = self.node().map_err(|error| error.at(tree.catalog.url("")))?;
-        self.make(&tree, String::new(), new, opens).await
+        let existing = self.existing(opens).map_err(|error| error.at(&location))?;
+        let catalog = Catalog::for_new(&location, NodeKind::Array, existing, self.format_choice());
+        let tree = Tree::new(catalog.await?);
+        let new = self.node(tree.catalog.format).map_err(|error| error.at(tree.catalog.url("")))?;
+        self.make(&tree, String::new(), new, existing).await
     }
 
     async fn make_in(self, group: Group, path: String, opens: bool) -> Result<Array> {
-        let url = || group.0.catalog().url(&join(group.path(), &path));
-        let new = self.node().map_err(|error| error.at(url()))?;
-        self.make(&group.0.tree, group.prepare(&path).await?, new, opens).await
+        let catalog = group.0.catalog();
+        let here = |error: Error| error.at(catalog.url(&join(group.path(), &path)));
+        group.0.check_writable()?;
+        catalog.check_member(self.format_choice()).map_err(here)?;
+        let existing = self.existing(opens).map_err(here)?;
+        let new = self.node(catalog.format).map_err(here)?;
+        self.make(&group.0.tree, group.prepare(&path).await?, new, existing).await
     }
 
-    /// Attributes taken from another array may bring its dimension names.
-    fn node(&self) -> Result<NewNode> {
-        let (new, mut attributes) = (self.metadata()?, self.attributes.clone());
-        if let Some(names) = &self.dimension_names {
-            metadata::set_dimension_names(&mut attributes, names);
-        } else if let Some(names) = attributes.get(DIMENSIONS)
-            && metadata::dimension_names(&new, &attributes).is_none()
-        {
-            let problem =
-                format!("the attribute {DIMENSIONS} is {names}, but the shape is {:?}", new.shape);
-            return Err(Error::invalid(problem).advise("remove it, or set `dimension_names`"));
+    fn existing(&self, opens: bool) -> Result<Existing> {
+        match (opens, self.overwrite) {
+            (true, true) => Err(Error::invalid("`open_or_create` cannot overwrite")),
+            (true, false) => Ok(Existing::Open),
+            (false, true) => Ok(Existing::Replace),
+            (false, false) => Ok(Existing::Refuse),
+        }
+    }
+
+    fn node(&self, format: ZarrFormat) -> Result<NewNode> {
+        let (mut new, mut attributes) = (self.metadata(format)?, self.attributes.clone());
+        // Attributes taken from another array may bring its dimension names.
+        let names = match (&self.dimension_names, attributes.get(DIMENSIONS)) {
+            (None, Some(names)) => {
+                Some(metadata::names_among(&new, &attributes).ok_or_else(|| {
+                    let problem = format!(
+                        "the attribute {DIMENSIONS} is {names}, but the shape is {:?}",
+                        new.shape
+                    );
+                    Error::invalid(problem).advise("remove it, or set `dimension_names`")
+                })?)
+            }
+            (names, _) => names.clone(),
+        };
+        if format == ZarrFormat::V3 {
+            attributes.remove(DIMENSIONS);
+        }
+        if let Some(names) = names {
+            new.set_dimension_names(&mut attributes, &names);
         }
         NewNode::array(&new, attributes)
     }
@@ -87,58 +111,16 @@ impl ArrayBuilder {
         tree: &Arc<Tree>,
         path: String,
         new: NewNode,
-        opens: bool,
+        existing: Existing,
     ) -> Result<Array> {
-        let here = |error: Error| error.at(tree.catalog.url(&path));
-        let existing = match (opens, self.overwrite) {
-            (true, true) => return Err(here(Error::invalid("`open_or_create` cannot overwrite"))),
-            (true, false) => Existing::Open,
-            (false, true) => Existing::Replace,
-            (false, false) => Existing::Refuse,
+        let catalog = &tree.catalog;
+        let wanted = catalog.preview(&path, &new)?;
+        let has_values = existing == Existing::Open && self.would_redefine(catalog, &path).await?;
+        let accept = |found: &NodeMetadata| {
+            let compared = self.compare(&wanted.metadata, found, has_values);
+            compared.map_err(|error| error.at(catalog.url(&path)))
         };
-        let wanted = tree.catalog.preview(&path, &new)?;
-        let accept = |found: &NodeMetadata| self.compare(&wanted.metadata, found).map_err(here);
-        let node = tree.catalog.create(&path, &new, existing, accept).await?;
+        let node = catalog.create(&path, &new, existing, accept).await?;
         Array::new(tree.adopt(path, node))
     }
-
-    /// Refuses an existing array that differs in what the caller asked for.
-    fn compare(&self, wanted: &ArrayMetadata, node: &NodeMetadata) -> Result<()> {
-        fn same<T: PartialEq + std::fmt::Debug>(
-            asked: bool,
-            what: &str,
-            wanted: T,
-            found: T,
-        ) -> Result<()> {
-            if asked && wanted != found { Err(differing(what, &wanted, &found)) } else { Ok(()) }
-        }
-        let Some(found) = node.array.as_ref().map(|array| &array.metadata) else { return Ok(()) };
-        let bound =
-            metadata::bind(&found.codecs, &found.descr).unwrap_or_else(|_| found.codecs.clone());
-        let (wanted_codecs, found_codecs) = (split_codecs(&wanted.codecs), split_codecs(&bound));
-        same(true, "data type", &wanted.descr.data_type, &found.descr.data_type)?;
-        same(true, "rank", wanted.shape.len(), found.shape.len())?;
-        same(self.descr.is_some(), "byte order", &wanted.descr, &found.descr)?;
-        same(self.chunks.is_some(), "chunks", &wanted.chunks, &found.chunks)?;
-        same(self.fill.is_some(), "fill value", &wanted.fill, &found.fill)?;
-        same(self.order.is_some(), "order", &wanted.order, &found.order)?;
-        same(self.filters.is_some(), "filters", wanted_codecs.0, found_codecs.0)?;
-        same(self.compressor.is_some(), "compressor", wanted_codecs.1, found_codecs.1)?;
-        same(
-            self.separator.is_some(),
-            "separator",
-            wanted.key_encoding.separator,
-            found.key_encoding.separator,
-        )?;
-        let names = self.dimension_names.clone().zip(node.dimension_names());
-        names.map_or(Ok(()), |(wanted, found)| same(true, "dimension names", wanted, found))
-    }
-}
-
-fn differing(what: &str, wanted: &dyn std::fmt::Debug, found: &dyn std::fmt::Debug) -> Error {
-    let problem = format!(
-        "an array already exists here, and differs in its {what}: it has {found:?}, \
-         and {wanted:?} was asked for"
-    );
-    Error::new(ErrorKind::AlreadyExists, problem)
 }

@@ -1,13 +1,17 @@
 //! The description of a new array.
 
 mod chunking;
+mod compare;
 mod create;
 mod metadata;
 
 use super::Array;
 use crate::dtype::{ByteOrder, DataType, Descr, IntoShape};
 use crate::error::Result;
-use crate::metadata::{Attributes, AxisOrder, Codec, Compressor, Order, split_codecs};
+use crate::metadata::{
+    Attributes, AxisOrder, Codec, Compressor, KeyEncoding, Order, ShardSpec, ZarrFormat,
+    split_codecs,
+};
 use crate::slab::Slab;
 
 /// The description of a new array, from [`Array::builder`] or [`Array::builder_like`].
@@ -43,9 +47,20 @@ pub struct ArrayBuilder {
     filters: Option<Vec<Codec>>,
     compressor: Option<Option<Codec>>,
     separator: Option<char>,
+    format: Option<ZarrFormat>,
+    shards: Option<Result<Vec<u64>>>,
+    like: Option<Inherited>,
     dimension_names: Option<Vec<String>>,
     attributes: Attributes,
     overwrite: bool,
+}
+
+/// What a new array takes from the one that it is like only if it has the same format.
+#[derive(Clone, Debug)]
+struct Inherited {
+    format: ZarrFormat,
+    key_encoding: KeyEncoding,
+    shards: Option<ShardSpec>,
 }
 
 impl Array {
@@ -56,6 +71,9 @@ impl Array {
 
     /// Starts to describe a new array with the shape, encoding and dimension names of another. The
     /// encoding of a single file does not suit a Zarr store, and is left at the defaults.
+    ///
+    /// It has the other's format and shards too, unless it is given another format or is created in
+    /// a group that has one.
     pub fn builder_like(array: &Array) -> ArrayBuilder {
         ArrayBuilder::like(array)
     }
@@ -73,6 +91,9 @@ impl ArrayBuilder {
             filters: None,
             compressor: None,
             separator: None,
+            format: None,
+            shards: None,
+            like: None,
             dimension_names: None,
             attributes: Attributes::new(),
             overwrite: false,
@@ -97,7 +118,11 @@ impl ArrayBuilder {
             order: Some(Ok(like.order.clone())),
             filters: Some(filters.to_vec()),
             compressor: Some(compressor.cloned()),
-            separator: Some(like.key_encoding.separator),
+            like: Some(Inherited {
+                format: like.format,
+                key_encoding: like.key_encoding,
+                shards: like.shards.clone(),
+            }),
             ..builder
         }
     }
@@ -110,6 +135,27 @@ impl ArrayBuilder {
     /// The shape of a chunk. The default holds up to 4 MiB.
     pub fn chunks(self, chunks: impl IntoShape) -> Self {
         Self { chunks: Some(chunks.to_shape()), ..self }
+    }
+
+    /// The shape of a shard, which stores many chunks as one object. It must be a multiple of the
+    /// chunks, which by default divide it into pieces of up to 1 MiB. Shards imply Zarr v3.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+    /// # use hyperslab::{Array, DataType, Location, store::MemoryStore};
+    /// # let place = Location::in_store(MemoryStore::new(), "");
+    /// let volume = Array::builder([4096; 3], DataType::UInt8).shards([512; 3]).create(place).await?;
+    /// assert_eq!(volume.chunks(), [64, 128, 128]);
+    /// # Ok(()) }
+    /// ```
+    pub fn shards(self, shards: impl IntoShape) -> Self {
+        Self { shards: Some(shards.to_shape()), ..self }
+    }
+
+    /// The version of the Zarr format. The default is that of the group that the array is created
+    /// in, which it cannot differ from, or else v2.
+    pub fn zarr_format(self, format: ZarrFormat) -> Self {
+        Self { format: Some(format), ..self }
     }
 
     /// How chunks are compressed. The default is Blosc with LZ4.
@@ -125,12 +171,14 @@ impl ArrayBuilder {
     /// What an absent chunk reads as: a number, or a slab of one value. It must fit the array's type.
     ///
     /// xarray masks values that equal the fill value. So the default is NaN for floats, NaT for times,
-    /// and for other types none if the array has dimension names, else zero.
+    /// and for other types none if the array has dimension names, else zero. The attribute
+    /// `_FillValue`, if it is given, takes the default's place.
     pub fn fill_value(self, value: impl Into<Slab>) -> Self {
         Self { fill: Some(Some(value.into())), ..self }
     }
 
     /// Stores no fill value. Absent chunks then read as zeros, and xarray masks nothing.
+    /// Zarr v3 must have one, and gets zero, which xarray does not mask there.
     pub fn no_fill_value(self) -> Self {
         Self { fill: Some(None), ..self }
     }
@@ -145,7 +193,7 @@ impl ArrayBuilder {
         Self { descr: Some(Descr::new(self.data_type.clone(), byte_order)), ..self }
     }
 
-    /// What joins the coordinates in a chunk's key: `'.'`, the default, or `'/'`.
+    /// What joins the coordinates in a chunk's key: `'.'`, the default in Zarr v2, or `'/'`, that in v3.
     pub fn separator(self, separator: char) -> Self {
         Self { separator: Some(separator), ..self }
     }
@@ -155,7 +203,9 @@ impl ArrayBuilder {
         Self { dimension_names: Some(names.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Adds attributes. Those that an existing array has already are left as they are.
+    /// Adds attributes. Those that an existing array has already are left as they are, but those
+    /// that decide what its values mean must match: `scale_factor`, `add_offset`, `_FillValue`, and
+    /// the `units` and `calendar` of times.
     ///
     /// ```
     /// use hyperslab::{Array, Attributes, DataType};

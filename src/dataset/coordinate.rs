@@ -63,13 +63,7 @@ impl Coordinate {
         let all = self.values().await?;
         let positions = (0..line.len()).map(|number| line.at(number) as usize);
         let shape = Vec::from_iter(line.is_kept().then(|| line.len()));
-        let dimensions = vec![self.name.clone(); shape.len()];
-        Ok(LabeledSlab {
-            name: self.name.clone(),
-            values: all.take(shape, positions)?,
-            dimensions,
-            coordinates: Vec::new(),
-            calendar: self.encoding.clone()?.calendar(),
-        })
+        let calendar = self.encoding.clone()?.calendar();
+        Ok(LabeledSlab::along(&self.name, all.take(shape, positions)?, calendar))
     }
 }

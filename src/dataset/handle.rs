@@ -50,12 +50,12 @@ impl Dataset {
         Dataset::from_group(&Group::open(location).await?).await
     }
 
-    /// The dataset of the arrays directly in a group.
+    /// The dataset of the arrays directly in a group. The levels of an OME-Zarr image get the names of
+    /// its axes, and each keeps its own lengths.
     ///
     /// # Errors
     ///
-    /// As for [`Group::children`], and [`TypeMismatch`](crate::ErrorKind::TypeMismatch) for the levels
-    /// of an image pyramid, whose axes have the same names but not the same lengths.
+    /// As for [`Group::children`].
     pub async fn from_group(group: &Group) -> Result<Dataset> {
         let snapshot = RwLock::new(Arc::new(DatasetSnapshot::of(group).await?));
         let refresh_lock = Default::default();

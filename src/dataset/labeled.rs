@@ -19,6 +19,18 @@ pub struct LabeledSlab {
 }
 
 impl LabeledSlab {
+    /// The labels of one dimension.
+    pub(super) fn along(dimension: &str, values: Slab, calendar: Option<Calendar>) -> LabeledSlab {
+        let dimensions = vec![dimension.to_owned(); values.shape().len()];
+        LabeledSlab {
+            name: dimension.into(),
+            values,
+            dimensions,
+            coordinates: Vec::new(),
+            calendar,
+        }
+    }
+
     /// The name of the variable or the coordinate.
     pub fn name(&self) -> &str {
         &self.name

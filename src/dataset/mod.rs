@@ -5,6 +5,7 @@ mod coordinate;
 mod handle;
 mod index;
 mod labeled;
+mod ome;
 mod query;
 mod read;
 mod snapshot;
@@ -12,6 +13,7 @@ mod statistics;
 mod variable;
 
 pub use cf::{Calendar, Date};
+pub(crate) use cf::{is_float, is_integer, is_missing, nanos_in};
 pub use handle::Dataset;
 pub use labeled::LabeledSlab;
 pub use query::{Label, Labels, Query};

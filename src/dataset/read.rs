@@ -8,8 +8,9 @@ use super::coordinate::Coordinate;
 use super::labeled::LabeledSlab;
 use super::query::Query;
 use super::variable::Variable;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::selection::{Line, Region, Selection, axis_named, invalid};
+use crate::slab::Slab;
 
 impl Variable {
     /// Reads physical values with their labels.
@@ -49,13 +50,33 @@ impl Variable {
         Ok(self.region(&query.into()).await?.to_selection())
     }
 
-    /// The [coordinates](LabeledSlab::coordinates) that a read would give, without its values.
+    /// What a query selects along each of the variable's axes: the labels, or else the positions as
+    /// `uint64`. Those of a dropped axis have rank 0, and a selection of points gives none.
     ///
     /// # Errors
     ///
     /// As for [`locate`](Variable::locate).
     pub async fn labels(&self, query: impl Into<Query>) -> Result<Vec<LabeledSlab>> {
-        self.labels_in(&self.region(&query.into()).await?).await
+        let Region::Grid(lines) = self.region(&query.into()).await? else { return Ok(Vec::new()) };
+        let axes = self.coordinates().iter().zip(self.dimension_names()).zip(&lines);
+        let along = axes.map(|((coordinate, name), line)| async move {
+            match coordinate {
+                Some(coordinate) => coordinate.at(line).await,
+                None => self.positions(name, line),
+            }
+        });
+        try_join_all(along.collect::<Vec<_>>()).await
+    }
+
+    fn positions(&self, dimension: &str, line: &Line) -> Result<LabeledSlab> {
+        if line.len() > self.stored().client.engine()?.max_read() / 8 {
+            let cause = format_args!("{} positions are past the engine's `max_read`", line.len());
+            return Err(Error::too_large(cause).advise("select less").at(self.url()));
+        }
+        let positions =
+            Slab::from_vec([line.len()], (0..line.len()).map(|it| line.at(it)).collect())?;
+        let values = positions.reshape(Vec::from_iter(line.is_kept().then(|| line.len())))?;
+        Ok(LabeledSlab::along(dimension, values, None))
     }
 
     async fn labels_in(&self, region: &Region) -> Result<Vec<LabeledSlab>> {

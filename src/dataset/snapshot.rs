@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::ome;
 use super::variable::Variable;
 use crate::error::{Error, ErrorKind, Result};
 use crate::handles::{Array, Group, Node};
@@ -21,23 +22,24 @@ impl DatasetSnapshot {
         let url = Node::from(group).catalog().url(group.path());
         let arrays = group.children().await?.into_iter().filter_map(|node| node.into_array().ok());
         let arrays: Vec<Array> = arrays.collect();
-        let clocks = clocks_of_bounds(&arrays);
-        let whole = arrays.iter().map(|array| {
+        let (clocks, attributes) = (clocks_of_bounds(&arrays), group.attributes());
+        let (mut whole, mut levels) = (Vec::new(), Vec::new());
+        for array in &arrays {
             let name = array.path().rsplit('/').next().unwrap_or_default();
-            Variable::new(array, clocks.get(name))
-        });
-        let whole: Vec<Variable> = whole.collect();
+            let variable = Variable::new(array, clocks.get(name));
+            match ome::axis_names(&attributes, name, variable.shape().len()) {
+                Some(names) => levels.push(variable.with_default_names(names)),
+                None => whole.push(variable),
+            }
+        }
 
-        let attributes = group.attributes();
-        let is_pyramid =
-            !(attributes["multiscales"].is_null() && attributes["ome"]["multiscales"].is_null());
         let mut dimensions = BTreeMap::new();
+        for (name, len) in levels.iter().flat_map(Variable::named_axes) {
+            let longest = dimensions.entry(name.to_owned()).or_insert(len);
+            *longest = len.max(*longest);
+        }
         for (name, len) in whole.iter().flat_map(Variable::named_axes) {
             let shortest = dimensions.entry(name.to_owned()).or_insert(len);
-            if is_pyramid && *shortest != len {
-                let cause = "this group holds the levels of an image, which share no dimensions";
-                return Err(Error::mismatch(cause).advise("open one level as an array").at(url));
-            }
             *shortest = len.min(*shortest);
         }
 
@@ -47,7 +49,9 @@ impl DatasetSnapshot {
             let names = attributes["coordinates"].as_str().unwrap_or_default();
             coordinates.extend(names.split_whitespace().map(str::to_owned));
         }
-        let members = Variable::link(whole, &dimensions);
+        let mut members = Variable::link(whole, &dimensions);
+        // The levels of an image name their axes alike, but none is cut to another's length.
+        members.extend(levels);
         let labelling = members.iter().filter(|member| member.labels_a_dimension());
         coordinates.extend(labelling.map(|member| member.name().to_owned()));
         let members = members.into_iter().map(|member| (member.name().to_owned(), member));

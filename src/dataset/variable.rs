@@ -58,6 +58,14 @@ impl Variable {
         Variable(Arc::new(Parts { array, stored, dimensions, shape, encoding, coordinates }))
     }
 
+    /// Names its axes so, unless the array names them itself.
+    pub(super) fn with_default_names(self, dimensions: Vec<String>) -> Variable {
+        match self.named_axes().count() {
+            0 => Variable(Arc::new(Parts { dimensions, ..Arc::unwrap_or_clone(self.0) })),
+            _ => self,
+        }
+    }
+
     /// Makes variables members of one dataset, whose dimensions have these lengths.
     pub(super) fn link(whole: Vec<Variable>, lengths: &BTreeMap<String, u64>) -> Vec<Variable> {
         let labelling = whole.iter().filter(|variable| variable.labels_a_dimension());

@@ -118,12 +118,18 @@ impl Slab {
 
     /// The error for the item that is number `position` in C order.
     pub(crate) fn misfit(&self, what: impl Display, position: usize, to: &DataType) -> Error {
+        let index = self.index_of(position);
+        Error::invalid(format_args!("{what} at index {index:?} does not fit {to}"))
+    }
+
+    /// The index of the item that is number `position` in C order.
+    pub(crate) fn index_of(&self, position: usize) -> Vec<u64> {
         let mut index = self.shape().to_vec();
         let mut rest = position as u64;
         for axis in index.iter_mut().rev() {
             (rest, *axis) = (rest / *axis, rest % *axis);
         }
-        Error::invalid(format_args!("{what} at index {index:?} does not fit {to}"))
+        index
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::clock::Clock;
 use super::date::{Date, Nanos, nanos_in, step_nanos};
-use super::encoding::{Encoding, is_float, is_integer, reinterpret};
+use super::encoding::{Encoding, is_float, is_integer, is_missing, reinterpret};
 use crate::dtype::{ByteOrder, DataType};
 use crate::error::{Error, Result};
 use crate::slab::Slab;
@@ -51,9 +51,7 @@ impl Encoding {
     }
 
     fn mask_nans(&self, values: &Slab) -> Result<Slab> {
-        let is_nan =
-            |mask: &Slab| self.packed.float_to_f64(mask.as_bytes()).is_some_and(f64::is_nan);
-        if self.masks.iter().all(is_nan) {
+        if self.masks.iter().all(is_missing) {
             return values.cast(self.packed.clone());
         }
         self.pack(values, values.cast(DataType::Float64)?.to_vec()?)

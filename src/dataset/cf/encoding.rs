@@ -34,6 +34,12 @@ pub(crate) fn is_float(data_type: &DataType) -> bool {
     data_type.float_from_f64(0.0).is_some()
 }
 
+/// Whether a slab of one item holds NaN or NaT.
+pub(crate) fn is_missing(item: &Slab) -> bool {
+    item.data_type().float_to_f64(item.as_bytes()).is_some_and(f64::is_nan)
+        || item.times().is_ok_and(|times| times == [None])
+}
+
 /// The same bytes as items of another type of that size.
 pub(super) fn reinterpret(slab: Slab, to: &DataType) -> Result<Slab> {
     if slab.data_type() == to {
@@ -65,8 +71,7 @@ impl Encoding {
         masks.extend(listed.iter().filter_map(|value| number(value)?.cast(packed.clone()).ok()));
 
         // xarray picks the type by the attributes, even by a value that no item can have.
-        let is_nan = |mask: &Slab| packed.float_to_f64(mask.as_bytes()).is_some_and(f64::is_nan);
-        let is_masked = !masks.iter().all(is_nan)
+        let is_masked = !masks.iter().all(is_missing)
             || listed.iter().any(|value| value.as_f64().is_some_and(|value| !value.is_nan()));
         let masks_only_nan = !is_masked && !masks.is_empty();
         encoding.scale = factor(attributes, "scale_factor")?;

@@ -14,4 +14,4 @@ pub(crate) use clock::duration;
 pub use date::Date;
 pub(crate) use date::{DAY, HOUR, MINUTE, Nanos, SECOND, nanos_in, period};
 pub(crate) use decode::BATCH;
-pub(crate) use encoding::{Encoding, is_float, is_integer};
+pub(crate) use encoding::{Encoding, is_float, is_integer, is_missing};

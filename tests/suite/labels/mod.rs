@@ -7,7 +7,7 @@ mod selecting;
 use hyperslab::store::MemoryStore;
 use hyperslab::{Array, Dataset, Element, Group, Location, Slab};
 
-fn list<T: Element>(values: impl IntoIterator<Item = T>) -> Slab {
+pub fn list<T: Element>(values: impl IntoIterator<Item = T>) -> Slab {
     let values = Vec::from_iter(values);
     Slab::from_vec([values.len()], values).unwrap()
 }
@@ -17,7 +17,13 @@ async fn group() -> Group {
 }
 
 /// `dimensions` has spaces between the names, and `attributes` is a JSON object without its braces.
-async fn add(group: &Group, name: &str, dimensions: &str, values: Slab, attributes: &str) -> Array {
+pub async fn add(
+    group: &Group,
+    name: &str,
+    dimensions: &str,
+    values: Slab,
+    attributes: &str,
+) -> Array {
     let array = Array::builder(values.shape(), values.data_type().clone())
         .dimension_names(dimensions.split_whitespace())
         .attributes(format!("{{{attributes}}}").parse::<hyperslab::Attributes>().unwrap());

@@ -1,6 +1,9 @@
 //! What labels select, and what a result tells.
 
-use hyperslab::{Calendar, Dataset, Date, ErrorKind, Query, Selection, Slab, Variable};
+use hyperslab::{
+    Array, Attributes, Calendar, DataType, Dataset, Date, ErrorKind, Query, Selection, Slab,
+    Variable,
+};
 
 use super::{add, axis, group, list};
 
@@ -192,8 +195,21 @@ async fn a_snapshot_has_the_shortest_length_until_it_is_refreshed() {
     assert_eq!(*dataset.read("x", ..).await.unwrap().values(), list([10, 20, 30]));
     assert_eq!(*dataset.read("v", Query::all().at("x", 30..)).await.unwrap().values(), list([3]));
     assert_eq!(*before.read(..).await.unwrap().values(), list([1, 2]));
+}
 
-    // The levels of an image are not cut to the smallest.
-    group.update_attributes([("multiscales", [0; 0])]).await.unwrap();
-    assert_eq!(dataset.refresh().await.unwrap_err().kind(), ErrorKind::TypeMismatch);
+#[tokio::test]
+async fn the_levels_of_an_image_have_its_axis_names_and_their_own_lengths() {
+    let group = group().await;
+    for (path, len) in [("0", 4), ("1", 2)] {
+        let builder = Array::builder([2, len], DataType::UInt8).fill_value(7_u8);
+        builder.create_in(&group, path).await.unwrap();
+    }
+    let image = r#"{"multiscales": [{"axes": ["c", {"name": "x"}], "datasets": [{"path": "0"}, {"path": "1"}]}]}"#;
+    group.update_attributes(image.parse::<Attributes>().unwrap()).await.unwrap();
+    let dataset = Dataset::from_group(&group).await.unwrap();
+    assert_eq!(dataset.dimensions(), [("c".into(), 2), ("x".into(), 4)]);
+    for (level, len) in [("0", 4), ("1", 2)] {
+        let read = dataset.read(level, Query::all().along("c", 1)).await.unwrap();
+        assert_eq!(read.into_values(), list(vec![7_u8; len]));
+    }
 }

@@ -18,13 +18,14 @@
 //! | To | Start at |
 //! | --- | --- |
 //! | Open, read and write | [`Array`], [`Group`], [`open`] |
+//! | Select by place and date, in physical units | [`Dataset`], [`Query`] |
 //! | Say where, with which options | [`Location`] |
 //! | Say which elements | [`Selection`] |
 //! | Hold values | [`Slab`], [`DataType`] |
 //! | Create an array | [`ArrayBuilder`] |
 //! | Write from many workers | [`Array::append`], [`Array::grow_to`], [`ArrayBuilder::open_or_create`] |
 //! | Set limits, cache and count | [`Engine`] |
-//! | Rechunk, convert and check | [`copy`], [`Bundle`], [`verify`] |
+//! | Rechunk, convert and check | [`copy`], [`Bundle`], [`verify`], [`diff`] |
 //! | Bring a store of your own | [`store`] |
 //!
 //! Calls need a tokio runtime with its I/O and time drivers on. Leave out the command's dependencies:
@@ -77,7 +78,10 @@ pub use location::Location;
 pub use metadata::{
     Attribute, Attributes, BloscCodec, BloscShuffle, Codec, Compressor, Order, ZarrFormat,
 };
-pub use ops::{Bundle, CopyBuilder, Finding, Progress, Report, VerifyBuilder, copy, verify};
+pub use ops::{
+    Bundle, CopyBuilder, DiffBuilder, Difference, Finding, Progress, Report, VerifyBuilder, copy,
+    diff, verify,
+};
 pub use selection::{Axis, AxisKey, Selection};
 pub use slab::{Slab, SlabBytes};
 
@@ -88,3 +92,7 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/services.md")]
 struct ServicesPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/datasets.md")]
+struct DatasetsPage;

@@ -3,14 +3,18 @@
 mod cat;
 mod change;
 mod copy;
+mod diff;
 mod escape;
 mod info;
 mod numbers;
 mod output;
+mod parent;
 mod progress;
 mod put;
 mod select;
+mod slice;
 mod source;
+mod stats;
 mod suggest;
 mod value;
 mod verify;
@@ -27,6 +31,7 @@ const EXAMPLES: &str = "\
 Examples:
   hyperslab info era5.zarr
   hyperslab cat era5.zarr t2m --select 'time=0, lat=100:104'
+  hyperslab cat era5.zarr t2m --where 'time=2024-02, lat=48.1, lon=11.6' --format table
   hyperslab view -o anonymous=true s3://bucket/era5.zarr t2m --select 0
   hyperslab copy model.safetensors model.zarr
 
@@ -52,6 +57,8 @@ enum Command {
     Info(info::Info),
     Cat(cat::Cat),
     View(view::View),
+    Stats(stats::Stats),
+    Diff(diff::Diff),
     Put(put::Put),
     Resize(change::Resize),
     Copy(Box<copy::Copy>),
@@ -83,6 +90,8 @@ fn run(cli: Cli) -> Result<()> {
             Command::Info(info) => info.run().await,
             Command::Cat(cat) => cat.run().await,
             Command::View(view) => view.run().await,
+            Command::Stats(stats) => stats.run().await,
+            Command::Diff(diff) => diff.run().await,
             Command::Put(put) => put.run().await,
             Command::Resize(resize) => resize.run().await,
             Command::Consolidate(consolidate) => consolidate.run().await,
@@ -119,8 +128,10 @@ fn commands_and_flags_keep_their_names() {
         Cli::command().get_subcommands().map(usage).collect::<Vec<_>>(),
         [
             "info SOURCE NODE -o|--option --json --size",
-            "cat SOURCE NODE -o|--option -s|--select -f|--format",
-            "view SOURCE NODE -o|--option -s|--select --out",
+            "cat SOURCE NODE -o|--option -s|--select --where --decode -f|--format",
+            "view SOURCE NODE -o|--option -s|--select --where --decode --out",
+            "stats SOURCE NODE -o|--option -s|--select --where --json",
+            "diff A B --tolerance -o|--option",
             "put DEST FILE --at --append -o|--option",
             "resize DEST SHAPE -o|--option",
             "copy SOURCE DEST --chunks --compressor --memory --part --resume --overwrite \

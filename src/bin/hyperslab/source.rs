@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use clap::{Args, ValueHint};
 use hyperslab::{Array, ErrorKind, Location, Node};
 
+use crate::parent::Parent;
 use crate::suggest;
 
 /// A store option's name and value.
@@ -57,13 +58,20 @@ impl Options {
             Err(error) if error.kind() == ErrorKind::NotFound => error,
             other => return Ok(other?),
         };
+        match self.above(source) {
+            Parent::Above(parent, name) => bail!("{error}{}", suggest::beside(parent, &name).await),
+            _ => Err(error.into()),
+        }
+    }
+
+    pub fn above(&self, source: &OsStr) -> Parent {
         // Cutting a URL inside its query, or before its host, would name another place altogether.
         let text = source.to_str().filter(|text| !text.contains('?')).unwrap_or_default();
         match text.trim_end_matches('/').rsplit_once('/') {
             Some((parent, name)) if !parent.ends_with('/') => {
-                bail!("{error}{}", suggest::beside(self.locate(parent.as_ref()), name).await)
+                Parent::Above(self.locate(parent.as_ref()), name.into())
             }
-            _ => Err(error.into()),
+            _ => Parent::Unknown,
         }
     }
 }
@@ -107,13 +115,17 @@ impl Source {
     }
 
     pub async fn open(&self) -> Result<Node> {
+        Ok(self.open_with_parent().await?.0)
+    }
+
+    pub async fn open_with_parent(&self) -> Result<(Node, Parent)> {
         match (self.options.open(&self.source).await?, self.path()) {
-            (node, "") => Ok(node),
+            (node, "") => Ok((node, self.options.above(&self.source))),
             (Node::Group(group), path) => match group.node(path).await {
                 Err(error) if error.kind() == ErrorKind::NotFound => {
                     bail!("{error}{}", suggest::within(&group, path).await)
                 }
-                found => Ok(found?),
+                found => Ok((found?, Parent::Within(group, path.trim_matches('/').into()))),
             },
             (_, path) => {
                 bail!(
@@ -124,13 +136,13 @@ impl Source {
         }
     }
 
-    pub async fn open_array(&self) -> Result<Array> {
-        match self.open().await? {
-            Node::Group(group) => {
+    pub async fn open_member(&self) -> Result<(Array, Parent)> {
+        match self.open_with_parent().await? {
+            (Node::Group(group), _) => {
                 let arrays = suggest::arrays(&group).await;
                 bail!("{}: this is a group, not an array{arrays}", self.name())
             }
-            node => Ok(node.into_array()?),
+            (node, parent) => Ok((node.into_array()?, parent)),
         }
     }
 }

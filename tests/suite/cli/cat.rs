@@ -89,10 +89,9 @@ async fn binary_formats_hold_the_selection() {
         Slab::from_npy(scratch.bytes("cat weather.zarr t2m -s -1,2,::2 -f npy")).unwrap(),
         expected
     );
-    assert_eq!(
-        Slab::from_npy(scratch.bytes("cat weather.zarr t2m -s 0:0 -f npy")).unwrap().shape(),
-        [0, 3, 4]
-    );
+    let empty = scratch.run("cat weather.zarr t2m -s 0:0 -f npy", b"");
+    assert!(empty.status.success() && empty.stderr.starts_with(b"hyperslab: note: "), "{empty:?}");
+    assert_eq!(Slab::from_npy(empty.stdout).unwrap().shape(), [0, 3, 4]);
     scratch.fails(1, "cat weather.zarr t2m -s 2", "out of bounds");
     scratch.write("weather.zarr/t2m/0.0.0", "bad");
     assert_eq!(scratch.fails(1, "cat weather.zarr t2m -f npy", "0.0.0"), "");

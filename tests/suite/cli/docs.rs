@@ -7,7 +7,7 @@ use super::scratch::{BINARY, Scratch};
 
 #[tokio::test]
 async fn the_examples_print_what_the_page_says() {
-    let scratch = Scratch::with_weather().await;
+    let scratch = Scratch::with_weather().await.and_era5().await;
     let path = format!("{}:/usr/bin:/bin", Path::new(BINARY).parent().unwrap().display());
     let blocks = include_str!("../../../docs/cli.md").split("```console").skip(1);
     let examples =

@@ -3,6 +3,7 @@
 mod cat;
 mod change;
 mod copy;
+mod datasets;
 #[cfg(unix)]
 mod docs;
 mod info;

@@ -5,6 +5,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::FromRawFd;
+use std::process::Command;
 use std::ptr::null_mut;
 
 use hyperslab::{Array, DataType, Slab};
@@ -13,6 +14,10 @@ use super::scratch::Scratch;
 
 /// What a command writes to a terminal of 24 by 60. `is_stderr` says which stream goes there.
 fn shown(scratch: &Scratch, line: &str, is_stderr: bool) -> String {
+    on_terminal(scratch.command(line), is_stderr)
+}
+
+fn on_terminal(mut command: Command, is_stderr: bool) -> String {
     let (mut near, mut far) = (0, 0);
     let mut size = libc::winsize { ws_row: 24, ws_col: 60, ws_xpixel: 0, ws_ypixel: 0 };
     // SAFETY: the pointers are valid or null, which `openpty` allows, and on success it gives two
@@ -25,7 +30,7 @@ fn shown(scratch: &Scratch, line: &str, is_stderr: bool) -> String {
         (File::from_raw_fd(near), File::from_raw_fd(far))
     };
     // Unlike these clones, the originals would stay open in the children of other tests.
-    let (clone, mut command) = (far.try_clone().unwrap(), scratch.command(line));
+    let clone = far.try_clone().unwrap();
     near = near.try_clone().unwrap();
     drop(far);
     if is_stderr {
@@ -93,4 +98,20 @@ async fn view_has_colours_and_copy_a_progress_bar() {
         "{picture}"
     );
     assert!(shown(&scratch, "copy weather.zarr b", true).contains("copying"));
+}
+
+#[tokio::test]
+async fn a_terminal_is_told_of_labels_and_decoding_where_they_apply() {
+    let scratch = Scratch::new().and_era5().await;
+    let hints = |line: &str| {
+        let (mut shell, binary) = (Command::new("sh"), super::scratch::BINARY);
+        shell.args(["-c", &format!("{binary} {line} 2>&1")]).current_dir(scratch.path(""));
+        let said = on_terminal(shell, false);
+        ["--where 'lat=", "--decode"].map(|flag| said.contains(flag))
+    };
+    assert_eq!(hints("cat era5.zarr t2m -s lat=1"), [true, true]);
+    assert_eq!(hints("view era5.zarr t2m -s lat=1 --decode"), [true, false]);
+    assert_eq!(hints("cat era5.zarr t2m --where lat=48"), [false, true]);
+    assert_eq!(hints("cat era5.zarr lat"), [false, false]);
+    assert_eq!(scratch.ok("cat era5.zarr t2m -s 0,0,0"), "0\n");
 }

@@ -1,24 +1,26 @@
 //! `hyperslab cat`.
 
+mod slabs;
 mod streamed;
 mod summary;
+mod table;
 
 use std::io::Write;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
-use futures::TryStreamExt;
-use hyperslab::{Array, Selection, Slab};
-use indicatif::ProgressBar;
+use hyperslab::{DataType, Slab};
 
+use self::slabs::for_each_slab;
+use crate::output;
 use crate::select::Select;
+use crate::slice::Slice;
 use crate::source::Source;
-use crate::{numbers, output, progress};
 
 const EXAMPLES: &str = "\
 Examples:
   hyperslab cat era5.zarr t2m --select '0, 100:104, ::360'
-  hyperslab cat era5.zarr t2m --select 'lat=120, lon=40' --format csv > series.csv
+  hyperslab cat era5.zarr t2m --where 'lat=48.1, lon=11.6' --format table > series.csv
   hyperslab cat model.safetensors wte.weight --select 42 --format npy > row.npy";
 
 /// Print an array's values
@@ -32,6 +34,9 @@ pub struct Cat {
     source: Source,
     #[command(flatten)]
     select: Select,
+    /// Give physical values and dates, as xarray decodes them
+    #[arg(long)]
+    decode: bool,
     /// How to print the values
     #[arg(short, long, default_value = "text")]
     format: Format,
@@ -49,6 +54,8 @@ enum Format {
     Csv,
     /// Nested lists
     Json,
+    /// Decoded CSV with a header: a line for each value, after its label on each dimension
+    Table,
 }
 
 impl Cat {
@@ -58,56 +65,45 @@ impl Cat {
             screen.is_none() || !matches!(self.format, Format::Raw | Format::Npy),
             "this format is binary and would garble the terminal; redirect it to a file or a pipe"
         );
-        let (array, selection) = (self.source.open_array().await?, self.select.selection()?);
+        let decodes = self.decode || self.format == Format::Table;
+        let slice = Slice::open(&self.source, &self.select, decodes, screen.is_some()).await?;
         let mut out = output::stdout();
         match (self.format, screen) {
-            (Format::Text, Some(screen)) => {
-                summary::write(&array, selection, screen, &mut out).await?
-            }
-            (Format::Text, None) => streamed::text(&array, &selection, &mut out).await?,
-            (Format::Csv, _) => streamed::csv(&array, &selection, &mut out).await?,
-            (Format::Json, _) => streamed::json(&array, &selection, &mut out).await?,
-            (Format::Raw, _) => binary(&array, &selection, Vec::new(), &mut out).await?,
+            (Format::Text, Some(screen)) => summary::write(&slice, screen, &mut out).await?,
+            (Format::Text, None) => streamed::text(&slice, &mut out).await?,
+            (Format::Csv, _) => streamed::csv(&slice, &mut out).await?,
+            (Format::Json, _) => streamed::json(&slice, &mut out).await?,
+            (Format::Table, _) => table::write(&slice, &mut out).await?,
+            (Format::Raw, _) => binary(&slice, |_| Ok(Vec::new()), &mut out).await?,
             (Format::Npy, _) => {
-                let header = array.data_type().npy_header(array.shape_of(&selection)?)?;
-                binary(&array, &selection, header, &mut out).await?;
+                binary(&slice, |it| it.npy_header(&slice.shape[..]), &mut out).await?
             }
         }
-        Ok(out.flush()?)
+        out.flush()?;
+        if screen.is_some() {
+            slice.hint(&self.select).await;
+        }
+        Ok(())
     }
 }
 
 async fn binary(
-    array: &Array,
-    selection: &Selection,
-    mut header: Vec<u8>,
+    slice: &Slice,
+    header: impl Fn(&DataType) -> hyperslab::Result<Vec<u8>>,
     out: &mut impl Write,
 ) -> Result<()> {
+    let (header_if_empty, mut written) = (header(&slice.data_type()?)?, None);
     // The header waits for the first slab, so that an array which cannot be read prints nothing.
-    let write = |slab: Slab| {
-        out.write_all(&std::mem::take(&mut header))?;
+    let write = async |slab: Slab| {
+        match written.replace(slab.data_type().clone()) {
+            None => out.write_all(&header(slab.data_type())?)?,
+            Some(before) => ensure!(
+                before == *slab.data_type(),
+                "these times do not all fit {before}; print them as text, or select fewer"
+            ),
+        }
         Ok(out.write_all(slab.as_bytes())?)
     };
-    for_each_slab(array, selection, write).await?;
-    Ok(out.write_all(&header)?)
-}
-
-async fn for_each_slab(
-    array: &Array,
-    selection: &Selection,
-    mut visit: impl FnMut(Slab) -> Result<()>,
-) -> Result<()> {
-    let items = numbers::product(&array.shape_of(selection)?);
-    let bar = match array.data_type().item_size() {
-        _ if !output::is_file() => ProgressBar::hidden(),
-        Some(size) => progress::bar("reading", items.saturating_mul(size as u64)),
-        None => progress::spinner("reading"),
-    };
-    let mut slabs = array.read_stream(selection);
-    while let Some(slab) = slabs.try_next().await? {
-        let bytes = slab.as_bytes().len() as u64;
-        visit(slab)?;
-        bar.inc(bytes);
-    }
-    Ok(())
+    for_each_slab(slice, write).await?;
+    Ok(if written.is_none() { out.write_all(&header_if_empty) } else { Ok(()) }?)
 }

@@ -4,9 +4,10 @@ use std::fmt;
 use std::io::Write;
 
 use anyhow::Result;
-use hyperslab::{Array, DataType, Selection};
+use hyperslab::DataType;
 
-use super::for_each_slab;
+use super::slabs::for_each_slab;
+use crate::slice::Slice;
 use crate::value::{self, Json, Value};
 use crate::{escape, numbers};
 
@@ -45,25 +46,24 @@ impl Cursor<'_> {
 }
 
 async fn for_each(
-    array: &Array,
-    selection: &Selection,
+    slice: &Slice,
     mut write: impl FnMut(&Value, Edges) -> std::io::Result<()>,
 ) -> Result<()> {
-    let shape = array.shape_of(selection)?;
-    let mut cursor = Cursor::new(&shape);
+    let mut cursor = Cursor::new(&slice.shape);
     let mut visit = |value: &Value| Ok(write(value, cursor.step())?);
-    for_each_slab(array, selection, |slab| value::for_each(slab, &mut visit)).await
+    for_each_slab(slice, async |slab| value::for_each(slab, |it| slice.values(it), &mut visit))
+        .await
 }
 
 /// Whether each value gets a line to itself.
-fn is_column(array: &Array, selection: &Selection) -> Result<bool> {
-    Ok(array.shape_of(selection)?.len() < 2 || matches!(array.data_type(), DataType::Record(_)))
+fn is_column(slice: &Slice) -> bool {
+    slice.shape.len() < 2 || matches!(slice.array().data_type(), DataType::Record(_))
 }
 
 /// A row on each line, and an empty line between planes.
-pub async fn text(array: &Array, selection: &Selection, out: &mut impl Write) -> Result<()> {
-    let is_column = is_column(array, selection)?;
-    for_each(array, selection, |value, edges| {
+pub async fn text(slice: &Slice, out: &mut impl Write) -> Result<()> {
+    let is_column = is_column(slice);
+    for_each(slice, |value, edges| {
         let after = match edges.closes + usize::from(is_column) {
             0 => " ",
             2.. if !edges.is_last => "\n\n",
@@ -74,16 +74,16 @@ pub async fn text(array: &Array, selection: &Selection, out: &mut impl Write) ->
     .await
 }
 
-pub async fn csv(array: &Array, selection: &Selection, out: &mut impl Write) -> Result<()> {
-    let is_column = is_column(array, selection)?;
-    if let record @ DataType::Record(_) = array.data_type() {
+pub async fn csv(slice: &Slice, out: &mut impl Write) -> Result<()> {
+    let is_column = is_column(slice);
+    if let record @ DataType::Record(_) = slice.array().data_type() {
         let mut before = "";
         columns(&record, "", &[], &mut |name| {
             write!(out, "{}{}", std::mem::replace(&mut before, ","), escape::csv(name))
         })?;
         writeln!(out)?;
     }
-    for_each(array, selection, |value, edges| {
+    for_each(slice, |value, edges| {
         let after = if is_column || edges.closes > 0 { "\n" } else { "," };
         write!(out, "{}{after}", fmt::from_fn(|f| value::csv(value, f)))
     })
@@ -91,7 +91,7 @@ pub async fn csv(array: &Array, selection: &Selection, out: &mut impl Write) -> 
 }
 
 /// Visits the names of a record's cells, such as `id`, `at[0]` and `wind.speed`.
-fn columns(
+pub fn columns(
     data_type: &DataType,
     name: &str,
     shape: &[u64],
@@ -112,7 +112,7 @@ fn columns(
 }
 
 /// Nested lists, with a row on each line.
-pub async fn json(array: &Array, selection: &Selection, out: &mut impl Write) -> Result<()> {
+pub async fn json(slice: &Slice, out: &mut impl Write) -> Result<()> {
     let mut write = |value: &Value, Edges { opens, closes, is_last }| {
         let after = if is_last {
             "\n"
@@ -123,9 +123,9 @@ pub async fn json(array: &Array, selection: &Selection, out: &mut impl Write) ->
         };
         write!(out, "{:[<opens$}{}{:]<closes$}{after}", "", Json(value), "")
     };
-    let shape = array.shape_of(selection)?;
+    let shape = &slice.shape;
     let Some(empty) = shape.iter().position(|&len| len == 0) else {
-        return for_each(array, selection, write).await;
+        return for_each(slice, write).await;
     };
     let (mut cursor, list) = (Cursor::new(&shape[..empty]), Value::List(Vec::new()));
     Ok((0..numbers::product(&shape[..empty])).try_for_each(|_| write(&list, cursor.step()))?)

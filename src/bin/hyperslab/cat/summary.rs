@@ -4,10 +4,11 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use console::{Alignment, measure_text_width, pad_str};
-use hyperslab::{Array, Axis, Selection};
+use hyperslab::Axis;
 
 use crate::output::Screen;
-use crate::{numbers, progress, value};
+use crate::slice::Slice;
+use crate::{numbers, progress};
 
 /// More values than this are shortened.
 const THRESHOLD: u64 = 1000;
@@ -46,22 +47,17 @@ fn shorten(shape: &[u64]) -> Vec<Shown> {
     axes
 }
 
-pub async fn write(
-    array: &Array,
-    selection: Selection,
-    screen: Screen,
-    out: &mut impl Write,
-) -> Result<()> {
-    let shape = array.shape_of(&selection)?;
+pub async fn write(slice: &Slice, screen: Screen, out: &mut impl Write) -> Result<()> {
+    let shape = &slice.shape;
     if shape.contains(&0) {
         return Ok(writeln!(out, "[]")?);
     }
-    let axes = shorten(&shape);
+    let axes = shorten(shape);
     let spinner = progress::spinner("reading");
     let shown: Vec<Axis> = axes.iter().map(|axis| axis.positions()).collect();
-    let slab = array.read(selection.then(shown)).await?;
+    let slab = slice.finish(slice.array().read(slice.selection.clone().then(shown)).await?).await?;
     drop(spinner);
-    let cells: Vec<String> = value::all(&slab)?.iter().map(ToString::to_string).collect();
+    let cells: Vec<String> = slice.values(&slab)?.iter().map(ToString::to_string).collect();
     let widest = cells.iter().map(|cell| measure_text_width(cell)).max().unwrap_or(0);
     // Padding to a long string would only scatter the short ones.
     let width = if widest > screen.columns / 3 { 0 } else { widest };

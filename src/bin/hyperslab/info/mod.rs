@@ -1,5 +1,6 @@
 //! `hyperslab info`.
 
+mod coordinates;
 mod entry;
 mod json;
 mod text;
@@ -26,7 +27,7 @@ const AT_ONCE: usize = 16;
 
 /// Show the facts of an array, or the tree of a group
 ///
-/// It reads only metadata, and opens no chunk.
+/// It reads only metadata and, except for --json, the coordinates, whose ranges it shows.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Info {
@@ -43,7 +44,7 @@ pub struct Info {
 impl Info {
     pub async fn run(self) -> Result<()> {
         let spinner = progress::spinner("listing");
-        let node = self.source.open().await?;
+        let (node, parent) = self.source.open_with_parent().await?;
         let listing = match &node {
             Node::Group(group) => group.descendants().await,
             _ => Ok(Vec::new()),
@@ -70,6 +71,7 @@ impl Info {
                 self.source.name(),
                 &top,
                 nodes.as_deref().unwrap_or_default(),
+                coordinates::ranges(&node, &parent).await,
             )?);
         }
         let mut out = output::stdout();

@@ -12,7 +12,12 @@ use crate::{escape, output};
 /// A longer cell, such as the type of a large record, does not widen its column.
 const WIDEST: usize = 64;
 
-pub(super) fn lines(name: String, top: &Entry, nodes: &[Entry]) -> Result<Vec<String>> {
+pub(super) fn lines(
+    name: String,
+    top: &Entry,
+    nodes: &[Entry],
+    ranges: Vec<Vec<String>>,
+) -> Result<Vec<String>> {
     let mut lines = vec![name];
     match &top.node {
         Node::Array(array) => lines.extend(table(facts(array, top.stored)?)),
@@ -23,6 +28,10 @@ pub(super) fn lines(name: String, top: &Entry, nodes: &[Entry]) -> Result<Vec<St
                 format!("{} stored in {}", HumanBytes(all.bytes), counted(all.chunks, "chunk"))
             }));
         }
+    }
+    if !ranges.is_empty() {
+        lines.push("coordinates".into());
+        lines.extend(table(ranges));
     }
     let attributes = top.node.attributes();
     let is_dimensions = |name| {

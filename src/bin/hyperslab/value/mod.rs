@@ -4,7 +4,7 @@ mod calendar;
 mod spell;
 
 use anyhow::Result;
-use hyperslab::{ByteOrder, Complex, DataType, Element, Slab, TimeStep};
+use hyperslab::{ByteOrder, Calendar, Complex, DataType, Date, Element, Slab, TimeStep, TimeUnit};
 
 pub use spell::{Json, csv};
 
@@ -28,13 +28,19 @@ pub enum Value {
     NotATime,
     DateTime(i64, TimeStep),
     TimeDelta(i64, TimeStep),
+    /// A decoded date or duration, as `--where` takes it.
+    Time(String),
     Record(Vec<(String, Value)>),
     /// One axis of a field's sub-array.
     List(Vec<Value>),
 }
 
-/// Visits a slab's values in C order, with little memory.
-pub fn for_each(slab: Slab, mut visit: impl FnMut(&Value) -> Result<()>) -> Result<()> {
+/// Visits a slab's values in C order, with little memory. `all` gives those of a small slab.
+pub fn for_each(
+    slab: Slab,
+    all: impl Fn(&Slab) -> Result<Vec<Value>>,
+    mut visit: impl FnMut(&Value) -> Result<()>,
+) -> Result<()> {
     let data_type = slab.data_type().clone();
     let Some(size) = data_type.item_size().filter(|&size| size > 0) else {
         return all(&slab)?.iter().try_for_each(visit);
@@ -93,6 +99,39 @@ pub fn all(slab: &Slab) -> Result<Vec<Value>> {
         }
         _ => cast(slab, Float32, |x| Value::Float(Single(x))),
     }
+}
+
+/// A small slab of decoded values, which are `dates` if they have a calendar.
+pub fn physical(
+    slab: &Slab,
+    calendar: Option<Calendar>,
+    dates: impl Fn() -> hyperslab::Result<Vec<Option<Date>>>,
+) -> Result<Vec<Value>> {
+    let time = |text: Option<String>| text.map_or(Value::NotATime, Value::Time);
+    Ok(match (slab.data_type(), calendar) {
+        // An array of NumPy's own dates prints as precisely as its unit.
+        (DataType::DateTime(step), _) if step.unit() != TimeUnit::Nanosecond => all(slab)?,
+        (_, Some(_)) => dates()?.iter().map(|date| time(date.map(|it| it.to_string()))).collect(),
+        (&DataType::TimeDelta(step), _) => {
+            slab.times()?.iter().map(|count| time(count.map(|it| duration(it, step)))).collect()
+        }
+        _ => all(slab)?,
+    })
+}
+
+/// In the largest unit that keeps it whole.
+fn duration(count: i64, step: TimeStep) -> String {
+    const UNITS: [(&str, i128); 7] =
+        [("ns", 1000), ("us", 1000), ("ms", 1000), ("s", 60), ("min", 60), ("h", 24), ("d", 0)];
+    let symbol = TimeStep::from(step.unit()).to_string();
+    let Some(mut unit) = UNITS.iter().position(|&(name, _)| name == symbol) else {
+        return Value::TimeDelta(count, step).to_string();
+    };
+    let mut count = i128::from(count) * i128::from(step.multiple());
+    while count.checked_rem(UNITS[unit].1) == Some(0) {
+        (count, unit) = (count / UNITS[unit].1, unit + 1);
+    }
+    format!("{count}{}", UNITS[unit].0)
 }
 
 fn cast<T: Element>(slab: &Slab, to: DataType, make: impl Fn(T) -> Value) -> Result<Vec<Value>> {

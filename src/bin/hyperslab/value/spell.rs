@@ -41,6 +41,7 @@ impl Display for Value {
             Value::Complex(re, im) => write!(f, "{re}+{im}j"),
             Value::Text(text) => quoted(f, text),
             Value::Bytes(bytes) => write!(f, "b\"{}\"", bytes.escape_ascii()),
+            Value::Time(text) => f.write_str(text),
             Value::NotATime => f.write_str("NaT"),
             Value::DateTime(count, step) => calendar::write(f, *count, *step),
             Value::TimeDelta(count, step) => {
@@ -73,7 +74,7 @@ impl Display for Json<'_> {
             }
             Value::Bytes(bytes) => write!(f, "\"{}\"", BASE64_STANDARD.encode(bytes)),
             Value::NotATime => f.write_str("null"),
-            Value::DateTime(..) => write!(f, "\"{}\"", self.0),
+            Value::DateTime(..) | Value::Time(_) => write!(f, "\"{}\"", self.0),
             Value::TimeDelta(count, _) => write!(f, "{count}"),
             Value::Record(fields) => sequence(f, ["{", ",", "}"], fields, |f, (name, value)| {
                 quoted(f, name)?;

@@ -12,12 +12,14 @@ use clap::{Args, ValueHint};
 
 use self::picture::Plane;
 use crate::select::Select;
+use crate::slice::Slice;
 use crate::source::Source;
 use crate::{escape, output};
 
 const EXAMPLES: &str = "\
 Examples:
   hyperslab view era5.zarr t2m --select time=-1
+  hyperslab view era5.zarr t2m --where 'time=2024-02-01T12:00, lon=-10..30' --decode
   hyperslab view scan.zarr 0 --select ':, 256, :' --out slice.png";
 
 /// Draw a 2-D slice, in the terminal or as a PNG
@@ -31,6 +33,9 @@ pub struct View {
     source: Source,
     #[command(flatten)]
     select: Select,
+    /// Draw physical values, as xarray decodes them
+    #[arg(long)]
+    decode: bool,
     /// Write a PNG file instead
     #[arg(long, value_name = "FILE.png", value_parser = png_path, value_hint = ValueHint::FilePath)]
     out: Option<PathBuf>,
@@ -44,9 +49,17 @@ fn png_path(text: &str) -> Result<PathBuf, &'static str> {
 
 impl View {
     pub async fn run(self) -> Result<()> {
-        let array = self.source.open_array().await?;
-        let selection = self.select.selection()?;
-        let plane = Plane::new(&array, selection).with_context(|| self.source.name())?;
+        let hints = output::screen().is_some();
+        let slice = Slice::open(&self.source, &self.select, self.decode, hints).await?;
+        self.draw(&slice).await?;
+        if hints {
+            slice.hint(&self.select).await;
+        }
+        Ok(())
+    }
+
+    async fn draw(&self, slice: &Slice) -> Result<()> {
+        let plane = Plane::new(slice).with_context(|| self.source.name())?;
         if let Some(path) = &self.out {
             let file = png::encode(&plane.read(png::size(plane.lens)).await?)?;
             return std::fs::write(path, file)
@@ -54,7 +67,7 @@ impl View {
         }
         let screen = output::screen().unwrap_or_default();
         let picture = plane.read(terminal::size(plane.lens, screen)).await?;
-        let title = match self.select.text() {
+        let title = match &*self.select.text() {
             "" => self.source.name(),
             selection => format!("{}[{selection}]", self.source.name()),
         };

@@ -3,9 +3,10 @@
 use anyhow::{Result, bail, ensure};
 use colorous::Color;
 use futures::TryStreamExt;
-use hyperslab::{Array, Attribute, Axis, Complex, DataType, Selection, Slab};
+use hyperslab::{Attribute, Axis, Complex, DataType, Slab};
 
 use crate::progress;
+use crate::slice::Slice;
 
 /// The colour of missing values. The colour map has no grey.
 pub const MISSING: Color = Color { r: 160, g: 160, b: 160 };
@@ -22,19 +23,18 @@ pub fn scaled(lens: [u64; 2], scale: f64, least: usize) -> [usize; 2] {
 
 /// A selection that can be drawn.
 pub struct Plane<'a> {
-    array: &'a Array,
-    selection: Selection,
+    slice: &'a Slice,
     /// The axes of the selected slab that run down and across.
     axes: [usize; 2],
     pub lens: [u64; 2],
 }
 
 impl<'a> Plane<'a> {
-    pub fn new(array: &'a Array, selection: Selection) -> Result<Plane<'a>> {
-        let data_type = array.data_type();
+    pub fn new(slice: &'a Slice) -> Result<Plane<'a>> {
+        let (array, data_type) = (slice.array(), slice.data_type()?);
         let is_numeric = Slab::scalar(1_u8).cast(data_type.clone()).is_ok();
         ensure!(is_numeric, "values of type {data_type} cannot be drawn; try `hyperslab cat`");
-        let shape = array.shape_of(&selection)?;
+        let shape = &slice.shape;
         ensure!(!shape.contains(&0), "there is nothing to draw in the shape {shape:?}");
         let mut axes: Vec<usize> = (0..shape.len()).collect();
         while let (3.., Some(flat)) = (axes.len(), axes.iter().position(|&axis| shape[axis] == 1)) {
@@ -47,7 +47,7 @@ impl<'a> Plane<'a> {
             };
             bail!("a picture needs 2 axes, not the shape {shape:?}; {advice}");
         };
-        Ok(Plane { array, selection, axes: [down, across], lens: [shape[down], shape[across]] })
+        Ok(Plane { slice, axes: [down, across], lens: [shape[down], shape[across]] })
     }
 
     /// Reads at most one value for each pixel of a picture of this height and width.
@@ -61,15 +61,18 @@ impl<'a> Plane<'a> {
             let (len, count) = (u128::from(self.lens[side]), counts[side] as u128);
             (0..count).map(|i| ((2 * i + 1) * len / (2 * count)) as u64).collect::<Vec<_>>().into()
         };
-        let selection =
-            self.selection.clone().then((0..=self.axes[1]).map(sampled).collect::<Vec<Axis>>());
+        let selection = self
+            .slice
+            .selection
+            .clone()
+            .then((0..=self.axes[1]).map(sampled).collect::<Vec<Axis>>());
         let _spinner = progress::spinner("reading");
-        let (marks, mut values) = (missing_marks(self.array), Vec::new());
-        let mut slabs = self.array.read_stream(selection);
+        let (marks, mut values) = (missing_marks(self.slice), Vec::new());
+        let mut slabs = self.slice.array().read_stream(selection);
         while let Some(slab) = slabs.try_next().await? {
             let is_known = |value: &f64| value.is_finite() && !marks.contains(value);
             values.extend(
-                reals(&slab)?
+                reals(&self.slice.finish(slab).await?)?
                     .into_iter()
                     .map(|value| if is_known(&value) { value } else { f64::NAN }),
             );
@@ -95,7 +98,11 @@ fn reals(slab: &Slab) -> Result<Vec<f64>> {
 
 /// The values that stand for "no data": the CF attributes', and the fill value unless it is zero,
 /// which most writers choose by default and which is real data in an image.
-fn missing_marks(array: &Array) -> Vec<f64> {
+fn missing_marks(slice: &Slice) -> Vec<f64> {
+    if slice.decodes {
+        return Vec::new();
+    }
+    let array = slice.array();
     let attributes = array.attributes();
     let listed = ["_FillValue", "missing_value"].into_iter().flat_map(|name| {
         let value = &attributes[name];

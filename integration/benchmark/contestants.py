@@ -57,7 +57,7 @@ RELEASED = Contestant(
     "hyperslab-release",
     "hyperslab, last release",
     lambda builds: [builds.released],
-    lambda *_: True,
+    lambda _, data: data.format != "dataset",
 )
 BINDING = Contestant(
     "hyperslab-python",
@@ -87,6 +87,7 @@ CONTESTANTS = [
     zarrs("by-chunk"),
     python("zarrs-python", "zarrs-python", without_fsync),
     python("dask", "Dask, zarr-python", lambda row, _: row.workload == "rechunk"),
+    python("xarray", "xarray, zarr-python", lambda _, data: data.format == "dataset"),
     python("numpy", "numpy.load", lambda _, data: data.format == "npy"),
     python("safetensors", "safetensors", lambda _, data: data.format == "safetensors"),
     FLOOR,

@@ -157,7 +157,57 @@ class GroupData:
         zarr.consolidate_metadata(path, zarr_format=2)
 
 
-Data = ArrayData | GroupData
+@dataclass(frozen=True)
+class DatasetData:
+    """Hourly runs as xarray stores them: three packed variables, with a chunk for each day."""
+
+    folder: str
+    name: str
+    field: Field
+    format = "dataset"
+    scale, offset = 1 / 500, 275.0
+
+    def coordinates(self) -> dict[str, NDArray[Any]]:
+        steps, rows, columns = self.field.shape
+        return {
+            "time": np.datetime64("2024-01-01", "ns") + np.arange(steps) * np.timedelta64(1, "h"),
+            "lat": np.linspace(90, -90, rows),
+            "lon": np.linspace(0, 360, columns, endpoint=False),
+        }
+
+    def packed(self) -> NDArray[Any]:
+        return np.memmap(
+            self.field.file(self.folder), self.field.dtype, "r", shape=self.field.shape
+        )
+
+    def series(self, point: dict[str, float]) -> list[NDArray[Any]]:
+        """The physical values that are nearest to a point, and their times in nanoseconds."""
+        labels = self.coordinates()
+        row, column = (np.abs(labels[name] - point[name]).argmin() for name in ("lat", "lon"))
+        return [self.packed()[:, row, column] * self.scale + self.offset, labels["time"].view("i8")]
+
+    def path(self) -> Path:
+        return provide(f"{self.folder}/{self.name}", repr(self), self._write)
+
+    def _write(self, path: Path) -> None:
+        import xarray
+
+        attributes = {"scale_factor": self.scale, "add_offset": self.offset, "_FillValue": -32768}
+        variable = (("time", "lat", "lon"), np.asarray(self.packed()), attributes)
+        names = ["t2m", "d2m", "skt"]
+        storage = {"chunks": (24, *self.field.shape[1:]), "compressors": LZ4}
+        xarray.Dataset(dict.fromkeys(names, variable), self.coordinates()).to_zarr(
+            path, mode="w", zarr_format=2, consolidated=True, encoding=dict.fromkeys(names, storage)
+        )
+
+
+def packed_plane(step: int, shape: Shape, noise: np.random.Generator) -> NDArray[Any]:
+    """The same temperatures, as a dataset packs them."""
+    kelvin = climate_plane(step, shape, noise)
+    return np.asarray(np.round((kelvin - DatasetData.offset) / DatasetData.scale))
+
+
+Data = ArrayData | GroupData | DatasetData
 
 
 def data_sets(*, tiny: bool) -> dict[str, Data]:
@@ -167,6 +217,7 @@ def data_sets(*, tiny: bool) -> dict[str, Data]:
     climate = Field("climate", (3 if tiny else 65, 721, 1440), "<f4", 2, climate_plane)
     steps = Field("steps", (8, 73, 144) if tiny else (520, 721, 1440), "<f4", 3, climate_plane)
     noise = Field("noise", volume.shape, "<u2", 4, noise_plane)
+    hourly = Field("hourly", (48, 19, 36) if tiny else (744, 181, 360), "<i2", 5, packed_plane)
     bitshuffle = Blosc("zstd", 3, Blosc.BITSHUFFLE)
     sets: list[Data] = [
         ArrayData(folder, "volume_lz4", volume, compressor=LZ4),
@@ -188,6 +239,7 @@ def data_sets(*, tiny: bool) -> dict[str, Data]:
         ArrayData(folder, "chunks_x10", volume, (13, 32, 64), LZ4),
         ArrayData(folder, "volume.npy", volume),
         ArrayData(folder, "volume.safetensors", volume),
+        DatasetData(folder, "weather", hourly),
         GroupData(folder, "group_consolidated", 5 if tiny else 200),
     ]
     return {data.name: data for data in sets}

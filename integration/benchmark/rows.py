@@ -64,6 +64,8 @@ ROWS = [
     Row("delay", "read", "volume_lz4", 1.1),
     Row("tail", "read", "volume_lz4", 1.7),
     Row("delay", "open", "group_consolidated", 1.5),
+    Row("disk", "point", "weather", 3.0),
+    Row("delay", "point", "weather", 3.0),
     Row("capped", "read", "one_chunk", 3.0),
     Row("distant", "read", "noise", 1.0),
     Row("distant", "write", "noise", 1.0),

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from benchmark.checksum import checksum, listing
-from benchmark.data import ArrayData, Data, GroupData, Shape
+from benchmark.data import ArrayData, Data, DatasetData, GroupData, Shape
 
 Region = list[tuple[int, int]]
 """The start and stop on each axis."""
@@ -18,6 +18,7 @@ WINDOW = 48
 FILE_PIECE = 4 << 20
 SERIES_WIDTH = 32
 RECHUNK_MEMORY = 256 << 20
+POINT = {"lat": 48.1, "lon": 11.6}
 
 
 def whole(shape: Shape) -> list[Region]:
@@ -38,7 +39,7 @@ def series(shape: Shape) -> list[Region]:
 @dataclass(frozen=True)
 class Workload:
     label: str
-    action: Literal["read", "write", "open", "rechunk", "export"]
+    action: Literal["read", "write", "open", "rechunk", "export", "point"]
     regions: Callable[[Shape], list[Region]] = whole
     at_once: int = 1
     fsync: bool = False
@@ -53,6 +54,8 @@ class Workload:
         job: dict[str, Any] = {"action": self.action, "at_once": self.at_once, "fsync": self.fsync}
         if isinstance(data, GroupData):
             return {**job, "regions": []}
+        if isinstance(data, DatasetData):
+            return {**job, "regions": [], "node": "t2m", "point": POINT}
         regions = self.regions(data.shape)
         if self.is_copy:
             chunks = [data.shape[0], *(SERIES_WIDTH for _ in data.shape[1:])]
@@ -82,6 +85,8 @@ class Workload:
         """Of what a read returns, or of what a write leaves in the array."""
         if isinstance(data, GroupData):
             return checksum(listing(data.shapes()))
+        if isinstance(data, DatasetData):
+            return checksum(data.series(POINT))
         values = data.values()
         if self.regions is whole:
             return checksum([values] * data.copies)
@@ -90,7 +95,7 @@ class Workload:
 
     def payload(self, data: Data) -> int:
         """The bytes of output or input, which any library must hold."""
-        if isinstance(data, GroupData) or self.is_copy:
+        if not isinstance(data, ArrayData) or self.is_copy:
             return 0
         items = (prod(stop - start for start, stop in box) for box in self.regions(data.shape))
         return sum(items) * data.item_size
@@ -131,6 +136,7 @@ WORKLOADS = {
     "write": Workload("write", "write"),
     "fsync": Workload("write, fsync", "write", fsync=True),
     "open": Workload("open", "open"),
+    "point": Workload("open, point by label", "point"),
     "rechunk": Workload("rechunk", "rechunk"),
     "export": Workload("export to npy", "export"),
 }

@@ -3,7 +3,9 @@
 mod protocol;
 mod service;
 
-use hyperslab::{Array, ByteOrder, DataType, Group, Location, Selection, Slab};
+use std::collections::BTreeMap;
+
+use hyperslab::{Array, ByteOrder, DataType, Dataset, Group, Location, Query, Selection, Slab};
 use protocol::{Job, Region, Result, in_tasks};
 use tokio::runtime::{Builder, Runtime};
 
@@ -13,6 +15,7 @@ fn main() -> Result<()> {
         "read" => read(&job, &runtime),
         "write" => write(&job, &runtime),
         "open" => open(&job, &runtime),
+        "point" => point(&job, &runtime),
         "rechunk" => copy(&job, &runtime, Some(job.get("chunks")?)),
         "export" => copy(&job, &runtime, None),
         "load" => runtime.block_on(service::load(&job)),
@@ -94,6 +97,20 @@ fn open(job: &Job, runtime: &Runtime) -> Result<()> {
             let mut lines: Vec<String> = arrays.iter().map(describe).collect();
             lines.sort();
             Ok(lines)
+        },
+    )
+}
+
+fn point(job: &Job, runtime: &Runtime) -> Result<()> {
+    let (name, point): (String, BTreeMap<String, f64>) = (job.get("node")?, job.get("point")?);
+    job.run(
+        |place| Ok(place.to_owned()),
+        |place| {
+            let query = point.iter().fold(Query::all(), |query, (name, &at)| query.at(name, at));
+            let series =
+                runtime.block_on(async { Dataset::open(place).await?.read(&name, query).await })?;
+            let times = series.coordinate("time")?.values().clone();
+            Ok(vec![Values(series.into_values()), Values(times)])
         },
     )
 }

@@ -43,6 +43,9 @@ class Peer:
     def rechunk(self, source: Any, place: str) -> None:
         raise NotImplementedError
 
+    def point(self, dataset: Any) -> list[Values]:
+        raise NotImplementedError
+
 
 class Hyperslab(Peer):
     def open(self, place: str) -> Any:
@@ -70,7 +73,7 @@ class ZarrPython(Peer):
                 "async.concurrency": self.job["requests"] or 10,
             }
         )
-        if self.job["action"] == "open":
+        if self.job["action"] in ("open", "point"):
             return self.store(place)
         mode: Any = "r+" if self.job["action"] == "write" else "r"
         return zarr.open_array(self.store(place), mode=mode, zarr_format=2)
@@ -153,6 +156,28 @@ class Dask(ZarrPythonFused):
         source.rechunk((*chunks[:-1], -1)).store(dest, lock=False)
 
 
+class Xarray(ZarrPython):
+    """xarray at its fastest: without Dask, told the format, and with each store's best pipeline."""
+
+    def open(self, place: str) -> Any:
+        import xarray
+        from zarr.storage import MemoryStore
+
+        # xarray imports much on first use, which must not be timed.
+        sample: Any = MemoryStore()
+        times = np.array([0], "datetime64[ns]")
+        xarray.Dataset(coords={"time": times}).to_zarr(sample, zarr_format=2)
+        xarray.open_zarr(sample, chunks=None).sel(time=times[0], method="nearest")
+        return (ZarrPython if "://" in place else ZarrPythonFused)(self.job).open(place)
+
+    def point(self, dataset: Any) -> list[Values]:
+        import xarray
+
+        opened = xarray.open_zarr(dataset, chunks=None, zarr_format=2, consolidated=True)
+        series = opened[self.job["node"]].sel(self.job["point"], method="nearest")
+        return [np.ascontiguousarray(series.values), series["time"].values.view("i8")]
+
+
 class TensorStore(Peer):
     def open(self, place: str) -> Any:
         import tensorstore
@@ -217,6 +242,7 @@ PEERS = {
     "zarrs-python": ZarrsPython,
     "tensorstore": TensorStore,
     "dask": Dask,
+    "xarray": Xarray,
     "numpy": NumPy,
     "safetensors": Safetensors,
 }
@@ -256,7 +282,13 @@ def workload(peer: Peer, job: Job) -> Callable[[Any], Any]:
         peer.rechunk(*pair)
         return []
 
-    return {"read": read, "write": write, "rechunk": rechunk}.get(job["action"], describe)
+    actions: dict[str, Callable[[Any], Any]] = {
+        "read": read,
+        "write": write,
+        "rechunk": rechunk,
+        "point": peer.point,
+    }
+    return actions.get(job["action"], describe)
 
 
 def peak_bytes() -> int | None:

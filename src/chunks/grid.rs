@@ -81,6 +81,11 @@ impl Cells {
         self.refine(array.object_shape(), &array.shape.iter().map(|&len| 0..len).collect())
     }
 
+    /// The items in these chunks of an array.
+    pub fn items_of_chunks(&self, array: &ArrayMetadata) -> Cells {
+        self.refine(&array.chunks, &array.shape.iter().map(|&len| 0..len).collect())
+    }
+
     pub fn region(&self) -> Region {
         Region::from_ranges(self.ranges())
     }

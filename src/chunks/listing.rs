@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 use super::grid::{Cells, Coords};
 use super::snapshot::ArraySnapshot;
 use crate::error::Result;
-use crate::store::{Entry, relative};
+use crate::store::{Entry, List, relative};
 
 impl ArraySnapshot {
     /// The coordinates and sizes of the stored objects, sorted. Some may lie outside the shape.
@@ -16,14 +16,26 @@ impl ArraySnapshot {
             let sized = |coords: Coords| table.locate(&coords).map(|range| (coords, range.size()));
             return Ok(Cells::of(&self.metadata).into_places().filter_map(sized).collect());
         }
+        Ok(self.objects_among(self.client.list_all(&self.folder).await?))
+    }
+
+    /// The stored objects, sorted, if the store lists them and has no more keys than `max_keys` here.
+    pub(super) async fn few_objects(&self, max_keys: usize) -> Result<Option<Arc<[Coords]>>> {
+        let request = List { recursive: true, stop_after: Some(max_keys), ..List::default() };
+        let entries = self.client.if_listable(self.client.list(&self.folder, request)).await?;
+        // Without even a document, it is a store that lists less than it has.
+        let entries = entries.filter(|entries| (1..=max_keys).contains(&entries.len()));
+        Ok(entries.map(|all| self.objects_among(all).into_iter().map(|(at, _)| at).collect()))
+    }
+
+    fn objects_among(&self, entries: Vec<Entry>) -> Vec<(Coords, u64)> {
         let parse = |entry: Entry| {
             let (key, rank) = (relative(&self.folder, &entry.key)?, self.metadata.shape.len());
             Some((self.metadata.key_encoding.coords(key, rank)?, entry.size?))
         };
-        let entries = self.client.list_all(&self.folder).await?;
         let mut stored: Vec<_> = entries.into_iter().filter_map(parse).collect();
         stored.sort_unstable();
-        Ok(stored)
+        stored
     }
 
     /// The stored chunks inside the shape with their sizes, sorted.

@@ -14,6 +14,7 @@ mod write;
 
 pub(crate) use extent::FileRange;
 pub(crate) use map::ChunkTable;
-pub(crate) use shard::PendingShard;
+pub(crate) use read::Traversal;
+pub(crate) use shard::{ObjectBody, PendingShard};
 pub(crate) use snapshot::{ArraySnapshot, item_bytes};
 pub(crate) use write::BandWriter;

@@ -61,6 +61,11 @@ impl ArraySnapshot {
         Arc::new(ArraySnapshot { listing: Some(stored), ..self.viewed_as(self.metadata.clone()) })
     }
 
+    /// Whether it knows which of its objects are stored.
+    pub(super) fn has_listing(&self) -> bool {
+        self.listing.is_some() || self.table().is_some()
+    }
+
     /// Built on first use, so that an array which cannot be read still opens.
     pub fn pipeline(&self) -> Result<&Pipeline> {
         let built = self.pipeline.get_or_init(|| Pipeline::new(&self.metadata));
@@ -142,6 +147,11 @@ impl ArraySnapshot {
     pub fn item_bytes(&self) -> u64 {
         let fill = self.metadata.fill.as_ref().map_or(0, |fill| fill.item(0).len());
         item_bytes(&self.metadata.descr.data_type).max(fill as u64)
+    }
+
+    /// Whether [`item_bytes`](Self::item_bytes) is a guess.
+    pub fn has_variable_items(&self) -> bool {
+        matches!(self.metadata.descr.data_type, DataType::String | DataType::Bytes)
     }
 
     /// Whether it is an array of a single file, and no Zarr array that was zipped.

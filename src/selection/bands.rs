@@ -1,7 +1,10 @@
 //! Walks a region in bands: boxes whose values, laid end to end, are the region's in C order.
+//! Or in blocks, which are the same in the grid of chunks.
+
+use std::ops::Range;
 
 use super::invalid;
-use super::region::{Line, Region};
+use super::region::Region;
 use crate::error::Result;
 
 /// What is left of a region.
@@ -39,9 +42,12 @@ impl Bands {
         let at = self.next.clone()?;
         let row = |axis: usize| self.shape[axis + 1..].iter().copied().fold(1, u64::saturating_mul);
         let mut shape = self.shape.clone();
-        if let Some(axis) = (0..shape.len()).find(|&axis| row(axis) <= most.max(1)) {
+        // A row that was begun under a lower limit is finished first.
+        let begun = at.iter().rposition(|&at| at > 0).unwrap_or(0);
+        if let Some(axis) = (begun..shape.len()).find(|&axis| row(axis) <= most.max(1)) {
             let rows = |items: u64| (items / row(axis) / multiple).max(1) * multiple;
-            let to_edge = self.rows_to_edge(axis, at[axis], rows(aim), chunks);
+            let last = at[axis].saturating_add(rows(aim)).min(shape[axis]) - 1;
+            let to_edge = self.in_same_chunk(axis, last, chunks).map(|rows| rows.end - at[axis]);
             let len = to_edge.filter(|&len| len <= rows(most)).unwrap_or(rows(most));
             shape[..axis].fill(1);
             shape[axis] = len.min(shape[axis] - at[axis]);
@@ -49,15 +55,33 @@ impl Bands {
         Some(self.advance(at, &shape))
     }
 
-    /// How many rows lie between row `from` of a slab axis and the first chunk edge past `least` rows.
-    fn rows_to_edge(&self, axis: usize, from: u64, least: u64, chunks: &[u64]) -> Option<u64> {
+    /// The next box of whole chunks. It has about `aim` items, or more until they lie in runs of `run`,
+    /// and at most `most` unless one chunk has more.
+    pub fn next_block(&mut self, chunks: &[u64], aim: u64, most: u64, run: u64) -> Option<Region> {
+        let at = self.next.clone()?;
+        let chunk_at = |axis, row| self.in_same_chunk(axis, row, chunks).unwrap_or(row..row + 1);
+        let product = |lens: &[u64]| lens.iter().copied().fold(1, u64::saturating_mul);
+        let mut shape: Vec<u64> =
+            at.iter().enumerate().map(|(axis, &at)| chunk_at(axis, at).end - at).collect();
+        for axis in (0..shape.len()).rev() {
+            let inner = product(&shape[axis + 1..]);
+            let row = inner.saturating_mul(product(&shape[..axis]));
+            let end = at[axis].saturating_add((aim / row).max(run / inner).min(most / row));
+            let end = if end < self.shape[axis] { chunk_at(axis, end).start } else { self.shape[axis] };
+            shape[axis] = shape[axis].max(end.saturating_sub(at[axis]));
+            if shape[axis] < self.shape[axis] {
+                break;
+            }
+        }
+        Some(self.advance(at, &shape))
+    }
+
+    /// The rows of a slab axis that lie in one chunk with this one. Points have no such rows.
+    fn in_same_chunk(&self, axis: usize, row: u64, chunks: &[u64]) -> Option<Range<u64>> {
         let Region::Grid(lines) = &self.region else { return None };
         let (line, &chunk) =
             lines.iter().zip(chunks).filter(|(line, _)| line.is_kept()).nth(axis)?;
-        let &Line::Strided { start, step, count } = line else { return None };
-        let last = start + (from.saturating_add(least).min(count) - 1) * step;
-        let edge = (last / chunk + 1).checked_mul(chunk)?;
-        Some((edge - start).div_ceil(step).min(count) - from)
+        Some(line.in_same_chunk(row, chunk))
     }
 
     /// The next band, for a slab of this shape. Axes that the shape lacks in front count as 1.

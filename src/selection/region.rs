@@ -56,6 +56,26 @@ impl Line {
         }
     }
 
+    /// The numbers of the positions that follow each other in the chunk of position `number`. Of a
+    /// list, which may repeat itself, it takes no more to each side than a chunk is long.
+    pub(super) fn in_same_chunk(&self, number: u64, chunk: u64) -> Range<u64> {
+        match *self {
+            Line::Index(_) => 0..1,
+            Line::Strided { start, step, count } => {
+                let origin = (start + number * step) / chunk * chunk;
+                let reaching = |at: u64| at.saturating_sub(start).div_ceil(step).min(count);
+                reaching(origin)..reaching(origin.saturating_add(chunk))
+            }
+            Line::Listed(ref all) => {
+                let (before, after) = all.split_at(number as usize);
+                let is_same = |at: &&u64| **at / chunk == after[0] / chunk;
+                let before = before.iter().rev().take(chunk as usize).take_while(is_same).count();
+                let after = after.iter().take(chunk as usize).take_while(is_same).count();
+                number - before as u64..number + after as u64
+            }
+        }
+    }
+
     /// Those of its positions that are numbered `range`.
     fn slice(&self, range: Range<u64>) -> Line {
         match *self {

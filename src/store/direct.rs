@@ -157,7 +157,7 @@ pub trait StagedWriter: Staged {
     /// Adds bytes at the end.
     fn append(&mut self, bytes: &[u8]) -> Result<()>;
 
-    /// Overwrites the bytes at `offset`.
+    /// Writes bytes at `offset`, which may lie past the end.
     fn write_at(&mut self, offset: u64, bytes: &[u8]) -> Result<()>;
 }
 

@@ -216,6 +216,8 @@ pub struct List {
     /// With `recursive`, list as objects all that must be deleted for the folder to be gone:
     /// leftovers and empty folders too, and symbolic links in place of what they lead to.
     pub(crate) for_removal: bool,
+    /// The listing is dropped once it has given more entries than this.
+    pub(crate) stop_after: Option<usize>,
 }
 
 /// One line of a listing.

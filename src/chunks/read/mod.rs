@@ -8,3 +8,5 @@ mod remote;
 mod run;
 mod sharded;
 mod stream;
+
+pub(crate) use stream::Traversal;

@@ -2,14 +2,55 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+use futures::{StreamExt, TryFutureExt, stream};
+
 use super::open::copy_of;
-use super::visit::ShardVisit;
+use super::visit::{MAX_REPLY_BYTES, ShardVisit};
+use crate::chunks::extent::Pin;
 use crate::chunks::grid::{Cells, Coords};
 use crate::chunks::snapshot::ArraySnapshot;
 use crate::error::Result;
-use crate::store::ReadAt;
+use crate::store::{BoxStream, ByteRange, ReadAt};
+
+/// An object as it is stored: its first bytes, and a stream of any others.
+pub(crate) struct ObjectBody {
+    pub size: u64,
+    pub first: Bytes,
+    pub rest: BoxStream<'static, Bytes>,
+}
+
+impl ObjectBody {
+    /// The most of a shard that is held at once.
+    pub const RANGE_BYTES: u64 = 16 << 20;
+}
 
 impl ArraySnapshot {
+    /// One version of an object of any size, never from the cache. `None` is an absent one.
+    pub async fn stream_object(&self, coords: &[u64]) -> Result<Option<ObjectBody>> {
+        let Some(extent) = self.locate(coords).filter(|_| self.is_sharded()) else {
+            let whole = |first: Bytes| {
+                ObjectBody { size: first.len() as u64, first, rest: stream::empty().boxed() }
+            };
+            return Ok(self.fetch_object(coords).await?.map(|object| whole(object.content)));
+        };
+        let first = extent.fetch(ByteRange::Bounded(0..ObjectBody::RANGE_BYTES), MAX_REPLY_BYTES);
+        let Some(first) = first.await.map_err(|error| extent.name_in(error))? else {
+            return self.allow_absent(coords).map(|()| None);
+        };
+        let (extent, size) = (extent.pinned(Pin::of(&first)), first.size);
+        let fetch = move |start: u64| {
+            let (extent, range) = (extent.clone(), start..size.min(start + ObjectBody::RANGE_BYTES));
+            async move {
+                let joined = extent.join(range, Vec::new()).map_ok(Bytes::from).await;
+                joined.map_err(|error| extent.name_in(error))
+            }
+        };
+        let starts = (first.content.len() as u64..size).step_by(ObjectBody::RANGE_BYTES as usize);
+        let rest = stream::iter(starts).then(fetch).boxed();
+        Ok(Some(ObjectBody { size, first: first.content, rest }))
+    }
+
     /// The stored chunks of a shard that lie within the shape, with their sizes, in C order. It
     /// checks every entry of the index. `None` is an absent shard.
     pub async fn chunks_in_shard(

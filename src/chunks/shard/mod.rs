@@ -10,6 +10,7 @@ mod spool;
 mod swap;
 mod visit;
 
+pub(crate) use contents::ObjectBody;
 pub(super) use edit::{Change, Coverage, ShardEdit};
 pub(crate) use pending::PendingShard;
 pub(super) use spool::Spool;

@@ -34,10 +34,12 @@ impl PendingShard {
         PendingShard { array: array.clone(), spool, edit }
     }
 
-    /// Takes the values of a region that lies within the shard.
-    pub async fn write(&mut self, region: &Region, values: Slab) -> Result<()> {
+    /// Takes these chunks of the shard, which are sorted, from the values of a region around them.
+    pub async fn write(&mut self, region: &Region, values: Slab, chunks: &[Coords]) -> Result<()> {
         let plan = self.array.plan(region)?;
-        self.assign((0..plan.len()).map(|number| plan.task(number)).collect(), values).await
+        let tasks = (0..plan.len()).map(|number| plan.task(number));
+        let is_wanted = |task: &ChunkTask| chunks.binary_search_by(|at| at[..].cmp(&task.coords)).is_ok();
+        self.assign(tasks.filter(is_wanted).collect(), values).await
     }
 
     /// Takes chunks as they are to be stored, by their coordinates in the array's grid of chunks.

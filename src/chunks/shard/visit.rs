@@ -18,7 +18,7 @@ use crate::store::{ByteRange, ReadAt};
 /// After this many races with a writer, the shard is fetched in one request, which cannot lose one.
 const MAX_CONFLICTS: usize = 2;
 /// The most that is taken in one reply: after those races, or from a host that ignores ranges.
-const MAX_REPLY_BYTES: u64 = 2 << 30;
+pub(super) const MAX_REPLY_BYTES: u64 = 2 << 30;
 /// Chunks that decode to less than this are not worth sharing among threads.
 const MIN_SHARED_BYTES: u64 = 512 << 10;
 

@@ -23,7 +23,7 @@ pub(super) struct Write {
     pub budgets: Budgets,
     pub plan: Plan,
     pub values: Slab,
-    /// If set, only these objects are written, which are sorted, and nothing of them is kept.
+    /// If set, only these chunks are written, which are sorted, and nothing of them is kept.
     pub replaced: Option<Vec<Coords>>,
     /// The first failure. It stops new work, but what has begun ends before the write returns.
     pub failure: OnceLock<Error>,
@@ -34,8 +34,8 @@ pub(super) struct Write {
 }
 
 impl Write {
-    pub fn is_wanted(&self, object: &[u64]) -> bool {
-        let is_among = |all: &Vec<Coords>| all.binary_search_by(|at| at[..].cmp(object)).is_ok();
+    pub fn is_wanted(&self, chunk: &[u64]) -> bool {
+        let is_among = |all: &Vec<Coords>| all.binary_search_by(|at| at[..].cmp(chunk)).is_ok();
         self.replaced.as_ref().is_none_or(is_among)
     }
 

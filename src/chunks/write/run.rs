@@ -19,14 +19,15 @@ impl ArraySnapshot {
         self.write_objects(region, values, None).await
     }
 
-    /// Makes these objects anew, which are sorted, from the region's values and the fill value.
-    pub async fn replace_objects(
+    /// Makes these chunks anew, which are sorted, from the region's values and the fill value. Their
+    /// shards will hold no others.
+    pub async fn replace_chunks(
         self: &Arc<Self>,
         region: &Region,
         values: Slab,
-        objects: Vec<Coords>,
+        chunks: Vec<Coords>,
     ) -> Result<()> {
-        self.write_objects(region, values, Some(objects)).await
+        self.write_objects(region, values, Some(chunks)).await
     }
 
     async fn write_objects(
@@ -74,13 +75,16 @@ impl Write {
             }
             return Ok(());
         }
-        let mut edit = self.array.shard_edit(self.plan.tasks_of(object).collect(), &self.values)?;
+        let tasks = self.plan.tasks_of(object).filter(|task| self.is_wanted(&task.coords));
+        let tasks: Vec<_> = tasks.collect();
+        if tasks.is_empty() {
+            return Ok(());
+        }
+        let mut edit = self.array.shard_edit(tasks, &self.values)?;
         if self.replaced.is_some() {
             edit.coverage = Coverage::Whole;
         }
-        if self.is_wanted(&edit.coords) {
-            self.record(&edit.coords.clone(), self.array.edit_shard(edit).await);
-        }
+        self.record(&edit.coords.clone(), self.array.edit_shard(edit).await);
         Ok(())
     }
 }

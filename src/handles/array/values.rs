@@ -7,11 +7,12 @@ use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use tracing::{Instrument, debug_span};
 
 use super::Array;
-use crate::chunks::{ArraySnapshot, BandWriter};
+use crate::chunks::{Traversal, ArraySnapshot, BandWriter};
 use crate::engine::on_own_task;
 use crate::error::{Error, Mark, Result};
 use crate::selection::{self, Bands, Region, Selection};
 use crate::slab::Slab;
+use crate::store::BoxStream;
 
 impl Array {
     /// Reads the selected values, in C order. An absent chunk reads as the fill value.
@@ -57,6 +58,10 @@ impl Array {
     /// order. They are cut along the first axis, unless one step along it is too large. The stream
     /// ends at its first error.
     ///
+    /// A slab has at most 64 MiB and an eighth of the engine's memory. Where a row of chunks is larger,
+    /// as with chunks that are long in time, each chunk is fetched again for every slab that cuts it.
+    /// [`read_blocks`](Array::read_blocks) fetches it once.
+    ///
     /// ```
     /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
     /// # use hyperslab::{Array, DataType, Location, store::MemoryStore};
@@ -75,11 +80,39 @@ impl Array {
         &self,
         selection: S,
     ) -> impl Stream<Item = Result<Slab>> + Send + Unpin + use<S> {
-        let chunks = self.current();
-        match self.region(&chunks, &selection.into()) {
-            Ok(region) => chunks.read_stream(region),
-            Err(error) => stream::iter([Err(error)]).boxed(),
-        }
+        self.stream(&selection.into(), Traversal::COrder).map_ok(|(_, slab)| slab)
+    }
+
+    /// Reads a selection of any size in bounded memory, as blocks of whole chunks, so that each chunk
+    /// is fetched and decoded once.
+    ///
+    /// Each block has the selection's rank, and comes with the position of its first value in the slab
+    /// that [`read`](Array::read) would give. Together they cover that slab once, in no promised order.
+    /// A list or points that leave a chunk and come back to it may fetch it again. The stream ends at
+    /// its first error.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+    /// # use hyperslab::{Array, DataType, Location, store::MemoryStore};
+    /// # let place = Location::in_store(MemoryStore::new(), "");
+    /// use futures::TryStreamExt;
+    ///
+    /// let series = Array::builder([1000, 4], DataType::Float64).chunks([1000, 1]).fill_value(0.5);
+    /// let (mut blocks, mut sums) = (series.create(place).await?.read_blocks(..), [0.0; 4]);
+    /// while let Some((position, block)) = blocks.try_next().await? {
+    ///     for row in block.as_slice::<f64>()?.chunks(block.shape()[1] as usize) {
+    ///         let sums = &mut sums[position[1] as usize..];
+    ///         sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+    ///     }
+    /// }
+    /// assert_eq!(sums, [500.0; 4]);
+    /// # Ok(()) }
+    /// ```
+    pub fn read_blocks<S: Into<Selection>>(
+        &self,
+        selection: S,
+    ) -> impl Stream<Item = Result<(Vec<u64>, Slab)>> + Send + Unpin + use<S> {
+        self.stream(&selection.into(), Traversal::Blocks)
     }
 
     /// The shape of the slab that a selection reads or writes.
@@ -174,6 +207,14 @@ impl Array {
         let short =
             |at| selection::invalid(format_args!("the slabs ended at {at:?} of the selection"));
         bands.position().map_or(Ok(()), |at| Err(short(at).at(chunks.url()).into()))
+    }
+
+    fn stream(&self, selection: &Selection, traversal: Traversal) -> BoxStream<'static, (Vec<u64>, Slab)> {
+        let chunks = self.current();
+        match self.region(&chunks, selection) {
+            Ok(region) => chunks.read_stream(region, traversal, None),
+            Err(error) => stream::iter([Err(error)]).boxed(),
+        }
     }
 
     async fn read_reusing(&self, selection: Selection, spare: Option<Slab>) -> Result<Slab> {

@@ -229,15 +229,19 @@ impl Staged for StagedFile {
 
 impl StagedWriter for StagedFile {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.write(|file| file.write_all(bytes))
+        self.write(|file| file.seek(SeekFrom::End(0)).and_then(|_| file.write_all(bytes)))
     }
 
     fn write_at(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.write(|file| {
-            file.seek(SeekFrom::Start(offset))?;
-            file.write_all(bytes)?;
-            file.seek(SeekFrom::End(0))
-        })
+        // Writing back early would write a page again for each of its small parts.
+        let is_large = bytes.len() >= 1 << 20;
+        let State::Open(file) = &mut self.state else { return Err(self.unusable()) };
+        let written = file.seek(SeekFrom::Start(offset)).and_then(|_| file.write_all(bytes));
+        written.map_err(failed("write the file", &self.target.path))?;
+        if is_large && self.target.fsync {
+            system::start_writeback(file);
+        }
+        Ok(())
     }
 }
 

@@ -67,15 +67,16 @@ impl<'a> Plane<'a> {
             .clone()
             .then((0..=self.axes[1]).map(sampled).collect::<Vec<Axis>>());
         let _spinner = progress::spinner("reading");
-        let (marks, mut values) = (missing_marks(self.slice), Vec::new());
-        let mut slabs = self.slice.array().read_stream(selection);
-        while let Some(slab) = slabs.try_next().await? {
-            let is_known = |value: &f64| value.is_finite() && !marks.contains(value);
-            values.extend(
-                reals(&self.slice.finish(slab).await?)?
-                    .into_iter()
-                    .map(|value| if is_known(&value) { value } else { f64::NAN }),
-            );
+        let (marks, mut values) = (missing_marks(self.slice), vec![f64::NAN; counts[0] * counts[1]]);
+        let known = |value: f64| if value.is_finite() && !marks.contains(&value) { value } else { f64::NAN };
+        let mut blocks = self.slice.array().read_blocks(selection);
+        while let Some((position, block)) = blocks.try_next().await? {
+            let block = self.slice.finish(block).await?;
+            let start = position[0] as usize * counts[1] + position[1] as usize;
+            let rows = values[start..].chunks_mut(counts[1]);
+            for (row, read) in rows.zip(reals(&block)?.chunks(block.shape()[1] as usize)) {
+                row.iter_mut().zip(read).for_each(|(value, &read)| *value = known(read));
+            }
         }
         let known = values.iter().copied().filter(|value| !value.is_nan());
         let range = known.clone().reduce(f64::min).zip(known.reduce(f64::max));

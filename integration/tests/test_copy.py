@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -125,3 +126,84 @@ def test_what_zarr_python_consolidated_is_sound_until_it_changes(hyperslab, sour
     for place in places:
         done = hyperslab("verify", place, status=1)
         assert b"stale" in done.stdout + done.stderr
+
+
+def varied_dataset():
+    """Packed, masked, times, strings and scalars. The first rows of `packed` are stored as zeros."""
+    rng = np.random.default_rng(2)
+    field = rng.normal(280, 5, (6, 8)).round(2)
+    field[:2] = 280
+    field[4, 3] = np.nan
+    counts = np.where(rng.random((6, 8)) < 0.2, np.nan, rng.integers(0, 9, (6, 8)))
+    days = np.arange("2024-03-01", "2024-03-07", dtype="M8[D]").astype("M8[ns]")
+    plane = ("time", "x")
+    dataset = xarray.Dataset(
+        {
+            "packed": (plane, field, {"units": "K"}),
+            "masked": (plane, counts),
+            "sentinel": (plane, field.astype("f4")),
+            "plain": (plane, rng.integers(0, 3, (6, 8))),
+            "flags": (plane, counts > 4),
+            "seen": ("time", np.where(np.arange(6) == 2, np.datetime64("NaT", "ns"), days)),
+            "names": ("x", np.array(["", "Oslo", "Tromsø", *"abcde"], dtype=object)),
+            "codes": ("x", np.array(["", "a", "bcd", *"efghi"], dtype="U3")),
+            "scalar": ((), 1.5),
+            "zero": ((), 0),
+        },
+        {"time": days, "x": np.arange(8)},
+        {"title": "All kinds"},
+    )
+    encoding = {
+        "packed": {"dtype": "i2", "scale_factor": 0.01, "add_offset": 280.0, "_FillValue": -32767},
+        "masked": {"dtype": "u1", "_FillValue": 255},
+        "sentinel": {"_FillValue": -9999.0},
+        "plain": {},
+        "flags": {},
+    }
+    return dataset, {name: {**own, "chunks": (2, 4)} for name, own in encoding.items()}
+
+
+@pytest.mark.filterwarnings("ignore:.*(specification|Consolidated metadata)")
+@pytest.mark.parametrize("first", [2, 3])
+def test_xarray_sees_one_dataset_in_both_formats(hyperslab, tmp_path, folder, first):
+    dataset, encoding = varied_dataset()
+    if first == 3:
+        encoding = {name: {**own, "shards": (4, 8)} for name, own in encoding.items()}
+    source = tmp_path / "source.zarr"
+    dataset.to_zarr(source, zarr_format=first, consolidated=True, encoding=encoding)
+    expected = xarray.open_zarr(source, zarr_format=first, consolidated=True, chunks=None).load()
+    flags = {2: ["--zarr-format=2"], 3: ["--shards=time=4,x=-1"]}
+    steps = [(5 - first, []), (first, []), (3, ["--chunks=time=1,x=-1"]), (2, ["--chunks=3,3"])]
+    for number, (version, more) in enumerate(steps):
+        dest = f"{folder}/{number}.zarr"
+        hyperslab("copy", *flags[version], *more, source, dest)
+        hyperslab("verify", dest)
+        found = xarray.open_zarr(store(dest), zarr_format=version, consolidated=True, chunks=None)
+        xarray.testing.assert_identical(found.load(), expected)
+        assert found.dtypes == expected.dtypes
+        assert found.packed.encoding.get("shards") == {2: None, 3: (4, 8)}[version]
+        source = dest
+
+
+def peak_mebibytes(*command):
+    """Runs it from a small process, since a child's peak starts at the size of its parent."""
+    script = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
+    script += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    peak = int(subprocess.check_output([sys.executable, "-c", script, *command]).split()[-1])
+    return peak >> (20 if sys.platform == "darwin" else 10)
+
+
+def test_a_shard_of_384_mebibytes_passes_through_little_memory(binary, tmp_path, folder):
+    source = tmp_path / "source.zarr"
+    shape, options = (96, 1 << 20), {"dtype": "i4", "compressors": None}
+    array = zarr.create_array(source, shape=shape, chunks=(1, 1 << 18), **options)
+    for row in range(shape[0]):
+        array[row] = np.arange(shape[1]) + row + 1
+    steps = ["--shards=-1,-1", "--zarr-format=3", f"--chunks=2,{1 << 17}", "--zarr-format=2"]
+    for number, flag in enumerate(steps):
+        dest = f"{folder}/{number}.zarr"
+        assert peak_mebibytes(binary, "copy", "--memory=16MiB", flag, source, dest) < 200, flag
+        assert peak_mebibytes(binary, "verify", dest) < 200, flag
+        found = zarr.open_array(store(dest), mode="r")
+        np.testing.assert_array_equal(found[:, 777_777], np.arange(96) + 777_778)
+        source = dest

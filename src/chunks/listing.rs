@@ -73,20 +73,19 @@ impl ArraySnapshot {
         Ok(Some(stored))
     }
 
-    /// The stored objects inside the shape, sorted. Without a listing, each is asked for.
-    pub async fn stored_objects(&self) -> Result<Arc<[Coords]>> {
+    /// The same on any store. Without a listing each is asked for, and its size is an estimate.
+    pub async fn stored_objects(&self) -> Result<Vec<(Coords, u64)>> {
         if let Some(listed) = self.listed_objects().await? {
-            return Ok(listed.into_iter().map(|(coords, _)| coords).collect());
+            return Ok(listed);
         }
         let probe = |coords: Coords| async move {
             match self.client.exists(&self.key(&coords)).await? {
-                true => Ok(Some(coords)),
+                true => Ok(Some((coords, self.object_bytes()))),
                 false => self.allow_absent(&coords).map(|()| None),
             }
         };
         let width = self.client.engine()?.max_requests();
         let probes = stream::iter(Cells::of(&self.metadata).into_places()).map(probe);
-        let found = probes.buffered(width).try_filter_map(future::ok).try_collect::<Vec<_>>();
-        Ok(found.await?.into())
+        probes.buffered(width).try_filter_map(future::ok).try_collect().await
     }
 }

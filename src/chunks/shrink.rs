@@ -39,7 +39,7 @@ impl ArraySnapshot {
             // A cached copy may lack what another process has written since.
             drop(self.client.outdate(&self.key(&coords))?);
             let left = Cells::at(&coords).refine(chunk_shape, kept).region();
-            return self.replace_objects(&left, self.read(&left, None).await?, vec![coords]).await;
+            return self.replace_chunks(&left, self.read(&left, None).await?, vec![coords]).await;
         }
         let (shards, mut edit) = (self.shards()?, ShardEdit::new(coords, Coverage::Part));
         for slot in 0..shards.layout.len() {

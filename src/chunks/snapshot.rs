@@ -170,8 +170,14 @@ impl ArraySnapshot {
         error.context(format_args!("chunk {:?} of this shard", shards.layout.coords(slot)))
     }
 
+    /// The same, by the chunk's coordinates in the array.
+    pub fn error_in_chunk(&self, chunk: &[u64], error: Error) -> Error {
+        let Ok(shards) = self.shards() else { return error };
+        self.error_in_slot(shards.slot(chunk), error)
+    }
+
     /// Refuses a chunk that its shard's index makes longer than it can be.
-    pub(super) fn check_stored_len(&self, len: u64) -> Result<()> {
+    pub fn check_stored_len(&self, len: u64) -> Result<()> {
         let limit = self.limit().unwrap_or(MAX_STORED_CHUNK);
         if len > limit {
             return Err(Error::corrupt(format_args!(
@@ -205,7 +211,7 @@ impl ArraySnapshot {
         }
     }
 
-    pub(super) fn allow_absent(&self, coords: &[u64]) -> Result<()> {
+    pub fn allow_absent(&self, coords: &[u64]) -> Result<()> {
         self.check_may_be_absent().map_err(|error| self.error_at(coords, error))
     }
 

@@ -67,7 +67,8 @@ impl Bands {
             let inner = product(&shape[axis + 1..]);
             let row = inner.saturating_mul(product(&shape[..axis]));
             let end = at[axis].saturating_add((aim / row).max(run / inner).min(most / row));
-            let end = if end < self.shape[axis] { chunk_at(axis, end).start } else { self.shape[axis] };
+            let end =
+                if end < self.shape[axis] { chunk_at(axis, end).start } else { self.shape[axis] };
             shape[axis] = shape[axis].max(end.saturating_sub(at[axis]));
             if shape[axis] < self.shape[axis] {
                 break;

@@ -15,7 +15,7 @@ const KNOW_DOCUMENTS: &[&str] =
     &["metadata/", "catalog/", "files/zip/", "location/mod.rs", "bin/hyperslab/source.rs"];
 
 /// Folders whose files still import each other.
-const TANGLED: &[&str] = &["cat/", "ops/copy/", "ops/export/", "selection/"];
+const TANGLED: &[&str] = &["selection/"];
 
 /// The Rust files at or beneath `path`, but for tests, which may use the whole crate.
 fn sources(path: PathBuf) -> Vec<PathBuf> {

@@ -1,19 +1,22 @@
 //! `hyperslab copy`.
 
 use std::ffi::OsString;
+use std::str::FromStr;
 
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::{Args, ValueHint};
-use hyperslab::{Compressor, Engine};
+use hyperslab::{Compressor, Engine, ZarrFormat};
 
-use crate::numbers::PerAxis;
-use crate::progress;
+use crate::numbers::Lengths;
 use crate::source::{Options, Setting, setting};
+use crate::{interrupt, progress};
 
 const EXAMPLES: &str = "\
 Examples:
   hyperslab copy era5.zarr series.zarr --chunks 8760,16,16 --memory 4GiB
+  hyperslab copy era5.zarr sharded.zarr --chunks time=-1,lat=16,lon=16 --shards lat=128,lon=128
+  hyperslab copy sharded.zarr plain.zarr --zarr-format 2
   hyperslab copy s3://open/era5.zarr s3://mine/era5.zarr --source-option anonymous=true
   hyperslab copy era5.zarr s3://mine/era5.zarr --compressor zstd:9 --part 2/4
   hyperslab copy model.safetensors model.zarr";
@@ -21,10 +24,10 @@ Examples:
 /// With less, the engine would fetch and decode ordinary chunks one at a time.
 const MIN_ENGINE_MEMORY: u64 = 32 << 20;
 
-/// Copy, rechunk, recompress or convert an array or a group
+/// Copy, rechunk, reshard, recompress or convert an array or a group
 ///
-/// Attributes and consolidated metadata are kept, and absent chunks stay absent. If neither the
-/// chunks nor the compressor change, chunks move without being decoded.
+/// The format, shards, attributes and consolidated metadata are kept, and absent chunks stay absent.
+/// If neither the chunks nor the compressor change, chunks move without being decoded.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Copy {
@@ -34,9 +37,18 @@ pub struct Copy {
     /// A new Zarr store, or a file that ends in .npy, .npz, .safetensors or .zip
     #[arg(value_hint = ValueHint::AnyPath)]
     dest: OsString,
-    /// The shape of the new chunks, for the arrays that have this many axes
-    #[arg(long, value_name = "I,J,...", value_hint = ValueHint::Other)]
-    chunks: Option<PerAxis>,
+    /// The new chunks, such as 8760,16,16 or time=-1,lat=16
+    ///
+    /// A plain list is for the arrays that have this many axes. With names, other axes keep their
+    /// lengths. -1 is a whole axis.
+    #[arg(long, value_name = "LENGTHS", allow_hyphen_values = true, value_hint = ValueHint::Other)]
+    chunks: Option<Lengths>,
+    /// The new shards, written like --chunks, or none; shards imply Zarr v3
+    #[arg(long, value_name = "LENGTHS", allow_hyphen_values = true, value_hint = ValueHint::Other)]
+    shards: Option<Shards>,
+    /// The version of Zarr to write [default: the source's]
+    #[arg(long, value_name = "2|3", value_parser = zarr_format, value_hint = ValueHint::Other)]
+    zarr_format: Option<ZarrFormat>,
     /// The new compressor, such as zstd:3, blosc:lz4 or none
     ///
     /// It is none, lz4, NAME[:LEVEL] for zstd, gzip, zlib, bz2 and lzma,
@@ -51,7 +63,7 @@ pub struct Copy {
     /// Copy only part K of N, counted from 1, so that N processes can share the copy
     #[arg(long, value_name = "K/N", value_parser = part, value_hint = ValueHint::Other)]
     part: Option<(u64, u64)>,
-    /// Finish an interrupted copy: copy only the chunks that DEST lacks
+    /// Finish an interrupted copy: copy only the chunks or shards that DEST lacks
     #[arg(long)]
     resume: bool,
     /// Replace what is at DEST
@@ -65,6 +77,25 @@ pub struct Copy {
     /// Set a store option for DEST alone
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting, display_order = 102)]
     dest_option: Vec<Setting>,
+}
+
+#[derive(Clone)]
+struct Shards(Option<Lengths>);
+
+impl FromStr for Shards {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Shards, String> {
+        (text != "none").then(|| text.parse()).transpose().map(Shards)
+    }
+}
+
+fn zarr_format(text: &str) -> Result<ZarrFormat, &'static str> {
+    match text {
+        "2" => Ok(ZarrFormat::V2),
+        "3" => Ok(ZarrFormat::V3),
+        _ => Err("write 2 or 3"),
+    }
 }
 
 fn part(text: &str) -> Result<(u64, u64), &'static str> {
@@ -86,8 +117,19 @@ impl Copy {
             .resume(self.resume)
             .overwrite(self.overwrite)
             .on_progress(progress::follower(&bar));
-        if let Some(chunks) = self.chunks {
-            copy = copy.chunks(chunks.0);
+        copy = match self.chunks {
+            Some(Lengths::ByAxis(chunks)) => copy.chunks(chunks),
+            Some(Lengths::ByName(chunks)) => copy.chunks_by_name(chunks),
+            None => copy,
+        };
+        copy = match self.shards.map(|shards| shards.0) {
+            Some(Some(Lengths::ByAxis(shards))) => copy.shards(shards),
+            Some(Some(Lengths::ByName(shards))) => copy.shards_by_name(shards),
+            Some(None) => copy.no_shards(),
+            None => copy,
+        };
+        if let Some(format) = self.zarr_format {
+            copy = copy.zarr_format(format);
         }
         if let Some(compressor) = self.compressor {
             copy = copy.compressor(compressor);
@@ -95,6 +137,6 @@ impl Copy {
         if let Some((k, n)) = self.part {
             copy = copy.part(k, n);
         }
-        Ok(copy.run().await?)
+        Ok(interrupt::cancelling(copy.run()).await??)
     }
 }

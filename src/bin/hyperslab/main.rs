@@ -6,6 +6,7 @@ mod copy;
 mod diff;
 mod escape;
 mod info;
+mod interrupt;
 mod numbers;
 mod output;
 mod parent;
@@ -42,7 +43,7 @@ Examples:
   hyperslab completions bash > ~/.local/share/bash-completion/completions/hyperslab
   hyperslab completions fish > ~/.config/fish/completions/hyperslab.fish";
 
-/// Inspect, print, change and copy Zarr v2 arrays on local disk, S3 and HTTP.
+/// Inspect, print, change and copy Zarr arrays on local disk, S3 and HTTP.
 ///
 /// npy, npz, safetensors, IDX and zip files open in the same way, wherever they are.
 #[derive(Parser)]
@@ -100,8 +101,7 @@ fn run(cli: Cli) -> Result<()> {
             Command::Completions { shell } => completions(shell),
         }
     });
-    // Reading ahead for a consumer that has left must not delay the exit.
-    runtime.shutdown_background();
+    interrupt::shut_down(runtime, &outcome);
     outcome
 }
 
@@ -134,8 +134,8 @@ fn commands_and_flags_keep_their_names() {
             "diff A B --tolerance -o|--option",
             "put DEST FILE --at --append -o|--option",
             "resize DEST SHAPE -o|--option",
-            "copy SOURCE DEST --chunks --compressor --memory --part --resume --overwrite \
-             -o|--option --source-option --dest-option",
+            "copy SOURCE DEST --chunks --shards --zarr-format --compressor --memory --part --resume \
+             --overwrite -o|--option --source-option --dest-option",
             "consolidate SOURCE -o|--option",
             "verify SOURCE NODE -o|--option",
             "completions SHELL",

@@ -19,6 +19,35 @@ impl FromStr for PerAxis {
     }
 }
 
+/// The lengths of chunks or shards, written as `I,J,…` or `NAME=I,…`, where -1 is a whole axis.
+#[derive(Clone)]
+pub enum Lengths {
+    ByAxis(Vec<i64>),
+    ByName(Vec<(String, i64)>),
+}
+
+impl FromStr for Lengths {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Lengths, String> {
+        let advice = "write a list like 10,721,1440 or time=-1,lat=16";
+        let length = |word: &str| {
+            let parsed = word.trim().parse().ok().filter(|&len| len >= -1);
+            parsed.ok_or_else(|| format!("{word:?} is not a whole number from 1, or -1; {advice}"))
+        };
+        let named = |word: &str| {
+            let (name, len) =
+                word.rsplit_once('=').ok_or_else(|| format!("{word:?} has no name; {advice}"))?;
+            Ok((name.trim().to_owned(), length(len)?))
+        };
+        let words = text.split_terminator(',');
+        match text.contains('=') {
+            true => words.map(named).collect::<Result<_, _>>().map(Lengths::ByName),
+            false => words.map(length).collect::<Result<_, _>>().map(Lengths::ByAxis),
+        }
+    }
+}
+
 /// How many values a shape has, or `u64::MAX` if that is more.
 pub fn product(shape: &[u64]) -> u64 {
     shape.iter().copied().fold(1, u64::saturating_mul)

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use crate::numbers::{PerAxis, product};
 use crate::source::Options;
-use crate::{output, progress};
+use crate::{interrupt, output, progress};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -57,11 +57,13 @@ impl Put {
         let (values, _spool) = open(&self.file).await?;
         let (mut origin, shape, axis) =
             self.fit(&array, &values).with_context(|| Location::new(&self.dest))?;
-        let Some(axis) = axis else { return write(&array, &values, &origin, &shape).await };
+        let Some(axis) = axis else {
+            return interrupt::cancelling(write(&array, &values, &origin, &shape)).await?;
+        };
 
         let rows = array.reserve(axis, shape[axis]).await?;
         origin[axis] = rows.start;
-        write(&array, &values, &origin, &shape).await.map_err(|error| {
+        interrupt::cancelling(write(&array, &values, &origin, &shape)).await?.map_err(|error| {
             let at = origin.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
             anyhow!("{error}; rows {rows:?} are reserved: finish with --at={at}, and do not append again")
         })?;
@@ -129,18 +131,24 @@ fn spool_input(mut input: impl Read) -> io::Result<(Location, Option<NamedTempFi
     Ok((Location::new(spool.path()), Some(spool)))
 }
 
-/// Writes in blocks that end on the edges of the array's chunks, so that each is written once.
+/// Writes in blocks that end on the edges of the array's chunks or shards, so that each is written once.
 async fn write(array: &Array, values: &Array, origin: &[u64], shape: &[u64]) -> Result<()> {
     let item = array.data_type().item_size().unwrap_or(1) as u64;
     let bar = progress::bar("writing", product(shape).saturating_mul(item));
     let lacking = shape.len() - values.shape().len();
-    for block in blocks(origin, shape, &array.chunks(), BLOCK_BYTES / item.max(1)) {
+    let max_items = BLOCK_BYTES / item.max(1);
+    let objects = array.shards().unwrap_or_else(|| array.chunks());
+    for block in blocks(origin, shape, &objects, max_items) {
         let inside = block.iter().zip(origin).map(|(range, at)| range.start - at..range.end - at);
-        let slab = values.read(inside.skip(lacking).collect::<Vec<_>>()).await?;
+        let inside: Vec<_> = inside.skip(lacking).collect();
         let lens: Vec<u64> = block.iter().map(|range| range.end - range.start).collect();
-        let bytes = slab.as_bytes().len() as u64;
-        array.write(block, slab.reshape(lens)?).await?;
-        bar.inc(bytes);
+        if array.shards().is_some() && product(&lens) > max_items {
+            // A shard that is too large for memory is still stored once.
+            array.write_stream(block, values.read_stream(inside)).await?;
+        } else {
+            array.write(block, values.read(inside).await?.reshape(&lens)?).await?;
+        }
+        bar.inc(product(&lens) * item);
     }
     Ok(())
 }

@@ -74,7 +74,7 @@ impl ArraySnapshot {
     /// Whether slabs of `max_bytes` in C order would cut the chunks, and so fetch them again.
     pub fn refetches_in_c_order(&self, max_bytes: u64) -> bool {
         let axes = self.metadata.shape.iter().zip(&self.metadata.chunks);
-        let mut axes = axes.skip_while(|(len, chunk)| *len.min(chunk) <= 1);
+        let mut axes = axes.skip_while(|(len, chunk)| **len.min(chunk) <= 1);
         let rows = axes.next().map_or(1, |(len, chunk)| *len.min(chunk));
         let row_of_chunks = axes.fold(rows, |items, (&len, _)| items.saturating_mul(len));
         !self.is_whole_file()
@@ -163,8 +163,11 @@ impl Reader {
         let region = if wants_blocks && !is_flat && !is_packed && chunk_items <= max_items {
             // A shard that is read at once takes the fewest requests.
             let fits = array.object_bytes() <= max_bytes.min(engine.max_read());
-            let cells =
-                if fits && !self.has_strings() { metadata.object_shape() } else { &metadata.chunks };
+            let cells = if fits && !self.has_strings() {
+                metadata.object_shape()
+            } else {
+                &metadata.chunks
+            };
             let run = if self.has_strings() { 1 } else { TARGET_RUN_BYTES / item_bytes };
             self.bands.next_block(cells, target, max_items, run)
         } else {

@@ -29,8 +29,10 @@ impl ArraySnapshot {
     /// One version of an object of any size, never from the cache. `None` is an absent one.
     pub async fn stream_object(&self, coords: &[u64]) -> Result<Option<ObjectBody>> {
         let Some(extent) = self.locate(coords).filter(|_| self.is_sharded()) else {
-            let whole = |first: Bytes| {
-                ObjectBody { size: first.len() as u64, first, rest: stream::empty().boxed() }
+            let whole = |first: Bytes| ObjectBody {
+                size: first.len() as u64,
+                first,
+                rest: stream::empty().boxed(),
             };
             return Ok(self.fetch_object(coords).await?.map(|object| whole(object.content)));
         };
@@ -40,7 +42,8 @@ impl ArraySnapshot {
         };
         let (extent, size) = (extent.pinned(Pin::of(&first)), first.size);
         let fetch = move |start: u64| {
-            let (extent, range) = (extent.clone(), start..size.min(start + ObjectBody::RANGE_BYTES));
+            let (extent, range) =
+                (extent.clone(), start..size.min(start + ObjectBody::RANGE_BYTES));
             async move {
                 let joined = extent.join(range, Vec::new()).map_ok(Bytes::from).await;
                 joined.map_err(|error| extent.name_in(error))
@@ -83,8 +86,11 @@ impl ArraySnapshot {
         ShardVisit::collect(self, &shards.shard(first), slots, make).await
     }
 
-    /// These chunks of one shard, as they are stored.
+    /// These chunks of one object, as they are stored.
     pub async fn fetch_chunks(self: &Arc<Self>, chunks: &[Coords]) -> Result<Vec<Option<Vec<u8>>>> {
+        if let ([chunk], false) = (chunks, self.is_sharded()) {
+            return Ok(vec![self.fetch_object(chunk).await?.map(|chunk| chunk.content.into())]);
+        }
         self.map_chunks(chunks, |_, stored| copy_of(stored)).await
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::edit::{Change, Coverage, ShardEdit, Spooled};
-use super::spool::Spool;
+use super::spool::{MAX_BYTES_IN_MEMORY, Spool};
 use crate::chunks::grid::Coords;
 use crate::chunks::snapshot::ArraySnapshot;
 use crate::engine::on_threads;
@@ -21,6 +21,9 @@ pub(crate) struct PendingShard {
 }
 
 impl PendingShard {
+    /// What it holds in memory at most.
+    pub const MAX_BYTES: u64 = MAX_BYTES_IN_MEMORY;
+
     /// A shard that will hold only what it is given, whatever is stored now.
     pub fn replacing(array: &Arc<ArraySnapshot>, coords: Coords) -> PendingShard {
         PendingShard::new(array, Arc::default(), ShardEdit::new(coords, Coverage::Whole))
@@ -38,7 +41,8 @@ impl PendingShard {
     pub async fn write(&mut self, region: &Region, values: Slab, chunks: &[Coords]) -> Result<()> {
         let plan = self.array.plan(region)?;
         let tasks = (0..plan.len()).map(|number| plan.task(number));
-        let is_wanted = |task: &ChunkTask| chunks.binary_search_by(|at| at[..].cmp(&task.coords)).is_ok();
+        let is_wanted =
+            |task: &ChunkTask| chunks.binary_search_by(|at| at[..].cmp(&task.coords)).is_ok();
         self.assign(tasks.filter(is_wanted).collect(), values).await
     }
 

@@ -225,7 +225,8 @@ impl StoreClient {
             let _permit = self.request_permit().await?;
             let (mut listing, mut entries) = (self.store.list(folder, request.clone()), Vec::new());
             while request.stop_after.is_none_or(|count| entries.len() <= count)
- && let Some(entry) = self.within(self.policy.timeout, listing.try_next()).await? {
+                && let Some(entry) = self.within(self.policy.timeout, listing.try_next()).await?
+            {
                 entries.push(entry);
             }
             Ok(entries)

@@ -7,7 +7,7 @@ use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use tracing::{Instrument, debug_span};
 
 use super::Array;
-use crate::chunks::{Traversal, ArraySnapshot, BandWriter};
+use crate::chunks::{ArraySnapshot, BandWriter, Traversal};
 use crate::engine::on_own_task;
 use crate::error::{Error, Mark, Result};
 use crate::selection::{self, Bands, Region, Selection};
@@ -209,7 +209,11 @@ impl Array {
         bands.position().map_or(Ok(()), |at| Err(short(at).at(chunks.url()).into()))
     }
 
-    fn stream(&self, selection: &Selection, traversal: Traversal) -> BoxStream<'static, (Vec<u64>, Slab)> {
+    fn stream(
+        &self,
+        selection: &Selection,
+        traversal: Traversal,
+    ) -> BoxStream<'static, (Vec<u64>, Slab)> {
         let chunks = self.current();
         match self.region(&chunks, selection) {
             Ok(region) => chunks.read_stream(region, traversal, None),

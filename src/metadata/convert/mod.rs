@@ -61,6 +61,29 @@ impl ArrayMetadata {
         }
     }
 
+    /// Makes the innermost chunks the array's own.
+    pub fn unpack_shards(&mut self) {
+        self.shards = None;
+        while let Some((at, inner)) =
+            self.codecs.iter().enumerate().find_map(|(at, codec)| match &codec.0 {
+                CodecKind::Sharding(inner) => Some((at, inner.clone())),
+                _ => None,
+            })
+        {
+            let codecs = take(&mut self.codecs);
+            let (before, after) = (&codecs[..at], &codecs[at + 1..]);
+            let transposed =
+                before.iter().fold(self.order.clone(), |order, codec| match &codec.0 {
+                    CodecKind::Transpose(next) => order.then(next, self.shape.len()),
+                    _ => order,
+                });
+            let filters = before.iter().filter(|it| !matches!(it.0, CodecKind::Transpose(_)));
+            self.codecs = filters.chain(&inner.codecs).chain(after).cloned().collect();
+            self.chunks = transposed.to_array(&inner.chunks);
+            self.order = transposed.then(&inner.order, self.shape.len());
+        }
+    }
+
     /// Whether a stored chunk of one array is, byte for byte, a chunk of the other, whatever their
     /// formats, keys and shards.
     pub fn same_chunk_bytes(&self, other: &ArrayMetadata) -> bool {
@@ -130,7 +153,7 @@ fn to_v2(
     attributes: &mut Attributes,
     names: Option<Vec<String>>,
 ) -> Result<()> {
-    unpack_shards(new);
+    new.unpack_shards();
     if let Some(unknown) = new.codecs.iter().find(|it| matches!(it.0, CodecKind::Unknown { .. })) {
         return Err(unknown.unsupported());
     }
@@ -163,28 +186,6 @@ fn to_v2(
             .filter(|fill| Some(fill) == default_fill(fill.data_type(), true).as_ref()),
     };
     Ok(())
-}
-
-/// Makes the innermost chunks the array's own.
-fn unpack_shards(new: &mut ArrayMetadata) {
-    new.shards = None;
-    while let Some((at, inner)) =
-        new.codecs.iter().enumerate().find_map(|(at, codec)| match &codec.0 {
-            CodecKind::Sharding(inner) => Some((at, inner.clone())),
-            _ => None,
-        })
-    {
-        let codecs = take(&mut new.codecs);
-        let (before, after) = (&codecs[..at], &codecs[at + 1..]);
-        let transposed = before.iter().fold(new.order.clone(), |order, codec| match &codec.0 {
-            CodecKind::Transpose(next) => order.then(next, new.shape.len()),
-            _ => order,
-        });
-        let filters = before.iter().filter(|it| !matches!(it.0, CodecKind::Transpose(_)));
-        new.codecs = filters.chain(&inner.codecs).chain(after).cloned().collect();
-        new.chunks = transposed.to_array(&inner.chunks);
-        new.order = transposed.then(&inner.order, new.shape.len());
-    }
 }
 
 /// `_FillValue` as xarray reads it. It refuses the attribute on the types that give `None`.

@@ -1,4 +1,5 @@
 //! Chooses the block in which an array is rechunked: a box of whole new chunks, read at once.
+//! Shards may stand for the chunks of either side.
 //!
 //! Wherever the edge of a block cuts a unit of decoding, that unit is decoded twice. The choice
 //! minimises the bytes decoded, and then the memory.

@@ -1,26 +1,32 @@
 //! Copies, rechunks, recompresses and converts arrays and groups, in bounded memory.
 //!
 //! Whatever can be refused is refused first. Then the documents of all nodes are written, and then
-//! the chunks, each in one step. So a chunk that is in the destination is always complete.
+//! the chunks or shards, each in one step. So one that is in the destination is always complete.
 
+mod arrays;
 mod blocks;
+mod lengths;
 mod overlap;
 mod part;
 mod plan;
 mod recode;
+mod settings;
 mod transfer;
+mod undecoded;
 
 use futures::FutureExt;
 
+use self::lengths::Lengths;
 use self::part::CopyPart;
-use self::plan::{CopyPlan, Settings};
+use self::plan::CopyPlan;
+use self::settings::Settings;
 use self::transfer::Transfer;
 use crate::catalog::{Catalog, Existing, FormatChoice};
-use crate::dtype::IntoShape;
+use crate::dtype::{Index, IntoShape};
 use crate::error::{Error, Result};
 use crate::handles::Node;
 use crate::location::Location;
-use crate::metadata::Compressor;
+use crate::metadata::{Compressor, ZarrFormat};
 use crate::ops::export;
 use crate::ops::inventory;
 use crate::ops::progress::{Observer, Progress};
@@ -30,9 +36,9 @@ const DEFAULT_MEMORY: u64 = 1 << 30;
 /// Starts to describe a copy of an array, or of a group with all beneath it.
 ///
 /// A destination that ends in `.npy`, `.npz`, `.safetensors` or `.zip` becomes such a file, and any
-/// other a Zarr store. A store keeps the source's attributes and consolidation, and its absent chunks
-/// stay absent. Unless the chunks or the compressor change, chunks move without being decoded, even
-/// those that hyperslab could not decode. The arrays of a single file get the default chunks and
+/// other a Zarr store. A store keeps the source's format, shards, attributes and consolidation, and
+/// its absent chunks stay absent. Unless the chunks or the compressor change, chunks move without being
+/// decoded, into and out of shards too. The arrays of a single file get the default chunks and
 /// compressor, and no fill value. An array that is encoded anew loses the filters that round or narrow
 /// numbers, since they would change its values again.
 ///
@@ -60,8 +66,7 @@ pub fn copy(source: impl Into<Node>, dest: impl Into<Location>) -> CopyBuilder {
     CopyBuilder {
         source: source.into(),
         dest: dest.into(),
-        chunks: None,
-        compressor: None,
+        settings: Settings::default(),
         memory: DEFAULT_MEMORY,
         part: None,
         resume: false,
@@ -76,8 +81,7 @@ pub fn copy(source: impl Into<Node>, dest: impl Into<Location>) -> CopyBuilder {
 pub struct CopyBuilder {
     source: Node,
     dest: Location,
-    chunks: Option<Result<Vec<u64>>>,
-    compressor: Option<Compressor>,
+    settings: Settings,
     memory: u64,
     part: Option<Result<CopyPart>>,
     resume: bool,
@@ -86,23 +90,89 @@ pub struct CopyBuilder {
 }
 
 impl CopyBuilder {
-    /// The shape of the new chunks. In a group it applies to the arrays of that rank, and the
-    /// others, such as coordinates, keep theirs.
-    pub fn chunks(self, chunks: impl IntoShape) -> Self {
-        Self { chunks: Some(chunks.to_shape()), ..self }
+    /// The shape of the new chunks, where -1 is a whole axis. In a group it applies to the arrays of
+    /// that rank, and the others, such as coordinates, keep theirs.
+    ///
+    /// Shards that the new chunks do not divide change to the nearest that they do.
+    pub fn chunks(mut self, chunks: impl IntoShape) -> Self {
+        self.settings.chunks = Some(Lengths::by_axis(chunks));
+        self
+    }
+
+    /// Like [`chunks`](Self::chunks), for the arrays that have these dimensions. Other axes keep their
+    /// lengths, and in a group the dimension's own coordinate array is never cut finer.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let (steps, series) = (folder.path().join("steps.zarr"), folder.path().join("series.zarr"));
+    /// use hyperslab::{Array, DataType};
+    ///
+    /// let array = Array::builder([365, 90, 180], DataType::Float32).chunks([1, 90, 180]);
+    /// let array = array.dimension_names(["time", "lat", "lon"]).create(&steps).await?;
+    /// let copy = hyperslab::copy(&array, &series).chunks_by_name([("time", -1), ("lat", 2)]);
+    /// copy.shards_by_name([("lat", 30)]).run().await?;
+    ///
+    /// let series = Array::open(&series).await?;
+    /// assert_eq!((series.chunks(), series.shards()), (vec![365, 2, 180], Some(vec![365, 30, 180])));
+    /// # Ok(()) }
+    /// ```
+    pub fn chunks_by_name(
+        mut self,
+        chunks: impl IntoIterator<Item = (impl Into<String>, impl Index)>,
+    ) -> Self {
+        self.settings.chunks = Some(Lengths::by_name(chunks));
+        self
+    }
+
+    /// The shape of the new shards, where -1 is a whole axis. In a group it applies to the arrays of
+    /// that rank. Shards imply Zarr v3.
+    ///
+    /// Chunks that are not given stay as they are if they divide the shards, and else change to the
+    /// nearest that do.
+    pub fn shards(mut self, shards: impl IntoShape) -> Self {
+        self.settings.shards = Some(Some(Lengths::by_axis(shards)));
+        self
+    }
+
+    /// Like [`shards`](Self::shards), for the arrays that have these dimensions, apart from a group's
+    /// coordinate arrays. Along other axes a shard keeps its length, or is one chunk.
+    pub fn shards_by_name(
+        mut self,
+        shards: impl IntoIterator<Item = (impl Into<String>, impl Index)>,
+    ) -> Self {
+        self.settings.shards = Some(Some(Lengths::by_name(shards)));
+        self
+    }
+
+    /// Stores each chunk as an object of its own.
+    pub fn no_shards(mut self) -> Self {
+        self.settings.shards = Some(None);
+        self
+    }
+
+    /// The format of the copy. The default is that of the group that it is put in, or else the source's.
+    ///
+    /// Dimension names and fill values convert so that xarray sees the same dataset, and Zarr v2
+    /// unpacks shards. xarray masks the fill value in v2, but the attribute `_FillValue` in v3. So where
+    /// that gives a copy to v2 another fill value, its absent chunks are stored.
+    pub fn zarr_format(mut self, format: ZarrFormat) -> Self {
+        self.settings.format = Some(format);
+        self
     }
 
     /// The new compressor of every array.
-    pub fn compressor(self, compressor: Compressor) -> Self {
-        Self { compressor: Some(compressor), ..self }
+    pub fn compressor(mut self, compressor: Compressor) -> Self {
+        self.settings.compressor = Some(compressor);
+        self
     }
 
     /// How many bytes of values may be held at once. The default is 1 GiB.
     ///
     /// With less, rechunking may pass over the source more often. It must hold one new chunk, and a
-    /// larger chunk of the source is decoded all the same. The size of strings is a guess, and the
-    /// engine adds the buffers of its threads and requests. A single file is written as a stream,
-    /// whose memory follows the engine's limit and not this one.
+    /// larger chunk of the source is decoded all the same. A shard need not fit: past 32 MiB, a new one
+    /// may be gathered in a temporary file in `TMPDIR`. The size of strings is learned from one chunk,
+    /// and the engine adds the buffers of its threads and requests.
     pub fn memory(self, bytes: u64) -> Self {
         Self { memory: bytes, ..self }
     }
@@ -111,12 +181,13 @@ impl CopyBuilder {
     ///
     /// They may start in any order or all at once, and only their memory limits may differ. The copy
     /// is complete when all have succeeded. Run one that failed again with [`resume`](Self::resume).
+    /// No two parts write one shard.
     pub fn part(self, k: u64, n: u64) -> Self {
         Self { part: Some(CopyPart::new(k, n)), ..self }
     }
 
-    /// Copies only what the destination lacks, to finish a copy that was interrupted. The chunks that
-    /// it has are not compared with the source's.
+    /// Copies only what the destination lacks, to finish a copy that was interrupted. The chunks and
+    /// shards that it has are not compared with the source's.
     pub fn resume(self, resume: bool) -> Self {
         Self { resume, ..self }
     }
@@ -138,9 +209,15 @@ impl CopyBuilder {
     /// [`AlreadyExists`](crate::ErrorKind::AlreadyExists) if something is at the destination, or,
     /// for a part or a resumed copy, something with other metadata.
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the destination is the source, holds it or
-    /// lies in it, or if the settings do not go together. Then nothing has been changed.
+    /// lies in it, or if the settings do not go together, and
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) for what the new format cannot hold. Then nothing
+    /// has been changed. [`NotFound`](crate::ErrorKind::NotFound) if the source, or a chunk that it had,
+    /// is moved or deleted meanwhile.
     pub async fn run(self) -> Result<()> {
         let copy = async {
+            if self.memory == 0 {
+                return Err(Error::invalid("the `memory` of a copy must be above 0"));
+            }
             match export::is_export(&self.dest) {
                 true => self.write_file().await,
                 false => self.write_store().await,
@@ -151,8 +228,10 @@ impl CopyBuilder {
 
     async fn write_file(&self) -> Result<()> {
         let settings = [
-            ("chunks", self.chunks.is_some()),
-            ("compressor", self.compressor.is_some()),
+            ("chunks", self.settings.chunks.is_some()),
+            ("shards", self.settings.shards.is_some()),
+            ("zarr_format", self.settings.format.is_some()),
+            ("compressor", self.settings.compressor.is_some()),
             ("part", self.part.is_some()),
             ("resume", self.resume),
         ];
@@ -162,26 +241,30 @@ impl CopyBuilder {
         }
         let (nodes, resolved) = (inventory::nodes(&self.source).await?, self.dest.resolve().await?);
         overlap::check(&self.source, &nodes, &resolved, false).await?;
-        export::export(&self.source, &self.dest, self.overwrite, self.observer.clone()).await
+        let observer = self.observer.clone();
+        export::export(&self.source, &self.dest, self.overwrite, self.memory, observer).await
     }
 
     async fn write_store(&self) -> Result<()> {
         let (existing, part) = (self.existing()?, self.part.clone().transpose()?);
-        let settings = Settings {
-            chunks: self.chunks.clone().transpose()?,
-            compressor: self.compressor.clone(),
-            memory: self.memory,
+        let choice = FormatChoice {
+            required: self.settings.required_format()?,
+            fallback: self.source.zarr_format().unwrap_or_default(),
         };
         let resolved = self.dest.resolve().await?;
         resolved.client.check_writable(&resolved.key)?;
         let nodes = inventory::nodes(&self.source).await?;
-        let choice = FormatChoice { required: self.source.zarr_format(), ..Default::default() };
         let dest = Catalog::for_new(&self.dest, self.source.kind(), existing, choice).await?;
-        let plan = CopyPlan::new(&self.source, &nodes, &settings, &dest).await?;
+        let plan = CopyPlan::new(&self.source, &nodes, &self.settings, self.memory, &dest).await?;
         overlap::check(&self.source, &nodes, &resolved, self.overwrite).await?;
+        let presence = inventory::presence(&self.source, &nodes).await?;
+        // What is overwritten must not be deleted for a source that has gone already.
+        if self.overwrite {
+            presence.check().await?;
+        }
         dest.create_all(&plan.nodes, existing).await?;
         let transfer = Transfer::new(self.memory, part, self.resume);
-        transfer.run(&plan.arrays, self.observer.clone()).await
+        arrays::copy_all(&transfer, &plan.arrays, &presence, self.observer.clone()).await
     }
 
     fn existing(&self) -> Result<Existing> {

@@ -1,4 +1,4 @@
-//! Shares the chunks of a destination among processes that never talk.
+//! Shares the objects of a destination among processes that never talk. No two write one shard.
 
 use super::plan::ArrayCopy;
 use crate::chunks::grid::Cells;
@@ -12,10 +12,10 @@ pub(super) struct CopyPart {
     pub count: u64,
 }
 
-/// A part's chunks of one array. They depend on nothing but the metadata.
+/// A part's objects of one array. They depend on nothing but the metadata.
 pub(super) struct Assignment {
     part: CopyPart,
-    /// The axes that number the chunks, outermost first, with their lengths.
+    /// The axes that number the objects, outermost first, with their lengths.
     axes: Vec<(usize, u64)>,
     numbers: u64,
 }
@@ -30,16 +30,16 @@ impl CopyPart {
         Ok(CopyPart { index: k - 1, count: n })
     }
 
-    /// A run of chunks, cut along the axes where that least often cuts a chunk of the source too.
+    /// A run of objects, cut along the axes where that least often cuts a chunk of the source too.
     pub fn assignment(self, array: &ArrayCopy) -> Assignment {
         let (from, to) = (&array.source.metadata, &array.dest.metadata);
         let mut axes: Vec<_> = Cells::of(to).lengths().enumerate().collect();
         if !array.source.is_flat() {
-            axes.sort_by_key(|&(axis, _)| from.chunks[axis].div_ceil(to.chunks[axis]));
+            axes.sort_by_key(|&(axis, _)| from.chunks[axis].div_ceil(to.object_shape()[axis]));
         }
         let mut numbers = 1_u64;
         axes.retain(|&(_, len)| numbers.checked_mul(len.max(1)).map(|all| numbers = all).is_some());
-        // Otherwise the first part would get every array that is one chunk.
+        // Otherwise the first part would get every array that is one object.
         let rotated = (u128::from(self.index) + array.number as u128) % u128::from(self.count);
         Assignment { part: CopyPart { index: rotated as u64, ..self }, axes, numbers }
     }

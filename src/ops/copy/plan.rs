@@ -2,26 +2,16 @@
 
 use std::sync::Arc;
 
+use super::settings::Settings;
 use crate::catalog::{self, Catalog, NewHierarchy, NewNode};
 use crate::chunks::ArraySnapshot;
-use crate::dtype::Descr;
+use crate::chunks::grid::Cells;
 use crate::error::{Error, Result};
 use crate::handles::{Array, Node};
-use crate::metadata::{
-    ArrayMetadata, Codec, CodecKind, Compressor, Operation, ZarrFormat, components, mantissa_bits,
-    split_codecs,
-};
 use crate::store::relative;
 
 /// The longest name, in bytes, that common file systems take.
 const MAX_FILE_NAME: usize = 255;
-
-/// What the caller wants changed, and the memory that there is for it.
-pub(super) struct Settings {
-    pub chunks: Option<Vec<u64>>,
-    pub compressor: Option<Compressor>,
-    pub memory: u64,
-}
 
 pub(super) struct CopyPlan {
     pub nodes: NewHierarchy,
@@ -31,10 +21,10 @@ pub(super) struct CopyPlan {
 pub(super) struct ArrayCopy {
     /// Its index among the arrays, which is the same in every process.
     pub number: usize,
+    /// Its path in the source's catalog.
+    pub path: String,
     pub source: Arc<ArraySnapshot>,
     pub dest: Arc<ArraySnapshot>,
-    /// Whether its chunks must be decoded and encoded again.
-    pub recodes: bool,
 }
 
 impl CopyPlan {
@@ -42,9 +32,11 @@ impl CopyPlan {
         root: &Node,
         nodes: &[Node],
         settings: &Settings,
+        memory: u64,
         dest: &Catalog,
     ) -> Result<CopyPlan> {
-        settings.check(nodes)?;
+        let arrays = nodes.iter().filter_map(|node| node.clone().into_array().ok());
+        settings.check(&arrays.collect::<Vec<_>>())?;
         let (mut named, mut arrays) = (Vec::new(), Vec::new());
         for node in nodes {
             let path = relative(root.path(), node.path()).unwrap_or_default();
@@ -55,7 +47,11 @@ impl CopyPlan {
             check_name(path, dest).map_err(in_context)?;
             let new = match node {
                 Node::Array(array) => {
-                    add_array(&mut arrays, path, array, settings, dest).map_err(in_context)?
+                    let planned = ArrayCopy::new(arrays.len(), path, array, settings, dest);
+                    let (copy, new) = planned.map_err(in_context)?;
+                    copy.check(memory).map_err(in_context)?;
+                    arrays.push(copy);
+                    new
                 }
                 Node::Group(group) => {
                     let mut new = NewNode::group(dest.format, group.attributes());
@@ -71,84 +67,63 @@ impl CopyPlan {
     }
 }
 
-fn add_array(
-    arrays: &mut Vec<ArrayCopy>,
-    path: &str,
-    array: &Array,
-    settings: &Settings,
-    dest: &Catalog,
-) -> Result<NewNode> {
-    let source = array.current();
-    let changed = settings.apply(array, &source, dest.format)?;
-    let new = match &changed {
-        Some(changed) => NewNode::array(changed, array.attributes())?,
-        None => NewNode::verbatim(&source.metadata, array.attributes())?,
-    };
-    let (dest, recodes) = (dest.preview(path, &new)?, changed.is_some());
-    if recodes {
-        source.pipeline()?;
-        settings.check_memory(&dest)?;
+impl ArrayCopy {
+    fn new(
+        number: usize,
+        path: &str,
+        array: &Array,
+        settings: &Settings,
+        dest: &Catalog,
+    ) -> Result<(ArrayCopy, NewNode)> {
+        let source = array.current();
+        let (old, (new, attributes)) =
+            (&source.metadata, settings.apply(path, array, dest.format)?);
+        let node = if !source.is_whole_file() && old.format == new.format && old.same_encoding(&new)
+        {
+            NewNode::verbatim(old, attributes)?
+        } else {
+            NewNode::array(&new, attributes)?
+        };
+        let dest = dest.preview(path, &node)?;
+        Ok((ArrayCopy { number, path: array.path().to_owned(), source, dest }, node))
     }
-    arrays.push(ArrayCopy { number: arrays.len(), source, dest, recodes });
-    Ok(new)
-}
 
-impl Settings {
-    fn check(&self, nodes: &[Node]) -> Result<()> {
-        if self.memory == 0 {
-            return Err(Error::invalid("the `memory` of a copy must be above 0"));
+    /// Whether its chunks must be decoded and encoded again.
+    pub fn recodes(&self) -> bool {
+        self.source.is_whole_file() || !self.source.metadata.same_chunk_bytes(&self.dest.metadata)
+    }
+
+    /// Whether absent chunks must be stored, since they would read as another fill value.
+    pub fn stores_absent(&self) -> bool {
+        !self.source.metadata.same_fill(&self.dest.metadata)
+    }
+
+    /// Whether each object of the source is one of the destination.
+    pub fn keeps_objects(&self) -> bool {
+        // `strict` must look into shards for absent chunks.
+        let is_opaque = !(self.source.is_sharded() && self.source.client.policy.strict);
+        !self.recodes() && self.source.metadata.shards == self.dest.metadata.shards && is_opaque
+    }
+
+    /// The objects of the destination that one of the source reaches into.
+    pub fn objects_reached(&self, source_object: &[u64]) -> Cells {
+        let items = Cells::at(source_object).items(&self.source.metadata);
+        items.coarsen(self.dest.metadata.object_shape())
+    }
+
+    fn check(&self, memory: u64) -> Result<()> {
+        let ArrayCopy { source, dest, .. } = self;
+        for array in
+            [source, dest].into_iter().filter(|it| it.is_sharded() && !self.keeps_objects())
+        {
+            array.shards()?;
         }
-        let Some(chunks) = &self.chunks else { return Ok(()) };
-        let arrays = nodes.iter().filter_map(|node| node.clone().into_array().ok());
-        let mut ranks: Vec<usize> = arrays.map(|array| array.shape().len()).collect();
-        if ranks.contains(&chunks.len()) {
+        if !self.recodes() && !self.stores_absent() {
             return Ok(());
         }
-        ranks.sort_unstable();
-        ranks.dedup();
-        Err(Error::invalid(format_args!(
-            "the chunks {chunks:?} have rank {}, which fits no array of the source (ranks {ranks:?})",
-            chunks.len()
-        )))
-    }
-
-    /// The array's new metadata, or `None` if its chunks can move as they are.
-    fn apply(
-        &self,
-        array: &Array,
-        source: &ArraySnapshot,
-        format: ZarrFormat,
-    ) -> Result<Option<ArrayMetadata>> {
-        let old = &source.metadata;
-        let is_file = source.is_whole_file();
-        let chunks = self.chunks.as_ref().filter(|chunks| chunks.len() == old.shape.len());
-        let (filters, compressor) = split_codecs(&old.codecs);
-        if !is_file
-            && chunks.is_none_or(|chunks| *chunks == old.chunks)
-            && self.compressor.clone().is_none_or(|new| new.into_codec().as_ref() == compressor)
-        {
-            return Ok(None);
-        }
-        let mut builder = Array::builder_like(array).shape(&old.shape[..]);
-        if is_file {
-            // Every value of a file is data, and xarray would mask those that equal a fill value.
-            builder = builder.no_fill_value();
-        } else {
-            builder = builder.filters(filters.iter().filter(|codec| !is_lossy(codec)).cloned());
-        }
-        if let Some(chunks) = chunks {
-            builder = builder.chunks(&chunks[..]);
-        }
-        if let Some(compressor) = &self.compressor {
-            builder = builder.compressor(compressor.clone());
-        }
-        let mut new = builder.metadata(format)?;
-        new.dimension_names = old.dimension_names.clone();
-        Ok(Some(new))
-    }
-
-    fn check_memory(&self, dest: &ArraySnapshot) -> Result<()> {
-        let (bytes, memory) = (dest.object_bytes(), self.memory);
+        source.pipeline()?;
+        dest.pipeline()?.check_writable()?;
+        let bytes = dest.chunk_bytes();
         if bytes <= memory {
             return Ok(());
         }
@@ -158,15 +133,6 @@ impl Settings {
         );
         Err(Error::too_large(problem).advise("allow more `memory`, or choose smaller `chunks`"))
     }
-}
-
-/// Whether a filter may round or refuse values. Fill values and new neighbours would pass through it.
-fn is_lossy(codec: &Codec) -> bool {
-    let CodecKind::Numeric { operation: Operation::Delta, decoded, stored } = &codec.0 else {
-        return matches!(codec.0, CodecKind::Numeric { .. }) || codec.name() == "bitround";
-    };
-    let is_float = |descr: &Descr| mantissa_bits(&components(descr).data_type).is_some();
-    decoded.iter().any(is_float) || (stored.is_some() && stored != decoded)
 }
 
 fn check_name(path: &str, dest: &Catalog) -> Result<()> {

@@ -4,17 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::blocks::Rechunking;
 use super::plan::ArrayCopy;
 use super::transfer::{MAX_BYTES_IN_FLIGHT, ObjectFilter, Transfer};
-use crate::chunks::ArraySnapshot;
 use crate::chunks::grid::{Cells, Coords};
+use crate::chunks::{ArraySnapshot, PendingShard};
 use crate::codec::Access;
 use crate::error::{Error, Result};
-use crate::ops::progress::ProgressTracker;
-use crate::selection::Plan;
+use crate::ops::inventory::{self, Stored};
+use crate::ops::progress::ProgressSteps;
+use crate::selection::{Plan, Region};
 use crate::slab::Slab;
 
 /// Opening a file costs about as much as decoding this many bytes, and so does a gap in it.
@@ -24,35 +26,47 @@ const REMOTE_REQUEST_BYTES: u64 = 1 << 20;
 /// A box is sparse if less than one in this many of its chunks counts.
 const SPARSE_RATIO: u64 = 4;
 
-pub(super) async fn run(
+/// A box of whole new objects, as the boxes of new chunks in it that get values.
+type Block = Vec<Cells>;
+
+pub(super) async fn run<'a>(
     transfer: &Transfer,
     array: &ArrayCopy,
+    (source, objects): (Arc<ArraySnapshot>, Vec<Stored>),
     wanted: &ObjectFilter,
-    progress: &ProgressTracker,
+    steps: impl FnOnce(u64) -> ProgressSteps<'a>,
 ) -> Result<()> {
-    let ArrayCopy { source, dest, .. } = array;
-    let (engine, rechunking) = (source.client.engine()?, rechunking(array)?);
-    // A chunk on its way in and one on its way out, each as it is stored and as values.
-    let unit = rechunking.unit.iter().copied().fold(source.item_bytes(), u64::saturating_mul);
-    let scratch = unit.saturating_add(dest.object_bytes()).saturating_mul(2);
-    let for_block = transfer.memory - scratch.min(transfer.memory / 2);
-    let size = rechunking.choose(for_block.min(engine.max_read()));
-    let worker_bytes = rechunking.bytes(&size).saturating_add(scratch);
+    let objects: Vec<_> = objects.into_iter().filter(|(at, _)| wanted.needs(array, at)).collect();
+    let sizes =
+        Sizes::choose(array, item_bytes(&source, &objects).await?, wanted, transfer.memory)?;
+    let (count, blocks): (u64, Box<dyn Iterator<Item = Block> + Send>) = if array.stores_absent() {
+        let (all, size) = (Cells::of_chunks(&array.dest.metadata), sizes.block.clone());
+        let grid = all.coarsen(&size);
+        let block = move |block: Coords| vec![Cells::at(&block).refine(&size, &all)];
+        (grid.count(), Box::new(grid.into_places().map(block)))
+    } else {
+        let mut blocks = blocks(reached(array, &source, objects).await?, &sizes.block);
+        blocks.retain(|block| wanted_in(block, wanted).next().is_some());
+        (blocks.len() as u64, Box::new(blocks.into_iter()))
+    };
 
-    let stored = source.stored_objects().await?;
-    let blocks = blocks(array, &stored, &size, wanted);
-    let steps = progress.steps(transfer.value_bytes(array), blocks.len() as u64);
-    let workers = blocks
-        .len()
-        .min(engine.max_requests())
-        .min((MAX_BYTES_IN_FLIGHT / worker_bytes).max(2) as usize);
-    let (source, blocks) = (source.with_listing(stored), Mutex::new(blocks.into_iter()));
+    let workers = (MAX_BYTES_IN_FLIGHT / sizes.worker_bytes.max(1)).max(2);
+    let workers = workers.min(count).min(source.client.engine()?.max_requests() as u64);
+    let (steps, blocks) = (steps(count), Mutex::new(blocks));
     let next = || blocks.lock().next();
     let worker = || async {
-        let (_permit, mut reuse) = (transfer.reserve(worker_bytes).await, None);
+        let _permit = transfer.reserve(sizes.worker_bytes).await;
+        let mut worker = Worker { source: &source, dest: &array.dest, reuse: None };
         while let Some(block) = next() {
-            for chunks in dense_clusters(wanted_in(&block, wanted).collect()) {
-                reuse = Some(recode(&source, dest, chunks, reuse.take()).await?);
+            let mut objects = BTreeMap::<Coords, BTreeSet<Coords>>::new();
+            for chunk in wanted_in(&block, wanted) {
+                objects.entry(wanted.object_of(&chunk)).or_default().insert(chunk);
+            }
+            match &sizes.in_shard {
+                None => worker.write_objects(objects).await?,
+                Some(size) => {
+                    worker.write_in_steps(objects, size, &wanted.chunks_per_object).await?
+                }
             }
             steps.step();
         }
@@ -63,11 +77,67 @@ pub(super) async fn run(
     Ok(())
 }
 
-fn rechunking(array: &ArrayCopy) -> Result<Rechunking<'_>> {
+/// How an array is cut, in new chunks along each axis.
+struct Sizes {
+    block: Vec<u64>,
+    /// What is read at once, if a block is one shard that does not fit the memory.
+    in_shard: Option<Vec<u64>>,
+    worker_bytes: u64,
+}
+
+impl Sizes {
+    fn choose(
+        array: &ArrayCopy,
+        item_bytes: u64,
+        wanted: &ObjectFilter,
+        memory: u64,
+    ) -> Result<Sizes> {
+        let (new, by_objects) = (&array.dest.metadata, rechunking(array, item_bytes)?);
+        let max_read = array.source.client.engine()?.max_read();
+        let bytes = |lens: &[u64]| lens.iter().copied().fold(item_bytes, u64::saturating_mul);
+        // A chunk on its way in and one on its way out, each as it is stored and as values.
+        let scratch = bytes(&by_objects.unit).saturating_add(bytes(&new.chunks)).saturating_mul(2);
+        let for_values = |scratch: u64| (memory - scratch.min(memory / 2)).min(max_read);
+        let counts = &wanted.chunks_per_object;
+        if !array.dest.is_sharded()
+            || by_objects.bytes(&vec![1; counts.len()]) <= for_values(scratch)
+        {
+            let size = by_objects.choose(for_values(scratch));
+            let block = size.iter().zip(counts).map(|(size, &count)| size.saturating_mul(count));
+            let worker_bytes = by_objects.bytes(&size).saturating_add(scratch);
+            return Ok(Sizes { block: block.collect(), in_shard: None, worker_bytes });
+        }
+        let shard: Vec<u64> =
+            new.object_shape().iter().zip(&new.shape).map(|(a, b)| *a.min(b)).collect();
+        let by_chunks = Rechunking { shape: &shard, new_chunks: &new.chunks, ..by_objects };
+        let scratch = scratch.saturating_add(PendingShard::MAX_BYTES);
+        let size = by_chunks.choose(for_values(scratch));
+        let worker_bytes = by_chunks.bytes(&size).saturating_add(scratch);
+        Ok(Sizes { block: counts.clone(), in_shard: Some(size), worker_bytes })
+    }
+}
+
+/// The memory that a value takes. For strings it goes by the chunk that is largest in the store.
+async fn item_bytes(source: &Arc<ArraySnapshot>, objects: &[Stored]) -> Result<u64> {
+    let (estimate, largest) = (source.item_bytes().max(1), |all: &[Stored]| {
+        all.iter().max_by_key(|(_, size)| *size).cloned()
+    });
+    let Some(object) = largest(objects).filter(|_| source.has_variable_items()) else {
+        return Ok(estimate);
+    };
+    let Some((chunk, _)) = largest(&inventory::chunks_in(source, object).await?) else {
+        return Ok(estimate);
+    };
+    let region = Cells::at(&chunk).items_of_chunks(&source.metadata).region();
+    let sample = source.read(&region, None).await?;
+    // Strings are held twice while a slab is put together.
+    Ok(estimate.max(2 * sample.as_bytes().len().div_ceil(sample.len().max(1)) as u64))
+}
+
+fn rechunking(array: &ArrayCopy, item_bytes: u64) -> Result<Rechunking<'_>> {
     let (source, old) = (&array.source, &array.source.metadata);
-    let is_local = source.client.store.direct().is_some();
-    let request_bytes = if is_local { LOCAL_REQUEST_BYTES } else { REMOTE_REQUEST_BYTES };
-    let (pipeline, item_bytes) = (source.pipeline()?, source.item_bytes().max(1));
+    let request_bytes = if source.is_local() { LOCAL_REQUEST_BYTES } else { REMOTE_REQUEST_BYTES };
+    let pipeline = source.pipeline()?;
     let one_item = Plan::new(&Cells::at(&vec![0; old.shape.len()]).region(), &old.chunks).task(0);
     let mut items = match pipeline.access(&one_item.selection) {
         Access::Whole => u64::MAX,
@@ -80,59 +150,120 @@ fn rechunking(array: &ArrayCopy) -> Result<Rechunking<'_>> {
     for axis in old.order.axes(unit.len()).rev() {
         (unit[axis], items) = (items.clamp(1, unit[axis]), items / unit[axis]);
     }
-    let new_chunks = &array.dest.metadata.chunks;
-    let (shape, old_chunks) = (&old.shape, &old.chunks);
-    Ok(Rechunking { shape, old_chunks, new_chunks, unit, item_bytes, request_bytes })
+    let (old_chunks, new_chunks) = (old.object_shape(), array.dest.metadata.object_shape());
+    Ok(Rechunking { shape: &old.shape, old_chunks, new_chunks, unit, item_bytes, request_bytes })
 }
 
-/// The blocks that have work, each as the boxes of new chunks that stored chunks reach into.
-fn blocks(
+/// The boxes of new chunks that the stored chunks of these objects reach into.
+async fn reached(
     array: &ArrayCopy,
-    stored: &[Coords],
-    size: &[u64],
-    wanted: &ObjectFilter,
-) -> Vec<Vec<Cells>> {
-    let (old, new) = (&array.source.metadata, &array.dest.metadata);
-    let reach = |coords: &Coords| Cells::at(coords).items(old).coarsen(&new.chunks);
-    let mut blocks = BTreeMap::<Coords, Vec<Cells>>::new();
-    for reached in stored.iter().map(reach).collect::<BTreeSet<_>>() {
+    source: &Arc<ArraySnapshot>,
+    objects: Vec<Stored>,
+) -> Result<BTreeSet<Cells>> {
+    let reach = |chunks: Cells| {
+        chunks.items_of_chunks(&source.metadata).coarsen(&array.dest.metadata.chunks)
+    };
+    let boxes = |object: Stored| async move {
+        let all = inventory::chunk_grid(source, &object.0);
+        let chunks = inventory::chunks_in(source, object).await?;
+        // A full shard is one box, so that a dense array takes no memory for each chunk.
+        Ok::<_, Error>(match chunks.len() as u64 == all.count() {
+            true => BTreeSet::from([reach(all)]),
+            false => chunks.iter().map(|(coords, _)| reach(Cells::at(coords))).collect(),
+        })
+    };
+    let max_requests = source.client.engine()?.max_requests();
+    stream::iter(objects).map(boxes).buffer_unordered(max_requests).boxed().try_concat().await
+}
+
+fn blocks(reached: BTreeSet<Cells>, size: &[u64]) -> Vec<Block> {
+    let mut blocks = BTreeMap::<Coords, Block>::new();
+    for reached in reached {
         for block in reached.coarsen(size).into_places() {
             let inside = Cells::at(&block).refine(size, &reached);
             blocks.entry(block).or_default().push(inside);
         }
     }
-    blocks.into_values().filter(|block| wanted_in(block, wanted).next().is_some()).collect()
+    blocks.into_values().collect()
 }
 
 fn wanted_in(block: &[Cells], wanted: &ObjectFilter) -> impl Iterator<Item = Coords> {
-    block.iter().cloned().flat_map(Cells::into_places).filter(|coords| wanted.contains(coords))
+    let chunks = block.iter().cloned().flat_map(Cells::into_places);
+    chunks.filter(|chunk| wanted.contains(&wanted.object_of(chunk)))
 }
 
-/// Sorts chunks into sets that each fill a fair share of the box around them.
-fn dense_clusters(chunks: BTreeSet<Coords>) -> Vec<Vec<Coords>> {
-    let (mut open, mut dense) = (vec![Vec::from_iter(chunks)], Vec::new());
-    while let Some(chunks) = open.pop() {
-        let around = Cells::around(&chunks);
+/// Sorts chunks or shards into sets that each fill a fair share of the box around them.
+fn dense_clusters(cells: Vec<Coords>) -> Vec<Vec<Coords>> {
+    let (mut open, mut dense) = (vec![cells], Vec::new());
+    while let Some(cells) = open.pop().filter(|cells| !cells.is_empty()) {
+        let around = Cells::around(&cells);
         match around.ranges().enumerate().max_by_key(|(_, range)| range.end - range.start) {
-            Some((axis, range)) if around.count() / SPARSE_RATIO > chunks.len() as u64 => {
+            Some((axis, range)) if around.count() / SPARSE_RATIO > cells.len() as u64 => {
                 let middle = range.start.midpoint(range.end);
-                let (low, high) = chunks.into_iter().partition(|coords| coords[axis] < middle);
+                let (low, high) = cells.into_iter().partition(|coords| coords[axis] < middle);
                 open.extend([high, low]);
             }
-            _ => dense.push(chunks),
+            _ => dense.push(cells),
         }
     }
     dense
 }
 
-/// Makes these new chunks, which are sorted. Gives back the memory that it used.
-async fn recode(
-    source: &Arc<ArraySnapshot>,
-    dest: &Arc<ArraySnapshot>,
-    chunks: Vec<Coords>,
+struct Worker<'a> {
+    source: &'a Arc<ArraySnapshot>,
+    dest: &'a Arc<ArraySnapshot>,
+    /// The memory of the last read.
     reuse: Option<Slab>,
-) -> Result<Slab> {
-    let region = Cells::around(&chunks).items(&dest.metadata).region();
-    let values = source.read(&region, reuse).await?;
-    dest.replace_objects(&region, values.clone(), chunks).await.map(|()| values)
+}
+
+impl Worker<'_> {
+    /// Makes each of these objects, with its chunks, from one read.
+    async fn write_objects(
+        &mut self,
+        mut objects: BTreeMap<Coords, BTreeSet<Coords>>,
+    ) -> Result<()> {
+        for cluster in dense_clusters(objects.keys().cloned().collect()) {
+            let mut chunks: Vec<Coords> =
+                cluster.iter().filter_map(|it| objects.remove(it)).flatten().collect();
+            chunks.sort_unstable();
+            let (region, values) = self.read(&chunks).await?;
+            self.dest.replace_chunks(&region, values, chunks).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes each of these shards, which have `counts` chunks, from reads of `size` chunks.
+    async fn write_in_steps(
+        &mut self,
+        shards: BTreeMap<Coords, BTreeSet<Coords>>,
+        size: &[u64],
+        counts: &[u64],
+    ) -> Result<()> {
+        for (shard, chunks) in shards {
+            let mut steps = BTreeMap::<Coords, Vec<Coords>>::new();
+            for chunk in chunks {
+                let axes = chunk.iter().zip(counts).zip(size);
+                let step = axes.map(|((at, count), size)| at % count / size).collect();
+                steps.entry(step).or_default().push(chunk);
+            }
+            let mut pending = PendingShard::replacing(self.dest, shard.clone());
+            for chunks in steps.into_values().flat_map(dense_clusters) {
+                let (region, values) = self.read(&chunks).await?;
+                pending
+                    .write(&region, values, &chunks)
+                    .await
+                    .map_err(|error| self.dest.error_at(&shard, error))?;
+            }
+            pending.commit().await.map_err(|error| self.dest.error_at(&shard, error))?;
+        }
+        Ok(())
+    }
+
+    /// The values of the box around these new chunks.
+    async fn read(&mut self, chunks: &[Coords]) -> Result<(Region, Slab)> {
+        let region = Cells::around(chunks).items_of_chunks(&self.dest.metadata).region();
+        let values = self.source.read(&region, self.reuse.take()).await?;
+        self.reuse = Some(values.clone());
+        Ok((region, values))
+    }
 }

@@ -1,18 +1,12 @@
-//! Brings the chunks of every array across, within one limit on memory.
+//! What the arrays of one copy share: a limit on memory, and the choice of objects to write.
 
-use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::part::{Assignment, CopyPart};
 use super::plan::ArrayCopy;
-use super::recode;
 use crate::chunks::grid::{Cells, Coords};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ops::inventory;
-use crate::ops::progress::{Observer, ProgressTracker};
-
-/// Small arrays one after another would only wait for the network.
-const MAX_CONCURRENT_ARRAYS: usize = 8;
 
 /// More bytes in flight than this make nothing faster.
 pub(super) const MAX_BYTES_IN_FLIGHT: u64 = 128 << 20;
@@ -27,17 +21,37 @@ pub(super) struct Transfer {
     resume: bool,
 }
 
-/// Which chunks of a destination are this process's to write.
+/// Which objects of a destination are this process's to write.
 pub(super) struct ObjectFilter {
     assignment: Option<Assignment>,
     /// Sorted.
     present: Vec<Coords>,
+    /// An object's chunks along each axis.
+    pub chunks_per_object: Vec<u64>,
 }
 
 impl ObjectFilter {
-    pub fn contains(&self, coords: &Coords) -> bool {
-        self.assignment.as_ref().is_none_or(|assignment| assignment.contains(coords))
-            && self.present.binary_search(coords).is_err()
+    pub fn contains(&self, object: &Coords) -> bool {
+        self.assignment.as_ref().is_none_or(|assignment| assignment.contains(object))
+            && self.present.binary_search(object).is_err()
+    }
+
+    pub fn object_of(&self, chunk: &[u64]) -> Coords {
+        chunk.iter().zip(&self.chunks_per_object).map(|(at, count)| at / count).collect()
+    }
+
+    /// Whether it has an object that this one of the source reaches into.
+    pub fn needs(&self, array: &ArrayCopy, source_object: &[u64]) -> bool {
+        array.objects_reached(source_object).into_places().any(|object| self.contains(&object))
+    }
+
+    /// Leaves out the objects that are stored by now.
+    pub async fn skip_present(&mut self, array: &ArrayCopy) -> Result<()> {
+        let grid = Cells::of(&array.dest.metadata);
+        let stored = array.dest.list_objects().await?.into_iter().map(|(coords, _)| coords);
+        self.present.clear();
+        self.present = stored.filter(|at| grid.contains(at) && self.contains(at)).collect();
+        Ok(())
     }
 }
 
@@ -50,15 +64,13 @@ impl Transfer {
         Transfer { memory, semaphore: Semaphore::new(permits(memory) as usize), part, resume }
     }
 
-    pub async fn run(&self, arrays: &[ArrayCopy], observer: Observer) -> Result<()> {
-        let progress =
-            ProgressTracker::start(observer, arrays.iter().map(|array| self.value_bytes(array)));
-        let copies: Vec<_> = arrays.iter().map(|array| self.copy(array, &progress)).collect();
-        stream::iter(copies).buffer_unordered(MAX_CONCURRENT_ARRAYS).try_collect().await
+    /// This process's share of an amount.
+    pub fn share_of(&self, amount: u64) -> u64 {
+        amount.div_ceil(self.part.map_or(1, |part| part.count))
     }
 
     pub fn value_bytes(&self, array: &ArrayCopy) -> u64 {
-        inventory::value_bytes(&array.source).div_ceil(self.part.map_or(1, |part| part.count))
+        self.share_of(inventory::value_bytes(&array.source))
     }
 
     /// Waits for memory. What is larger than the limit waits until it is alone.
@@ -66,77 +78,24 @@ impl Transfer {
         self.semaphore.acquire_many(permits(bytes.min(self.memory))).await.ok()
     }
 
-    async fn copy(&self, array: &ArrayCopy, progress: &ProgressTracker) -> Result<()> {
-        let wanted = self.wanted(array).await?;
-        let copied = match array.recodes {
-            true => Box::pin(recode::run(self, array, &wanted, progress)).await,
-            false => Box::pin(self.move_chunks(array, &wanted, progress)).await,
-        };
-        copied.map_err(|error| error.advise("the copy is incomplete, and `resume` can finish it"))
-    }
-
-    async fn wanted(&self, array: &ArrayCopy) -> Result<ObjectFilter> {
+    pub async fn wanted(&self, array: &ArrayCopy) -> Result<ObjectFilter> {
         let (dest, assignment) = (&array.dest, self.part.map(|part| part.assignment(array)));
-        let mut wanted = ObjectFilter { assignment, present: Vec::new() };
-        if self.part.is_none() && !self.resume {
-            return Ok(wanted);
+        let lengths = dest.metadata.object_shape().iter().zip(&dest.metadata.chunks);
+        let chunks_per_object = lengths.map(|(object, chunk)| object / chunk).collect();
+        let mut wanted = ObjectFilter { assignment, present: Vec::new(), chunks_per_object };
+        if self.part.is_some() || self.resume {
+            wanted.skip_present(array).await?;
         }
-        let grid = Cells::of(&dest.metadata);
-        let stored = dest.list_objects().await?.into_iter().map(|(coords, _)| coords);
-        wanted.present = stored.filter(|at| grid.contains(at) && wanted.contains(at)).collect();
         match wanted.present.first() {
-            // No other part writes this chunk, so it is from an earlier run or from other data.
+            // No other part writes this object, so it is from an earlier run or from other data.
             Some(coords) if !self.resume => {
-                let problem = "a chunk of this part already exists";
+                let what = if dest.is_sharded() { "shard" } else { "chunk" };
+                let problem = format!("a {what} of this part already exists");
                 let error = Error::new(ErrorKind::AlreadyExists, problem)
                     .advise("`resume` to finish an earlier run, or choose another place");
                 Err(dest.error_at(coords, error))
             }
             _ => Ok(wanted),
         }
-    }
-
-    /// Copies chunks as they are stored.
-    async fn move_chunks(
-        &self,
-        array: &ArrayCopy,
-        wanted: &ObjectFilter,
-        progress: &ProgressTracker,
-    ) -> Result<()> {
-        let ArrayCopy { source, dest, .. } = array;
-        let (grid, estimate) = (Cells::of(&source.metadata), source.object_bytes());
-        let (count, largest, chunks) = match source.listed_objects().await? {
-            Some(mut listed) => {
-                listed.retain(|(coords, _)| wanted.contains(coords));
-                let largest = listed.iter().map(|&(_, size)| size).max().unwrap_or(0);
-                (listed.len() as u64, largest, stream::iter(listed).boxed())
-            }
-            None => {
-                let count = grid.count().div_ceil(self.part.map_or(1, |part| part.count));
-                let coords = grid.into_places().filter(|coords| wanted.contains(coords));
-                (
-                    count,
-                    estimate,
-                    stream::iter(coords.map(move |coords| (coords, estimate))).boxed(),
-                )
-            }
-        };
-        let steps = progress.steps(self.value_bytes(array), count);
-        let move_chunk = |(coords, size): (Coords, u64)| {
-            let steps = &steps;
-            async move {
-                let _permit = self.reserve(size).await;
-                if let Some(chunk) = source.fetch_object(&coords).await? {
-                    dest.client.put(&dest.key(&coords), chunk.content).await?;
-                }
-                steps.step();
-                Ok::<_, Error>(())
-            }
-        };
-        let max_requests = source.client.engine()?.max_requests();
-        let concurrency = max_requests.min((MAX_BYTES_IN_FLIGHT / largest.max(1)).max(4) as usize);
-        chunks.map(move_chunk).buffer_unordered(concurrency).try_collect::<()>().await?;
-        steps.finish();
-        Ok(())
     }
 }

@@ -31,22 +31,23 @@ impl Write for SharedBuffer {
 }
 
 impl SharedBuffer {
-    async fn send_from(&self, min_len: u64, sink: &mut Sink) {
+    async fn send_from(&self, min_len: u64, sink: &mut Sink) -> Result<()> {
         if self.0.lock().len() as u64 >= min_len {
             let gathered = std::mem::take(&mut *self.0.lock());
-            sink.send(gathered.into()).await;
+            sink.send(gathered.into()).await?;
         }
+        Ok(())
     }
 }
 
-pub(super) struct Archive {
+pub(super) struct Archive<'a> {
     zip: ZipArchiveWriter<SharedBuffer>,
     buffer: SharedBuffer,
-    sink: Sink,
+    sink: &'a mut Sink,
 }
 
-impl Archive {
-    pub(super) fn new(sink: Sink) -> Archive {
+impl Archive<'_> {
+    pub(super) fn new(sink: &mut Sink) -> Archive<'_> {
         let buffer = SharedBuffer::default();
         Archive { zip: ZipArchiveWriter::new(buffer.clone()), buffer, sink }
     }
@@ -65,7 +66,7 @@ impl Archive {
             .last_modified(UtcDateTime::from_unix(ZIP_EPOCH))
             .start()
             .map_err(failed)?;
-        Ok(Member { entry, buffer: &self.buffer, sink: &mut self.sink, crc: 0 })
+        Ok(Member { entry, buffer: &self.buffer, sink: self.sink, crc: 0 })
     }
 
     pub(super) async fn add(&mut self, name: &str, content: &[u8]) -> Result<()> {
@@ -74,11 +75,9 @@ impl Archive {
         member.finish()
     }
 
-    pub(super) async fn finish(mut self) -> Result<()> {
+    pub(super) async fn finish(self) -> Result<()> {
         self.zip.finish().map_err(failed)?;
-        self.buffer.send_from(0, &mut self.sink).await;
-        self.sink.close().await;
-        Ok(())
+        self.buffer.send_from(0, self.sink).await
     }
 }
 
@@ -94,7 +93,7 @@ impl Member<'_> {
         for slice in bytes.chunks(MAX_WRITE_BYTES as usize) {
             self.crc = zlib_rs::crc32::crc32(self.crc, slice);
             self.entry.write_all(slice).map_err(failed)?;
-            self.buffer.send_from(MAX_WRITE_BYTES, self.sink).await;
+            self.buffer.send_from(MAX_WRITE_BYTES, self.sink).await?;
         }
         Ok(())
     }

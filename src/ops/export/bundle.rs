@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::contents::Contents;
 use super::entry::Entry;
 use super::sink::Destination;
-use super::{Contents, write};
+use super::write::write;
 use crate::error::{Error, Result};
 use crate::location::Location;
-use crate::metadata::Attributes;
+use crate::metadata::{Attributes, ZarrFormat};
 use crate::ops::progress::Observer;
 use crate::slab::Slab;
 
@@ -80,8 +81,7 @@ impl Bundle {
         }
         let entries =
             self.slabs.into_iter().map(|(name, slab)| Entry::of_slab(name, slab)).collect();
-        let contents = Contents { entries, groups: vec![(String::new(), self.attributes)] };
-        save(contents, location.into(), self.overwrite).await
+        save(entries, vec![(String::new(), self.attributes)], location.into(), self.overwrite).await
     }
 }
 
@@ -113,10 +113,17 @@ impl Slab {
     /// ```
     pub async fn save(&self, location: impl Into<Location>) -> Result<()> {
         let entries = vec![Entry::of_slab(String::new(), self.clone())];
-        save(Contents { entries, groups: Vec::new() }, location.into(), false).await
+        save(entries, Vec::new(), location.into(), false).await
     }
 }
 
-async fn save(contents: Contents, location: Location, overwrite: bool) -> Result<()> {
-    write(contents, Destination::check(&location, overwrite).await?, Observer::default()).await
+async fn save(
+    entries: Vec<Entry>,
+    groups: Vec<(String, Attributes)>,
+    location: Location,
+    overwrite: bool,
+) -> Result<()> {
+    let contents = Contents { entries, groups, zarr_format: ZarrFormat::V2 };
+    write(contents, Destination::check(&location, overwrite).await?, None, Observer::default())
+        .await
 }

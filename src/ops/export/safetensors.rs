@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::entry::{Entry, preloaded};
+use super::contents::Contents;
+use super::entry::{Entry, PRELOAD_COUNT, preloaded};
 use super::sink::Sink;
-use super::{Contents, PRELOAD_COUNT};
 use crate::error::{Error, Result};
 use crate::files::safetensors::{METADATA, TYPES, check_header_len};
 use crate::metadata::Attributes;
@@ -12,20 +12,19 @@ use crate::ops::progress::ProgressTracker;
 
 pub(super) async fn write(
     contents: Contents,
-    mut sink: Sink,
+    sink: &mut Sink,
     progress: &ProgressTracker,
 ) -> Result<()> {
-    let Contents { mut entries, groups } = contents;
+    let Contents { mut entries, groups, .. } = contents;
     // The widest types go first, which keeps every tensor aligned.
     entries.sort_by_cached_key(|entry| (type_index(entry).ok(), entry.path.clone()));
     let root = groups.into_iter().find(|(path, _)| path.is_empty()).unwrap_or_default();
-    sink.send(header(&entries, &root.1)?.into()).await;
+    sink.send(header(&entries, &root.1)?.into()).await?;
     for batch in entries.chunks(PRELOAD_COUNT) {
         for entry in preloaded(batch).await? {
-            entry.send(&mut sink, progress).await?;
+            entry.send(sink, progress).await?;
         }
     }
-    sink.close().await;
     Ok(())
 }
 

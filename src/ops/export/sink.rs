@@ -1,5 +1,6 @@
 //! Carries a file's bytes from the code that makes them to the store that takes them.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,32 +12,89 @@ use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::Format;
 use crate::location::{Location, ResolvedLocation};
-use crate::store::Upload;
+use crate::store::{Condition, Direct, StagedWriter, Upload, blocking, split};
 
-/// `None` ends the file. Without it, a closed channel means that the file was abandoned.
-type BodyReceiver = mpsc::Receiver<Option<Bytes>>;
-
-pub(super) struct Sink(mpsc::Sender<Option<Bytes>>);
+pub(super) enum Sink {
+    /// `None` ends the file. Without it, a closed channel means that the file was abandoned.
+    Upload(mpsc::Sender<Option<Bytes>>),
+    File(LocalFile),
+}
 
 impl Sink {
-    pub(super) fn new() -> (Sink, BodyReceiver) {
-        let (sender, body) = mpsc::channel(1);
-        (Sink(sender), body)
-    }
-
-    pub(super) async fn send(&mut self, bytes: Bytes) {
-        self.pass(Some(bytes)).await;
-    }
-
-    pub(super) async fn close(self) {
-        self.pass(None).await;
-    }
-
-    async fn pass(&self, bytes: Option<Bytes>) {
-        if self.0.send(bytes).await.is_err() {
-            // The upload has failed, and is about to end the export with its own error.
-            future::pending().await
+    /// Adds bytes at the end.
+    pub(super) async fn send(&mut self, bytes: Bytes) -> Result<()> {
+        match self {
+            Sink::Upload(sender) => pass(sender, Some(bytes)).await,
+            Sink::File(file) => {
+                let start = file.reserve(bytes.len() as u64);
+                file.change(bytes.len() as u64, move |file| file.write_at(start, &bytes)).await?;
+            }
         }
+        Ok(())
+    }
+
+    /// The folder of a local file. It exists once the file has got bytes.
+    pub(super) fn folder(&self) -> Option<PathBuf> {
+        let Sink::File(LocalFile { client, key, .. }) = self else { return None };
+        Path::new(&client.describe(key)).parent().map(Path::to_owned)
+    }
+}
+
+async fn pass(sender: &mpsc::Sender<Option<Bytes>>, bytes: Option<Bytes>) {
+    if sender.send(bytes).await.is_err() {
+        // The upload has failed, and is about to end the export with its own error.
+        future::pending().await
+    }
+}
+
+/// A file on local disk, which takes its bytes in any order. Dropping it removes it.
+pub(super) struct LocalFile {
+    client: Arc<StoreClient>,
+    key: String,
+    /// It is made on first use, when the producer's own checks have passed.
+    staged: Option<Box<dyn StagedWriter>>,
+    len: u64,
+}
+
+impl LocalFile {
+    /// Makes room at the end, and says where it starts.
+    pub(super) fn reserve(&mut self, len: u64) -> u64 {
+        let end = self.len.saturating_add(len);
+        std::mem::replace(&mut self.len, end)
+    }
+
+    /// Lets `write` write this many bytes, on a thread that may wait for the disk.
+    pub(super) async fn change(
+        &mut self,
+        bytes: u64,
+        write: impl FnOnce(&mut dyn StagedWriter) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        self.client.engine()?.counters().bytes_written.add(bytes);
+        self.on_disk(move |_, _, staged| write(staged)).await
+    }
+
+    async fn commit(mut self) -> Result<()> {
+        self.client.engine()?.counters().requests.add(1);
+        let _outdated = self.client.outdate(&self.key)?;
+        self.on_disk(|disk, key, staged| {
+            staged.commit(&Condition::Always).and_then(|()| disk.sync_folder(split(key).0))
+        })
+        .await
+    }
+
+    async fn on_disk(
+        &mut self,
+        work: impl FnOnce(&dyn Direct, &str, &mut dyn StagedWriter) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let (store, key, staged) =
+            (self.client.store.clone(), self.key.clone(), self.staged.take());
+        let work = move || {
+            let disk = store.direct().ok_or_else(Error::task_lost)?;
+            let mut staged = staged.map_or_else(|| disk.stage_empty(&key, None), Ok)?;
+            work(disk, &key, &mut *staged).map(|()| staged)
+        };
+        self.staged = Some(blocking(work).await?);
+        Ok(())
     }
 }
 
@@ -81,13 +139,42 @@ impl Destination {
         Ok(())
     }
 
-    /// Stores the `body` that `produce` sends, unless it fails.
-    pub(super) async fn upload(
+    /// Stores what `produce` sends to the sink, if it gives the sink back.
+    pub(super) async fn store<F: Future<Output = Result<Sink>> + Send>(
         &self,
-        produce: impl Future<Output = Result<()>> + Send,
-        mut body: BodyReceiver,
+        produce: impl FnOnce(Sink) -> F,
         size_hint: u64,
     ) -> Result<()> {
+        let outcome = match self.client.store.direct() {
+            Some(_) => self.write_file(produce).await,
+            None => self.upload(produce, size_hint).await,
+        };
+        outcome.map_err(|error| error.at(self.client.describe(&self.key)))
+    }
+
+    async fn write_file<F: Future<Output = Result<Sink>>>(
+        &self,
+        produce: impl FnOnce(Sink) -> F,
+    ) -> Result<()> {
+        let file =
+            LocalFile { client: self.client.clone(), key: self.key.clone(), staged: None, len: 0 };
+        let Sink::File(file) = produce(Sink::File(file)).await? else { return Err(abandoned()) };
+        self.check_absent().await?;
+        file.commit().await
+    }
+
+    async fn upload<F: Future<Output = Result<Sink>>>(
+        &self,
+        produce: impl FnOnce(Sink) -> F,
+        size_hint: u64,
+    ) -> Result<()> {
+        let (sender, mut body) = mpsc::channel(1);
+        let produced = produce(Sink::Upload(sender));
+        let produce = async {
+            let Sink::Upload(sender) = produced.await? else { return Err(abandoned()) };
+            pass(&sender, None).await;
+            Ok(())
+        };
         let upload = async {
             // The store is left alone until the producer's own checks have passed.
             let first = body.recv().await.ok_or_else(abandoned)?;
@@ -104,7 +191,7 @@ impl Destination {
             self.client.upload(&self.key, request).await
         };
         let (mut produce, mut upload) = (Box::pin(produce), Box::pin(upload));
-        let outcome = tokio::select! {
+        tokio::select! {
             biased;
             produced = &mut produce => {
                 drop(produce);
@@ -113,7 +200,6 @@ impl Destination {
                 produced.and(uploaded)
             }
             uploaded = &mut upload => uploaded.and(Err(abandoned())),
-        };
-        outcome.map_err(|error| error.at(self.client.describe(&self.key)))
+        }
     }
 }

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::Contents;
 use super::archive::{self, Archive};
+use super::contents::Contents;
 use super::entry::{Entry, Values};
 use super::sink::Sink;
 use crate::catalog::{self, NewHierarchy, NewNode};
-use crate::chunks::ArraySnapshot;
-use crate::chunks::grid::{Cells, Coords};
+use crate::chunks::grid::Cells;
+use crate::chunks::{ArraySnapshot, ObjectBody};
 use crate::dtype::{ByteOrder, Descr};
-use crate::engine::Fetched;
 use crate::error::{Error, Result};
 use crate::metadata::ArrayMetadata;
+use crate::ops::inventory::{Candidates, Stored};
 use crate::ops::progress::ProgressTracker;
 use crate::store::join;
 
@@ -27,14 +27,14 @@ const PREFETCH_CHUNKS: u64 = 32;
 
 pub(super) async fn write(
     contents: Contents,
-    sink: Sink,
+    sink: &mut Sink,
     progress: &ProgressTracker,
 ) -> Result<()> {
     let hierarchy = hierarchy(&contents)?;
     let mut archive = Archive::new(sink);
     for entry in &contents.entries {
         match stored(entry) {
-            Some(chunks) => move_chunks(entry, &chunks, &mut archive, progress).await?,
+            Some(array) => move_objects(entry, array, &mut archive, progress).await?,
             None => cut_chunks(entry, &mut archive, progress).await?,
         }
     }
@@ -45,18 +45,13 @@ pub(super) async fn write(
 }
 
 fn hierarchy(contents: &Contents) -> Result<NewHierarchy> {
-    let first = contents.entries.iter().find_map(stored);
-    let (format, mut nodes) =
-        (first.map(|array| array.metadata.format).unwrap_or_default(), Vec::new());
+    let (format, mut nodes) = (contents.zarr_format, Vec::new());
     for entry in &contents.entries {
-        let metadata = match stored(entry) {
-            Some(chunks) => Ok(chunks.metadata.clone()),
-            None => contiguous_chunks(entry).map(|(metadata, _)| metadata),
+        let attributes = entry.attributes.clone();
+        let node = match stored(entry) {
+            Some(array) => NewNode::verbatim(&array.metadata, attributes),
+            None => contiguous_chunks(entry).and_then(|(new, _)| NewNode::array(&new, attributes)),
         };
-        let node = metadata.and_then(|mut metadata| {
-            metadata.shape = entry.shape.clone();
-            NewNode::array(&metadata, entry.attributes())
-        });
         nodes.push((entry.path.clone(), node.map_err(|error| entry.error_at_key(error))?));
     }
     for (path, attributes) in &contents.groups {
@@ -69,49 +64,47 @@ fn hierarchy(contents: &Contents) -> Result<NewHierarchy> {
     NewHierarchy::new(format, nodes)
 }
 
-/// The chunks of an entry that is a Zarr array already.
-fn stored(entry: &Entry) -> Option<Arc<ArraySnapshot>> {
+/// The entry's array, if that is a Zarr array already.
+fn stored(entry: &Entry) -> Option<&Arc<ArraySnapshot>> {
     match &entry.values {
-        Values::Array(array) => Some(array.current()).filter(|chunks| !chunks.is_whole_file()),
+        Values::Array(array) => Some(array).filter(|array| !array.is_whole_file()),
         Values::Slab(_) => None,
     }
 }
 
-/// Copies chunks without decoding them. Absent ones stay absent.
-async fn move_chunks(
+/// Copies chunks and shards without decoding them. Absent ones stay absent.
+async fn move_objects(
     entry: &Entry,
-    chunks: &ArraySnapshot,
-    archive: &mut Archive,
+    array: &Arc<ArraySnapshot>,
+    archive: &mut Archive<'_>,
     progress: &ProgressTracker,
 ) -> Result<()> {
-    let metadata = &chunks.metadata;
-    let grid = Cells::of(metadata);
-    let (mut count, mut largest) = (grid.count(), chunks.object_bytes());
-    let wanted = match chunks.listed_objects().await? {
-        Some(listed) => {
-            count = listed.len() as u64;
-            largest = listed.iter().map(|chunk| chunk.1).max().unwrap_or(0);
-            stream::iter(listed).map(|(coords, _)| coords).boxed()
-        }
-        None => stream::iter(grid.into_places()).boxed(),
+    let objects = Candidates::list(array).await?;
+    let (array, steps) =
+        (&objects.array.clone(), progress.steps(entry.value_bytes(), objects.count()));
+    // The rest of a large shard must not wait for requests that are stalled behind it.
+    let ahead = match objects.largest() {
+        bytes if bytes >= ObjectBody::RANGE_BYTES && array.is_sharded() => 1,
+        bytes => (PREFETCH_BYTES / bytes.max(1)).clamp(1, PREFETCH_CHUNKS) as usize,
     };
-    let ahead = (PREFETCH_BYTES / largest.max(1)).clamp(1, PREFETCH_CHUNKS) as usize;
-    let mut fetches = wanted.map(|coords| fetch(chunks, coords)).buffered(ahead).boxed();
-    let step = entry.value_bytes().checked_div(count).unwrap_or(0);
-    while let Some((coords, chunk)) = fetches.try_next().await? {
-        if let Some(chunk) = chunk {
-            archive
-                .add(&join(&entry.path, &metadata.key_encoding.key(&coords)), &chunk.content)
-                .await?;
+    let fetch = |(coords, _): Stored| async move {
+        array.stream_object(&coords).await.map(|body| (coords, body))
+    };
+    let mut fetches = stream::iter(objects.into_objects()).map(fetch).buffered(ahead).boxed();
+    while let Some((coords, body)) = fetches.try_next().await? {
+        if let Some(ObjectBody { first, rest, .. }) = body {
+            let name = join(&entry.path, &array.metadata.key_encoding.key(&coords));
+            let (mut member, mut body) =
+                (archive.start(&name)?, stream::iter([Ok(first)]).chain(rest));
+            while let Some(bytes) = body.try_next().await? {
+                member.write(&bytes).await?;
+            }
+            member.finish()?;
         }
-        progress.add(step);
+        steps.step();
     }
-    progress.add(entry.value_bytes() - step * count);
+    steps.finish();
     Ok(())
-}
-
-async fn fetch(chunks: &ArraySnapshot, coords: Coords) -> Result<(Coords, Option<Fetched>)> {
-    chunks.fetch_object(&coords).await.map(|chunk| (coords, chunk))
 }
 
 /// Chunks that each are a run of the values in C order, and the axis that they cut.
@@ -138,11 +131,11 @@ fn contiguous_chunks(entry: &Entry) -> Result<(ArrayMetadata, usize)> {
 /// Writes values as uncompressed chunks.
 async fn cut_chunks(
     entry: &Entry,
-    archive: &mut Archive,
+    archive: &mut Archive<'_>,
     progress: &ProgressTracker,
 ) -> Result<()> {
     let (metadata, axis) = contiguous_chunks(entry)?;
-    let mut reader = entry.reader()?;
+    let mut reader = entry.reader(None, progress).await?;
     let item_size = entry.data_type.item_size().unwrap_or(0) as u64;
     let chunk_len = metadata.chunks.iter().product::<u64>() * item_size;
     for coords in Cells::of(&metadata).into_places() {
@@ -152,7 +145,7 @@ async fn cut_chunks(
         });
         let mut member = archive.start(&join(&entry.path, &metadata.key_encoding.key(&coords)))?;
         let mut left = filled;
-        while let Some(bytes) = reader.next(left, progress).await? {
+        while let Some(bytes) = reader.next(left).await? {
             left -= bytes.len() as u64;
             member.write(&bytes).await?;
         }

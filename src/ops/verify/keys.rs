@@ -9,6 +9,7 @@ use crate::chunks::ArraySnapshot;
 use crate::chunks::grid::{Cells, Coords};
 use crate::engine::StoreClient;
 use crate::error::{Error, Result};
+use crate::metadata::ZarrFormat;
 use crate::store::{List, ancestors, relative, split};
 
 /// How many keys a finding names.
@@ -23,18 +24,26 @@ pub(super) fn sort(
 ) -> Vec<Option<Vec<Coords>>> {
     let Some(keys) = &survey.keys else { return vec![None; arrays.len()] };
     let mut by_node = BTreeMap::<&str, Vec<&str>>::new();
-    for key in keys.iter().filter(|key| is_numbers(split(key).1)) {
+    for key in keys.iter().filter(|key| is_chunk_key(split(key).1)) {
         if let Some(node) = ancestors(key).find(|folder| survey.nodes.contains_key(*folder)) {
             by_node.entry(node).or_default().extend(relative(node, key));
         }
     }
     let mut chunks_of = |array: &ArraySnapshot| {
-        sort_array(array, by_node.remove(array.folder.as_str()).unwrap_or_default(), log)
+        let mut names = by_node.remove(array.folder.as_str()).unwrap_or_default();
+        // The others may be those of the node in the other format.
+        if survey.in_both_formats.contains(&array.folder) {
+            names.retain(|name| {
+                array.metadata.key_encoding.coords(name, array.metadata.shape.len()).is_some()
+            });
+        }
+        sort_array(array, names, log)
     };
     let stored = arrays.iter().map(|array| Some(chunks_of(array))).collect();
-    for (folder, names) in by_node {
+    for (folder, mut names) in by_node {
+        names.retain(|name| split(name).1 != "c");
         let own = survey.nodes.get(folder).and_then(Option::as_ref);
-        if own.is_some_and(|own| own.array.is_none()) {
+        if own.is_some_and(|own| own.array.is_none()) && !names.is_empty() {
             let problem = "no metadata can reach these chunks, as they are in no array";
             log.fault(finding_for_keys(problem, names).at(client.describe(folder)));
         }
@@ -42,15 +51,16 @@ pub(super) fn sort(
     stored
 }
 
-fn is_numbers(name: &str) -> bool {
+/// Whether it could be the key of a chunk or a shard in some array, such as `1.2` or `c/1/2`.
+fn is_chunk_key(name: &str) -> bool {
     let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    name.split(['.', '/']).all(is_number)
+    name.split(['.', '/']).enumerate().all(|(at, part)| is_number(part) || (at == 0 && part == "c"))
 }
 
 fn sort_array(array: &ArraySnapshot, names: Vec<&str>, log: &ReportBuilder) -> Vec<Coords> {
     let grid = Cells::of(&array.metadata);
     let (mut inside, mut outside, mut unreachable_keys) = (Vec::new(), Vec::new(), Vec::new());
-    for name in names.into_iter().filter(|name| is_numbers(name)) {
+    for name in names.into_iter().filter(|name| is_chunk_key(name)) {
         match array.metadata.key_encoding.coords(name, array.metadata.shape.len()) {
             Some(coords) if grid.contains(&coords) => inside.push(coords),
             Some(_) => outside.push(name),
@@ -73,8 +83,12 @@ pub(super) fn unreachable(array: &ArraySnapshot, names: Vec<&str>) -> Error {
     let problem = format!(
         "the metadata, with rank {rank} and the separator {separator:?}, cannot reach these chunks"
     );
+    let member = match array.metadata.format {
+        ZarrFormat::V2 => "dimension_separator",
+        ZarrFormat::V3 => "chunk_key_encoding",
+    };
     finding_for_keys(&problem, names)
-        .advise("check the array's `dimension_separator`")
+        .advise(format_args!("check the array's `{member}`"))
         .at(array.url())
 }
 

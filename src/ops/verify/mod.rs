@@ -18,11 +18,11 @@ const MAX_CONCURRENT_ARRAYS: usize = 4;
 
 /// Starts to describe a check of an array, or of a group with all beneath it.
 ///
-/// It decodes every stored chunk, never from the cache, and goes by the store's own documents
+/// It checks every shard's index and decodes every stored chunk, never from the cache, and goes by the store's own documents
 /// whatever the handle knows. It finds damaged chunks and documents, arrays that hyperslab cannot
 /// decode, stale consolidated metadata, and chunks that the metadata cannot reach. Chunks outside
-/// the shape, temporary files of killed writers, and a dimension with two lengths in one group are
-/// warnings.
+/// the shape, temporary files of killed writers, a node in both formats, and a dimension with two
+/// lengths in one group are warnings.
 ///
 /// Damage that leaves a chunk decodable shows only if a codec has a checksum. On a store without
 /// listings, every chunk of the grid is asked for, and stray keys go unseen.

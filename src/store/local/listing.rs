@@ -70,7 +70,7 @@ impl Walk {
     }
 
     fn visit(&mut self, found: &fs::DirEntry, key: String) -> Result<Option<Entry>> {
-        let List { recursive, leftovers, for_removal } = self.request;
+        let List { recursive, leftovers, for_removal, .. } = self.request;
         let mut path = found.path();
         let Some(mut metadata) = present(found.metadata(), &path)? else { return Ok(None) };
         // A broken link stays in the listing, so that reading it reports the fault.

@@ -40,3 +40,59 @@ async fn each_side_has_its_own_options() {
     scratch.fails(1, "copy day.npy b -o read_only=true", "read");
     scratch.ok("copy day.npy b -o read_only=true --dest-option read_only=false");
 }
+
+#[tokio::test]
+async fn every_command_works_on_shards() {
+    let scratch = Scratch::with_weather().await;
+    scratch.fails(1, "copy weather.zarr b --zarr-format 3", "sites/stations");
+    assert!(!scratch.path("b").exists());
+    std::fs::remove_dir_all(scratch.path("weather.zarr/sites")).unwrap();
+    scratch.ok("copy weather.zarr b --chunks time=-1,lat=1 --shards lat=2");
+    let grid = |line: &str| {
+        let facts = scratch.json(&format!("info --json {line}"));
+        json!([facts["zarr_format"], facts["chunks"], facts["shards"]])
+    };
+    assert_eq!(grid("b t2m"), json!([3, [2, 1, 4], [2, 2, 4]]));
+    scratch.ok("copy b c --shards none --chunks -1,3,2");
+    assert_eq!(grid("c t2m"), json!([3, [2, 3, 2], null]));
+    scratch.ok("copy b d --zarr-format 2");
+    assert_eq!(grid("d t2m"), json!([2, [2, 1, 4], null]));
+    for store in ["b", "weather.zarr"] {
+        scratch.ok(&format!("consolidate {store}"));
+        assert_eq!(scratch.ok(&format!("put {store}/t2m day.npy --append time")), "2:3\n");
+        scratch.ok(&format!("put {store}/t2m day.npy --at 1,0,0"));
+        scratch.ok(&format!("resize {store}/t2m 2,3,3"));
+        assert!(scratch.ok(&format!("verify {store}")).contains("no errors"));
+    }
+    for line in ["cat @ t2m", "cat @ time", "view @ t2m -s time=0"] {
+        let expected = scratch.ok(&line.replace('@', "weather.zarr")).replace("weather.zarr", "b");
+        assert_eq!(scratch.ok(&line.replace('@', "b")), expected);
+    }
+    scratch.fails(2, "copy b x --chunks time=1,2", "no name");
+    scratch.fails(2, "copy b x --shards=-2", "or -1");
+    scratch.fails(2, "copy b x --zarr-format 4", "2 or 3");
+    scratch.fails(1, "copy b x --chunks tim=1", "\"time\"");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn an_interrupted_export_leaves_no_file() {
+    use std::os::unix::process::ExitStatusExt;
+    let scratch = Scratch::new();
+    let builder = hyperslab::Array::builder([1_000_000_000], hyperslab::DataType::UInt8);
+    // Its tiny chunks would take many minutes.
+    builder.chunks([1]).create(scratch.place("a")).await.unwrap();
+    std::fs::create_dir(scratch.path("out")).unwrap();
+    let files = || std::fs::read_dir(scratch.path("out")).unwrap().count();
+    for (signal, name) in [(libc::SIGINT, "a.npy"), (libc::SIGTERM, "a.npz")] {
+        let mut copy =
+            scratch.command(&format!("copy a out/{name} --memory 100KB")).spawn().unwrap();
+        while files() == 0 {
+            assert!(copy.try_wait().unwrap().is_none());
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        let kill = format!("kill -{signal} {}", copy.id());
+        assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        assert_eq!((copy.wait().unwrap().signal(), files()), (Some(signal), 0));
+    }
+}

@@ -1,15 +1,20 @@
 //! `copy` and `verify` through the public API.
 
+mod exports;
+mod formats;
 mod guards;
 mod rechunk;
+mod shards;
 mod stores;
+mod vanishing;
 mod verify;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
 use hyperslab::store::{List, Store};
-use hyperslab::{Array, Compressor, DataType, ErrorKind, Location, Result, Slab};
+use hyperslab::{Array, Compressor, DataType, ErrorKind, Location, Result, Slab, ZarrFormat};
 
 use crate::arrays::watched::Watched;
 
@@ -28,6 +33,24 @@ async fn filled(place: impl Into<Location>, shape: &[u64], chunks: &[u64]) -> Ar
     let array = builder.chunks(chunks).create(place).await.unwrap();
     array.write(.., counting(shape)).await.unwrap();
     array
+}
+
+async fn sharded(
+    place: impl Into<Location>,
+    shape: &[u64],
+    chunks: &[u64],
+    shards: &[u64],
+) -> Array {
+    let builder = Array::builder(shape, DataType::Int32).compressor(Compressor::zstd(1));
+    let array = builder.chunks(chunks).shards(shards).create(place).await.unwrap();
+    array.write(.., counting(shape)).await.unwrap();
+    array
+}
+
+/// The coordinates of the stored chunks.
+async fn stored(place: impl Into<Location>) -> BTreeSet<Vec<u64>> {
+    let chunks = Array::open(place).await.unwrap().stored_chunks().await.unwrap();
+    chunks.iter().map(|chunk| chunk.coords().to_vec()).collect()
 }
 
 async fn values(place: impl Into<Location>) -> Slab {

@@ -1,17 +1,11 @@
 //! New chunks: their values, which of them exist, and what they cost.
 
-use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use futures::future::try_join_all;
 use hyperslab::{Order, Selection, copy};
 
 use super::*;
-
-async fn stored(place: Location) -> BTreeSet<Vec<u64>> {
-    let chunks = Array::open(place).await.unwrap().stored_chunks().await.unwrap();
-    chunks.iter().map(|chunk| chunk.coords().to_vec()).collect()
-}
 
 #[tokio::test]
 async fn any_grid_in_any_parts_gives_the_same_values_and_gaps() {
@@ -155,5 +149,28 @@ async fn progress_rises_to_the_size_of_the_values() {
         let seen = seen.lock().unwrap();
         assert!(seen.is_sorted() && seen.last() == Some(&(252, 252)), "{seen:?}");
         assert!(chunks.is_none() || seen.iter().any(|(done, _)| (1..252).contains(done)));
+    }
+}
+
+#[tokio::test]
+async fn long_strings_are_rechunked_within_the_memory() {
+    let store = store();
+    let builder = Array::builder([16, 16], DataType::String).chunks([1, 16]);
+    let source = builder.create(store.at("a")).await.unwrap();
+    let words = (0..256).map(|number| format!("{number:4096}"));
+    let words = Slab::from_strings([16, 16], words.collect::<Vec<_>>()).unwrap();
+    source.write(.., words.clone()).await.unwrap();
+    // They take 1 MiB, twice while they are read, and one more chunk is read to learn that.
+    for (memory, passes) in [(4 << 20, 1), (1 << 20, 6)] {
+        store.take_log();
+        copy(&source, store.at("b"))
+            .chunks([16, 1])
+            .memory(memory)
+            .overwrite(true)
+            .run()
+            .await
+            .unwrap();
+        assert_eq!(chunk_reads(&store, "a"), passes * 16 + 1);
+        assert_eq!(values(store.at("b")).await, words);
     }
 }

@@ -176,3 +176,54 @@ async fn a_dimension_with_two_lengths_in_one_group_is_a_warning() {
     group.grow_to("sample", 9).await.unwrap();
     _ = expect(&group, &[]).await;
 }
+
+#[tokio::test]
+async fn every_index_and_every_chunk_of_a_shard_is_checked() {
+    let store = store();
+    let array = sharded(store.at("a"), &[15], &[2], &[4]).await;
+    assert_eq!(expect(&array, &[]).await.chunks(), 8);
+    let mut shard = store.content("a/c/0").await.unwrap();
+    *shard.last_mut().unwrap() ^= 1;
+    store.set("a/c/0", shard).await;
+    let mut shard = store.content("a/c/1").await.unwrap();
+    let chunks = shard.len() - 36;
+    shard[..chunks].fill(7);
+    store.set("a/c/1", shard).await;
+    store.set("a/c/2", "short").await;
+    for cannot_list in [false, true] {
+        store.habits.lock().unwrap().cannot_list = cannot_list;
+        let findings: [&[&str]; 4] = [
+            &["a/c/0", "index"],
+            &["a/c/1", "chunk [0]"],
+            &["a/c/1", "chunk [1]"],
+            &["a/c/2", "index"],
+        ];
+        assert_eq!(expect(&array, &findings).await.chunks(), 4);
+    }
+}
+
+#[tokio::test]
+async fn keys_and_documents_of_v3_are_checked() {
+    let store = store();
+    let group = Group::create(store.at("g").with_option("zarr_format", 3)).await.unwrap();
+    filled(store.at("g/a"), &[2, 4], &[2, 2]).await;
+    filled(store.at("g/c"), &[], &[]).await;
+    group.consolidate().await.unwrap();
+    assert_eq!(expect(&group, &[]).await.chunks(), 3);
+    for key in ["g/a/c/1/0", "g/a/c.0.0", "g/a/0/1", "g/lost/c/0"] {
+        store.set(key, "stray").await;
+    }
+    edit(&store, "g/c/zarr.json", |document| document["fill_value"] = 7.into()).await;
+    let findings: [&[&str]; 4] = [
+        &["g/a", "cannot reach", "0/1, c.0.0", "chunk_key_encoding"],
+        &["g/zarr.json", "stale", "\"c\""],
+        &["in no array", "lost/c/0"],
+        &["outside the shape", "c/1/0"],
+    ];
+    _ = expect(&group, &findings).await;
+
+    let both = filled(store.at("b"), &[2], &[2]).await;
+    store.set("b/zarr.json", store.content("g/a/zarr.json").await.unwrap()).await;
+    store.set("b/c/0/0", store.content("g/a/c/0/0").await.unwrap()).await;
+    assert!(expect(both, &[&["v2 and in v3"]]).await.is_sound());
+}

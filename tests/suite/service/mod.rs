@@ -1,5 +1,6 @@
 //! One engine under many callers: its limits, its cache, streams, and what it lets you observe.
 
+mod blocks;
 mod budgets;
 mod cache;
 #[cfg(unix)]

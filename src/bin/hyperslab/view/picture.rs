@@ -67,8 +67,11 @@ impl<'a> Plane<'a> {
             .clone()
             .then((0..=self.axes[1]).map(sampled).collect::<Vec<Axis>>());
         let _spinner = progress::spinner("reading");
-        let (marks, mut values) = (missing_marks(self.slice), vec![f64::NAN; counts[0] * counts[1]]);
-        let known = |value: f64| if value.is_finite() && !marks.contains(&value) { value } else { f64::NAN };
+        let (marks, mut values) =
+            (missing_marks(self.slice), vec![f64::NAN; counts[0] * counts[1]]);
+        let known = |value: f64| {
+            if value.is_finite() && !marks.contains(&value) { value } else { f64::NAN }
+        };
         let mut blocks = self.slice.array().read_blocks(selection);
         while let Some((position, block)) = blocks.try_next().await? {
             let block = self.slice.finish(block).await?;

@@ -1,0 +1,61 @@
+//! Brings the chunks of every array across, each array in the cheapest way that it allows.
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::plan::ArrayCopy;
+use super::transfer::Transfer;
+use super::{recode, undecoded};
+use crate::catalog::Presence;
+use crate::error::Result;
+use crate::ops::inventory;
+use crate::ops::progress::{Observer, ProgressTracker};
+
+/// Small arrays one after another would only wait for the network.
+const MAX_CONCURRENT_ARRAYS: usize = 8;
+
+pub(super) async fn copy_all(
+    transfer: &Transfer,
+    arrays: &[ArrayCopy],
+    presence: &Presence<'_>,
+    observer: Observer,
+) -> Result<()> {
+    let progress =
+        ProgressTracker::start(observer, arrays.iter().map(|it| transfer.value_bytes(it)));
+    let copies: Vec<_> = arrays.iter().map(|it| copy(transfer, it, presence, &progress)).collect();
+    stream::iter(copies).buffer_unordered(MAX_CONCURRENT_ARRAYS).try_collect::<()>().await?;
+    presence.check().await.map_err(|error| error.advise(INCOMPLETE))
+}
+
+const INCOMPLETE: &str = "the copy is incomplete, and `resume` can finish it";
+
+async fn copy(
+    transfer: &Transfer,
+    array: &ArrayCopy,
+    presence: &Presence<'_>,
+    progress: &ProgressTracker,
+) -> Result<()> {
+    let (mut wanted, mut value_bytes) =
+        (transfer.wanted(array).await?, transfer.value_bytes(array));
+    let copy = async {
+        if !array.recodes() {
+            let steps = |count| progress.steps(value_bytes, count);
+            match array.keeps_objects() {
+                true => Box::pin(undecoded::move_objects(transfer, array, &wanted, steps)).await?,
+                false => Box::pin(undecoded::move_chunks(transfer, array, &wanted, steps)).await?,
+            }
+            if !array.stores_absent() {
+                return Ok(());
+            }
+            wanted.skip_present(array).await?;
+            value_bytes = 0;
+        }
+        let stored = inventory::stored_objects(&array.source).await?;
+        if array.stores_absent() {
+            // A resumed copy would trust the fill values that were stored for a source that had gone.
+            presence.check_one(&array.path).await?;
+        }
+        let steps = |count| progress.steps(value_bytes, count);
+        Box::pin(recode::run(transfer, array, stored, &wanted, steps)).await
+    };
+    copy.await.map_err(|error| error.advise(INCOMPLETE))
+}

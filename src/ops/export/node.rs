@@ -1,0 +1,43 @@
+//! Exports an array or a group.
+
+use super::contents::Contents;
+use super::entry::Entry;
+use super::sink::Destination;
+use super::write::write;
+use crate::error::Result;
+use crate::files::Format;
+use crate::handles::Node;
+use crate::location::Location;
+use crate::ops::inventory;
+use crate::ops::progress::Observer;
+use crate::store::relative;
+
+/// Whether the destination's extension names a single file. That includes those that can only be
+/// read, which [`export`] refuses.
+pub(crate) fn is_export(dest: &Location) -> bool {
+    // The text of a location has no query.
+    Format::from_name(dest.to_string().trim_end_matches('/')).is_some()
+}
+
+/// Writes an array, or a group with all beneath it, to the file at `dest`.
+pub(crate) async fn export(
+    node: &Node,
+    dest: &Location,
+    overwrite: bool,
+    memory: u64,
+    observer: Observer,
+) -> Result<()> {
+    let destination = Destination::check(dest, overwrite).await?;
+    let (nodes, zarr_format) =
+        (inventory::nodes(node).await?, node.zarr_format().unwrap_or_default());
+    let presence = inventory::presence(node, &nodes).await?;
+    let mut contents = Contents { entries: Vec::new(), groups: Vec::new(), zarr_format };
+    for member in nodes {
+        let path = relative(node.path(), member.path()).unwrap_or_default().to_owned();
+        match member {
+            Node::Array(array) => contents.entries.push(Entry::of_array(path, &array, memory)),
+            Node::Group(group) => contents.groups.push((path, group.attributes())),
+        }
+    }
+    write(contents, destination, Some(&presence), observer).await
+}

@@ -107,3 +107,61 @@ def test_xarray_opens_a_dataset_that_was_changed_after_consolidation(run_steps, 
     xarray.testing.assert_identical(found, expected)
     for name in variables.keys() - {"note"}:
         assert found[name].dtype == expected[name].dtype
+
+
+@pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
+@pytest.mark.parametrize("by_hyperslab", [False, True])
+def test_zarr_python_reads_nested_inline_metadata(run_steps, hyperslab, writable, by_hyperslab):
+    root = zarr.create_group(writable, zarr_format=3, attributes={"kept": 1})
+    root.create_array("a/doomed", shape=2, dtype="i4")
+    root.create_array("a/b/log", data=np.arange(2, dtype="i4"), chunks=(2,))
+    for path in "a", "":
+        if by_hyperslab:
+            hyperslab("consolidate", f"{writable}/{path}")
+        else:
+            zarr.consolidate_metadata(writable, path=path)
+
+    run_steps(
+        {"do": "append", "at": f"{writable}/a/b/log", "values": slab(np.arange(2, 5, dtype="i4"))},
+        {"do": "delete", "at": f"{writable}/a", "path": "doomed"},
+        {"do": "create_group", "at": f"{writable}/a/empty"},
+        create(writable, np.arange(3), "a.b/c/new", dimensions=["x"]),
+        {"do": "update_group", "at": f"{writable}/a", "attributes": json.dumps({"inner": 2})},
+        {"do": "update_group", "at": writable, "attributes": json.dumps({"outer": 3})},
+    )
+
+    def members(path, consolidated):
+        fresh = {"use_listings_cache": False} if writable.startswith("s3:") else None
+        group = zarr.open_group(
+            writable, path=path, mode="r", use_consolidated=consolidated, storage_options=fresh
+        )
+        return {
+            name: (dict(node.attrs), node[...].tolist() if isinstance(node, zarr.Array) else None)
+            for name, node in [("", group), *group.members(max_depth=None)]
+        }
+
+    assert members("", True) == {
+        "": ({"kept": 1, "outer": 3}, None),
+        "a": ({"inner": 2}, None),
+        "a/b": ({}, None),
+        "a/b/log": ({}, [0, 1, 2, 3, 4]),
+        "a/empty": ({}, None),
+        "a.b": ({}, None),
+        "a.b/c": ({}, None),
+        "a.b/c/new": ({}, [0, 1, 2]),
+    }
+    for path in "a", "":
+        assert members(path, True) == members(path, False)
+    hyperslab("verify", writable)
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_xarray_masks_what_was_never_written(run_steps, writable, zarr_format):
+    zarr.create_group(writable, zarr_format=zarr_format)
+    packing = {"_FillValue": -32767, "scale_factor": 0.5, "add_offset": 280}
+    run_steps(
+        create(writable, np.array([2], "i2"), "t", dimensions=["x"], attributes=packing),
+        {"do": "resize", "at": f"{writable}/t", "shape": [2]},
+    )
+    found = xarray.open_zarr(writable, consolidated=False, chunks=None).t
+    np.testing.assert_array_equal(found, [281, np.nan])

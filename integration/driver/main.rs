@@ -9,7 +9,7 @@ mod peers;
 use std::error::Error;
 use std::io;
 
-use hyperslab::{Array, Axis, DataType, Engine, Group, Location, Slab};
+use hyperslab::{Array, Axis, Compressor, DataType, Engine, Group, Location, Selection, Slab};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
@@ -28,6 +28,8 @@ async fn main() -> Result {
         }
         ["populate", place, worker] => populate(at(place), worker).await?,
         ["write", place, file, start] => write(at(place), file, start.parse()?).await?,
+        ["stream", place, mebibytes] => stream(at(place), mebibytes.parse()?).await?,
+        ["count", place, ref selections @ ..] => count(at(place), &engine, selections).await?,
         ["steps"] => return peers::run_steps().await,
         _ => return Err("unknown job".into()),
     }
@@ -54,11 +56,15 @@ async fn interleave(place: Location, worker: u16, workers: usize, batch: usize) 
 }
 
 /// Appends the rows `[worker, 0]`, `[worker, 1]` and so on, and prints where each one landed.
+/// Between them it edits an attribute of its own.
 async fn append(place: Location, worker: i32, rows: i32) -> Result {
     let array = Array::open(place).await?;
     wait_for_start()?;
     for number in 0..rows {
         println!("{}", array.append(0, Slab::from_vec([1, 2], vec![worker, number])?).await?.start);
+        if number % 6 == 0 {
+            array.update_attributes([(worker.to_string(), number)]).await?;
+        }
     }
     Ok(())
 }
@@ -83,4 +89,32 @@ async fn write(place: Location, file: &str, start: u64) -> Result {
     let (array, values) = (Array::open(place).await?, Array::open(file).await?.read(..).await?);
     wait_for_start()?;
     Ok(array.write((start..start + values.shape()[0],), values).await?)
+}
+
+/// Writes one uncompressed shard from a stream, with a row of a mebibyte that holds its number.
+async fn stream(place: Location, mebibytes: u32) -> Result {
+    const ROW: u32 = 1 << 18;
+    let builder = Array::builder([mebibytes, ROW], DataType::UInt32).compressor(Compressor::none());
+    let builder = builder.chunks([4, ROW / 4]).shards([mebibytes, ROW]);
+    let array = builder.create(place.with_option("fsync", false)).await?;
+    wait_for_start()?;
+    // Slabs of six rows end within chunks, and on their edges.
+    let slab = |start: u32| {
+        let rows = start..mebibytes.min(start + 6);
+        let values: Vec<_> = rows.clone().map(|row| [row].repeat(ROW as usize)).collect();
+        Slab::from_vec([rows.len() as u32, ROW], values.concat())
+    };
+    Ok(array.write_stream(.., futures::stream::iter((0..mebibytes).step_by(6).map(slab))).await?)
+}
+
+/// Reads each selection, and prints how many requests it took.
+async fn count(place: Location, engine: &Engine, selections: &[&str]) -> Result {
+    let array = Array::open(place.with_option("hedge", false)).await?;
+    wait_for_start()?;
+    for selection in selections {
+        let before = engine.stats().requests();
+        array.read(selection.parse::<Selection>()?).await?;
+        println!("{}", engine.stats().requests() - before);
+    }
+    Ok(())
 }

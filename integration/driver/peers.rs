@@ -4,7 +4,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyperslab::{
     Array, ArrayBuilder, Attributes, Bundle, ByteOrder, Codec, Compressor, Group, Order, Selection,
-    Slab,
+    Slab, ZarrFormat,
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -64,6 +64,8 @@ async fn builder(step: &Value) -> Result<ArrayBuilder> {
     for (name, value) in step["settings"].as_object().into_iter().flatten() {
         builder = match name.as_str() {
             "chunks" => builder.chunks(from::<Vec<u64>>(value)?),
+            "shards" => builder.shards(from::<Vec<u64>>(value)?),
+            "v3" => builder.zarr_format(ZarrFormat::V3),
             "order" => builder.order(if value == "F" { Order::F } else { Order::C }),
             "big_endian" => builder.byte_order(ByteOrder::Big),
             "separator" => builder.separator(from(value)?),

@@ -103,6 +103,18 @@ def writable(request, tmp_path):
     return request.getfixturevalue("s3_folder").url
 
 
+@pytest.fixture(params=["v2", "v3", "shards"])
+def layout(request):
+    """zarr-python's settings for objects of one shape: chunks, or else shards of such chunks."""
+
+    def settings(objects, chunks):
+        if request.param == "shards":
+            return {"zarr_format": 3, "chunks": chunks, "shards": objects}
+        return {"zarr_format": int(request.param[1]), "chunks": objects}
+
+    return settings
+
+
 @pytest.fixture
 def public_s3_folder():
     return s3_folder_in("HYPERSLAB_TEST_S3_PUBLIC_BUCKET")

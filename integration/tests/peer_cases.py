@@ -2,7 +2,7 @@
 
 import base64
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from math import prod
 
@@ -124,7 +124,9 @@ class Case:
         filters = {f"filter {words[0]}" for words in self.settings.get("filters", [])}
         compressor = self.settings.get("compressor", "blosc").partition(":")[0]
         absent = [f"absent {self.type_name}"] if self.written_rows else []
-        return {self.type_name, compressor, *filters, *absent}
+        has_edge = np.mod(self.values.shape, self.settings.get("chunks", 1)).any()
+        edge = [f"edge {self.type_name}"] if has_edge else []
+        return {self.type_name, compressor, *filters, *absent, *edge}
 
     def step(self, folder, models):
         """A record with mixed byte orders has no builder call, so it copies a model's metadata."""
@@ -255,3 +257,18 @@ def filters():
 
 
 CASES = [*types(), *shapes(), *fills(), *codecs(), *filters()]
+
+
+def in_v3():
+    """Each case that Zarr v3 can hold, as it is and in shards of 2 × 1 × 1… chunks."""
+    for case in CASES:
+        if case.type_name in ("record_mixed", "record_subarray"):
+            continue
+        settings = {**case.settings, "v3": True}
+        yield replace(case, name=f"{case.name}-v3", settings=settings)
+        if chunks := settings.get("chunks"):
+            shards = [2 * chunks[0], *chunks[1:]]
+            yield replace(case, name=f"{case.name}-shards", settings={**settings, "shards": shards})
+
+
+V3_CASES = list(in_v3())

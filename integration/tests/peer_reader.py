@@ -1,4 +1,4 @@
-"""Reads arrays with one peer: `python peer_reader.py zarr|tensorstore`, pickles in and out.
+"""Reads arrays with one peer: `python peer_reader.py zarr|zarrs|tensorstore`, pickles in and out.
 
 It is a program because zarr-python 2 lives in another environment. It takes a list of paths and
 URLs, and gives for each the values and the stored type, or the text of the peer's error.
@@ -25,6 +25,15 @@ def with_zarr(place):
     return np.asarray(values, dtype=None if array.shape else array.dtype), array.dtype
 
 
+def with_zarrs(place):
+    import zarr
+
+    # Without `strict` it would hand what it lacks to zarr-python.
+    pipeline = {"codec_pipeline.path": "zarrs.ZarrsCodecPipeline", "codec_pipeline.strict": True}
+    zarr.config.set(pipeline)
+    return with_zarr(place)
+
+
 def with_tensorstore(place):
     import tensorstore
 
@@ -40,10 +49,13 @@ def with_tensorstore(place):
             "aws_credentials": {"type": "environment"},
         }
     store = tensorstore.KvStore.open(store).result()
-    document = json.loads(store[".zarray"])
+    is_v3 = store.read("zarr.json").result().state == "value"
+    document = json.loads(store["zarr.json" if is_v3 else ".zarray"])
+    stored_type = v2_spelling(document["data_type"]) if is_v3 else document["dtype"]
 
     def read(dtype, field=""):
-        array = tensorstore.open({"driver": "zarr", "field": field}, kvstore=store, read=True)
+        spec = {"driver": "zarr3" if is_v3 else "zarr", "field": field}
+        array = tensorstore.open(spec, kvstore=store, read=True)
         values = array.result().read().result()
         if values.dtype.itemsize:
             return values
@@ -53,17 +65,26 @@ def with_tensorstore(place):
         items = np.asarray(SimpleNamespace(__array_interface__=interface)).tobytes()
         return np.frombuffer(items, dtype).reshape(values.shape[:-1])
 
-    if isinstance(document["dtype"], str):
-        return read(document["dtype"]), document["dtype"]
-    records = np.zeros(document["shape"], list(map(tuple, document["dtype"])))
-    for name, dtype, *_ in document["dtype"]:
+    if isinstance(stored_type, str):
+        return read(stored_type), stored_type
+    records = np.zeros(document["shape"], list(map(tuple, stored_type)))
+    for name, dtype, *_ in stored_type:
         records[name] = read(dtype, name)
     return records, records.dtype
 
 
+def v2_spelling(data_type):
+    if isinstance(data_type, str):
+        return data_type
+    settings = data_type["configuration"]
+    if data_type["name"] == "struct":
+        return [(each["name"], v2_spelling(each["data_type"])) for each in settings["fields"]]
+    return f"V{settings['length_bytes']}"
+
+
 def attempt(place):
     try:
-        return {"zarr": with_zarr, "tensorstore": with_tensorstore}[sys.argv[1]](place)
+        return globals()[f"with_{sys.argv[1]}"](place)
     except Exception as error:
         return repr(error)
 

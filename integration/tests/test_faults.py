@@ -56,12 +56,12 @@ def test_s3_reads_and_writes_are_exact(driver, hyperslab, s3_folder, flaky_s3, t
     assert server.broken["GET"] > 1 and server.broken["PUT"] > 1
 
 
-def test_s3_appends_land_once_although_replies_are_lost(driver, s3_folder, flaky_s3):
+def test_s3_appends_land_once_although_replies_are_lost(driver, s3_folder, flaky_s3, layout):
     (server, env), url = flaky_s3, s3_folder.url
-    zarr.create_array(url, shape=(0, 2), chunks=(8, 2), dtype="i4", fill_value=-1, zarr_format=2)
+    zarr.create_array(url, shape=(0, 2), dtype="i4", fill_value=-1, **layout((8, 2), (2, 2)))
     # With 32 appends in all, no token is pushed out of the note, so there can be no gap.
     printed = crew.run(driver, [("append", url, worker, 8) for worker in range(4)], env=env)
-    log = zarr.open_array(url, mode="r", zarr_format=2)[:]
+    log = zarr.open_array(url, mode="r")[:]
     assert len(log) == 32 and server.broken["PUT"] > 1
     for worker, (*rows, _) in enumerate(printed):
         assert log[rows].tolist() == [[worker, number] for number in range(8)]
@@ -101,12 +101,15 @@ def test_http_reads_are_exact(hyperslab, http_folder, chunks, kind):
         assert server.broken[kind]
 
 
-def test_a_killed_writer_leaves_each_chunk_old_or_new(driver, hyperslab, writable, tmp_path):
+def test_a_killed_writer_leaves_each_chunk_old_or_new(
+    driver, hyperslab, writable, layout, tmp_path
+):
     # Writes start at row 1, so that the first chunk is merged and the others are replaced.
     old, rng = noise(24, 8192), random.Random(0)
-    array = create(writable, old, (2, 8192))
+    settings = layout((2, 8192), (1, 2048))
+    array = zarr.create_array(writable, data=old, compressors=None, **settings)
     duration, kills, torn = 0.0, 0, 0
-    while kills < 100:
+    while kills < (100 if settings["zarr_format"] == 2 else 20) or not torn:
         new = np.concatenate([old[:1], old[1:] + 1])
         job = [("write", writable, saved(tmp_path, new[1:]), 1)]
         with crew.started(driver, job) as [writer]:
@@ -116,6 +119,7 @@ def test_a_killed_writer_leaves_each_chunk_old_or_new(driver, hyperslab, writabl
         found = array[:]
         is_old, is_new = ((found == state).reshape(12, -1).all(axis=1) for state in (old, new))
         assert (is_old | is_new).all()
+        assert kills < 400, "no kill came in the middle of a write"
         torn += is_old.any() and is_new.any()
 
         with crew.started(driver, job) as [writer]:

@@ -24,41 +24,58 @@ def document(url):
         return json.load(file)
 
 
-def test_interleaved_writes_to_one_chunk_are_all_kept(driver, writable):
-    array = zarr.create_array(writable, shape=10_000, chunks=10_000, dtype="u2", zarr_format=2)
-    batch = 25 if writable.startswith("s3:") else 5
+def test_interleaved_writes_to_one_chunk_are_all_kept(driver, writable, layout):
+    settings = layout((10_000,), (500,))
+    array = zarr.create_array(writable, shape=10_000, dtype="u2", **settings)
+    batch = (25 if writable.startswith("s3:") else 5) * (1 if settings["zarr_format"] == 2 else 4)
     printed = crew.run(driver, [("interleave", writable, n, len(WORKERS), batch) for n in WORKERS])
     assert sum(conflicts for (conflicts,) in printed) > 0
     np.testing.assert_array_equal(array[:], np.arange(1, 10_001))
 
 
-def test_each_appended_row_is_there_once(driver, writable):
-    group = zarr.create_group(writable, zarr_format=2)
-    group.create_array("log", shape=(0, 2), chunks=(16, 2), dtype="i4", fill_value=-1)
-    zarr.consolidate_metadata(writable, zarr_format=2)
+def test_each_appended_row_is_there_once(driver, writable, layout):
+    settings = layout((16, 2), (4, 2))
+    version = {"zarr_format": settings.pop("zarr_format")}
+    group = zarr.create_group(writable, **version)
+    group.create_array("log", shape=(0, 2), dtype="i4", fill_value=-1, **settings)
+    zarr.consolidate_metadata(writable, **version)
     printed = crew.run(driver, [("append", f"{writable}/log", n, 25) for n in WORKERS])
     assert sum(lines[-1] for lines in printed) > 0
-    log = zarr.open_consolidated(writable, mode="r", zarr_format=2)["log"][:]
+    listed = zarr.open_consolidated(writable, mode="r", **version)["log"]
+    log = listed[:]
     assert log.shape == (200, 2)
     for worker, (*rows, _) in enumerate(printed):
         assert log[rows].tolist() == [[worker, number] for number in range(25)]
-    assert document(f"{writable}/log/.zarray")["shape"] == [200, 2]
+    for array in listed, zarr.open_array(f"{writable}/log", mode="r", **version):
+        assert (array.shape, dict(array.attrs)) == ((200, 2), {str(n): 24 for n in WORKERS})
 
 
-def test_consolidated_metadata_keeps_up_with_creators(driver, hyperslab, writable):
-    zarr.create_group(writable, zarr_format=2)
-    zarr.consolidate_metadata(writable, zarr_format=2)
+def populated(driver, writable, zarr_format, dimensions):
+    zarr.create_group(writable, zarr_format=zarr_format)
+    zarr.consolidate_metadata(writable, zarr_format=zarr_format)
     printed = crew.run(driver, [("populate", writable, n) for n in WORKERS])
     assert sum(conflicts for (conflicts,) in printed) > 0
 
-    group = zarr.open_consolidated(writable, mode="r", zarr_format=2)
+    group = zarr.open_consolidated(writable, mode="r", zarr_format=zarr_format)
     marks = {str(worker): True for worker in WORKERS}
     assert dict(group.attrs) == marks
-    assert dict(group["deep/shared"].attrs) == {"_ARRAY_DIMENSIONS": ["x"], **marks}
+    assert dict(group["deep/shared"].attrs) == {**dimensions, **marks}
     for worker in WORKERS:
         for array in group[f"a{worker}"], group[f"deep/b{worker}"]:
             assert (array.attrs["worker"], array[:].tolist()) == (str(worker), [worker] * 3)
 
+
+def test_inline_consolidated_metadata_keeps_up_with_creators(driver, writable):
+    populated(driver, writable, 3, {})
+    kept = document(f"{writable}/zarr.json")["consolidated_metadata"]["metadata"]
+    assert len(kept) == 2 + 2 * len(WORKERS)
+    for path, entry in kept.items():
+        entry.pop("consolidated_metadata", None)
+        assert entry == document(f"{writable}/{path}/zarr.json")
+
+
+def test_consolidated_metadata_keeps_up_with_creators(driver, hyperslab, writable):
+    populated(driver, writable, 2, {"_ARRAY_DIMENSIONS": ["x"]})
     kept = document(f"{writable}/.zmetadata")
     files, root = fsspec.url_to_fs(writable, use_listings_cache=False)
     files.rm_file(f"{root}/.zmetadata")

@@ -5,6 +5,7 @@ mod dialects;
 mod groups;
 mod model;
 mod ranges;
+mod shards;
 mod slips;
 pub mod watched;
 mod zipped;

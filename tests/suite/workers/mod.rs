@@ -11,6 +11,7 @@ mod network;
 mod options;
 mod scripted;
 mod shape;
+mod shards;
 mod simulation;
 
 use std::ops::Range;

@@ -1,4 +1,4 @@
-"""Reads and writes Zarr v2 arrays on local disk, S3 and HTTP, and reads npy and safetensors files.
+"""Reads and writes Zarr arrays on local disk, S3 and HTTP, and reads npy and safetensors files.
 
 >>> array = hyperslab.open("s3://bucket/era5.zarr/t2m")
 >>> array[-1, 100:200, ::2]

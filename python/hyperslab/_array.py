@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from datetime import date, timedelta
 from math import prod
+from numbers import Number
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -19,6 +21,7 @@ from hyperslab._indexing import Shape
 from hyperslab._node import Node, new_stamp
 
 Lengths = SupportsIndex | Iterable[SupportsIndex]
+Comparable = Number | np.generic | np.ndarray | list | tuple | range | date | timedelta
 
 
 class Indexable:
@@ -48,6 +51,8 @@ class Indexable:
 class Array(Node, Indexable):
     """An array in a store, which is indexed as NumPy's are. It can be pickled."""
 
+    _shards: Shape | None = None
+
     @property
     def shape(self) -> Shape:
         """As it was last read or changed through this handle."""
@@ -55,8 +60,13 @@ class Array(Node, Indexable):
 
     @property
     def chunks(self) -> Shape:
-        """The shape of the pieces that are stored, fetched and decoded."""
+        """The shape of the pieces that are fetched and decoded."""
         return self._chunks
+
+    @property
+    def shards(self) -> Shape | None:
+        """The shape of the objects that are stored, if each holds many chunks."""
+        return self._shards
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -79,7 +89,7 @@ class Array(Node, Indexable):
 
     @property
     def dimension_names(self) -> tuple[str, ...] | None:
-        """From xarray's or NCZarr's attributes."""
+        """Those of Zarr v3, or of xarray's or NCZarr's attributes. An empty one means none."""
         names = self._connected().dimension_names()
         return None if names is None else tuple(names)
 
@@ -114,6 +124,33 @@ class Array(Node, Indexable):
             raise ValueError("stored values cannot be viewed without reading them")
         return np.asarray(self[...], dtype)
 
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> Any:
+        return self._compare(operator.eq, other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compare(operator.ne, other)
+
+    def __lt__(self, other: object) -> Any:
+        return self._compare(operator.lt, other)
+
+    def __le__(self, other: object) -> Any:
+        return self._compare(operator.le, other)
+
+    def __gt__(self, other: object) -> Any:
+        return self._compare(operator.gt, other)
+
+    def __ge__(self, other: object) -> Any:
+        return self._compare(operator.ge, other)
+
+    def _compare(self, compare: Callable[[Any, Any], Any], other: object) -> Any:
+        """Compares the values with values. Handles, None and sentinels compare by identity."""
+        is_text = isinstance(other, str | bytes) and self.dtype.kind in "SUTOV"
+        if is_text or isinstance(other, Comparable):
+            return compare(self[...], other)
+        return NotImplemented
+
     def __repr__(self) -> str:
         return f"<hyperslab.Array {self._place()} shape={self._shape} dtype={self._spelling}>"
 
@@ -122,8 +159,9 @@ class Array(Node, Indexable):
         # Looking again keeps a slow thread from undoing what a later append has set.
         taken = None
         while (facts := self._facts(native)) != taken:
-            shape, chunks, self._spelling = taken = facts
+            shape, chunks, shards, self._spelling = taken = facts
             self._shape, self._chunks = tuple(shape), tuple(chunks)
+            self._shards = None if shards is None else tuple(shards)
 
     def _facts(self, native: _native.Node) -> _native._Facts:
         facts = native.facts()
@@ -136,7 +174,7 @@ class Array(Node, Indexable):
         native = yield from super()._reopen()
         if any(map(operator.lt, self._facts(native)[0], self._shape)):
             yield native.refresh()
-        shape, _, spelling = self._facts(native)
+        shape, _, _, spelling = self._facts(native)
         self._check_same(spelling, len(shape))
         return native
 
@@ -170,7 +208,7 @@ class Array(Node, Indexable):
         if stored.size:
             native = yield from self._connect()
             try:
-                for picks, piece in plan.writes(stored, self._chunks):
+                for picks, piece in plan.writes(stored, self._shards or self._chunks):
                     yield native.write(picks, to_native(self._spelling, piece))
             finally:
                 self._origin.values_stamp = new_stamp()

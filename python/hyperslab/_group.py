@@ -31,6 +31,7 @@ class Group(Node, Mapping[str, "Array | Group"]):
         dtype: DTypeLike,
         *,
         chunks: Lengths | None = None,
+        shards: Lengths | None = None,
         compressor: str | None = None,
         fill_value: Any = ...,
         dimension_names: Sequence[str] | None = None,
@@ -38,8 +39,12 @@ class Group(Node, Mapping[str, "Array | Group"]):
         overwrite: bool = False,
         exist_ok: bool = False,
     ) -> Array:
-        """Creates an array as `hyperslab.create` does, with any missing groups above it."""
-        new = _new(shape, dtype, chunks, compressor, fill_value, dimension_names, attrs, overwrite)
+        """Creates an array as `hyperslab.create` does, in this group's format, with any missing
+        groups above it.
+        """
+        new = _new(
+            shape, dtype, chunks, shards, compressor, fill_value, dimension_names, attrs, overwrite
+        )
         native = self._change(_native.create_array((self._connected(), path), new, exist_ok))
         return Array(self._origin, (*self._path, path), native)
 
@@ -49,7 +54,7 @@ class Group(Node, Mapping[str, "Array | Group"]):
         return Group(self._origin, (*self._path, path), native)
 
     def consolidate(self) -> None:
-        """Writes `.zmetadata`, so that all in the group opens with one request."""
+        """Writes consolidated metadata, so that all in the group opens with one request."""
         self._change(self._connected().consolidate())
 
     def __getitem__(self, path: str) -> Array | Group:
@@ -97,6 +102,8 @@ def create(
     dtype: DTypeLike,
     *,
     chunks: Lengths | None = None,
+    shards: Lengths | None = None,
+    zarr_format: int | None = None,
     compressor: str | None = None,
     fill_value: Any = ...,
     dimension_names: Sequence[str] | None = None,
@@ -110,21 +117,31 @@ def create(
     Args:
         dtype: Any of NumPy's but `object`. `str` and `bytes` hold items of any length.
         chunks: Chosen for you if left out.
+        shards: Stores many chunks in each object of this shape. It implies Zarr v3.
+        zarr_format: 2, the default, or 3.
         compressor: Such as `"zstd:3"`, `"blosc:lz4:5:bit"` or `"none"`; Blosc if left out.
         fill_value: What unwritten items read as, or None to store none. If left out, it is NaN for
-            floats, NaT for times, and otherwise zero, or None if there are dimension names.
+            floats, NaT for times, and otherwise zero, or in Zarr v2 None if there are dimension
+            names.
         overwrite: Delete whatever is there first.
         exist_ok: Open the array that is there if it matches. Many workers may do so at once.
         options: Those of `open`.
     """
-    origin = Origin.of(source, options)
-    new = _new(shape, dtype, chunks, compressor, fill_value, dimension_names, attrs, overwrite)
+    origin = Origin.of(source, {**options, "zarr_format": zarr_format})
+    new = _new(
+        shape, dtype, chunks, shards, compressor, fill_value, dimension_names, attrs, overwrite
+    )
     return Array(origin, (), _native.create_array(origin.source, new, exist_ok).wait())
 
 
-def create_group(source: Source, *, exist_ok: bool = False, **options: Option) -> Group:
-    """Creates an empty group, or with `exist_ok` opens the one that is there."""
-    origin = Origin.of(source, options)
+def create_group(
+    source: Source, *, zarr_format: int | None = None, exist_ok: bool = False, **options: Option
+) -> Group:
+    """Creates an empty group, or with `exist_ok` opens the one that is there.
+
+    It is in Zarr v2 unless `zarr_format` is 3, and what is created in it takes its format.
+    """
+    origin = Origin.of(source, {**options, "zarr_format": zarr_format})
     return Group(origin, (), _native.create_group(origin.source, exist_ok).wait())
 
 
@@ -136,6 +153,7 @@ def _new(
     shape: Lengths,
     dtype: DTypeLike,
     chunks: Lengths | None,
+    shards: Lengths | None,
     compressor: str | None,
     fill_value: Any,
     dimension_names: Sequence[str] | None,
@@ -151,6 +169,7 @@ def _new(
         "shape": lengths(shape),
         "data_type": spelling,
         "chunks": None if chunks is None else lengths(chunks),
+        "shards": None if shards is None else lengths(shards),
         "compressor": compressor,
         "fill_value": fill_value,
         "dimension_names": None if dimension_names is None else list(dimension_names),

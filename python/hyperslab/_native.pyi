@@ -5,7 +5,7 @@ from typing_extensions import Buffer
 
 _T = TypeVar("_T")
 _Items: TypeAlias = Memory | list[str] | list[bytes]
-_Facts: TypeAlias = tuple[list[int], list[int], str]
+_Facts: TypeAlias = tuple[list[int], list[int], list[int] | None, str]
 _Picks: TypeAlias = list[range | bytes] | tuple[int, bytes]
 _Values: TypeAlias = tuple[str, tuple[int, ...], Any]
 _Source: TypeAlias = tuple[str, tuple[tuple[str, str], ...]]
@@ -15,6 +15,7 @@ class _NewArray(TypedDict):
     shape: list[int]
     data_type: str
     chunks: list[int] | None
+    shards: list[int] | None
     compressor: str | None
     fill_value: _Values | EllipsisType | None
     dimension_names: list[str] | None
@@ -36,6 +37,7 @@ class Node:
     def is_inherited(self) -> bool: ...
     def facts(self) -> _Facts | None: ...
     def file_version(self) -> str | None: ...
+    def zarr_format(self) -> int | None: ...
     def fill_value(self) -> _Items | None: ...
     def dimension_names(self) -> list[str] | None: ...
     def attributes(self) -> str: ...

@@ -93,6 +93,11 @@ class Node:
         """The attributes. A change is stored at once, and keeps those of other writers."""
         return Attributes(self)
 
+    @property
+    def zarr_format(self) -> int | None:
+        """2 or 3, or None for a single file that is not Zarr."""
+        return self._connected().zarr_format()
+
     def refresh(self) -> None:
         """Reads the metadata again, to see what others have changed."""
         run(self._refresh())

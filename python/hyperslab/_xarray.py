@@ -15,6 +15,7 @@ from xarray.backends import (
     BackendEntrypoint,
     StoreBackendEntrypoint,
 )
+from xarray.backends.zarr import FillValueCoder
 from xarray.core import indexing
 
 import hyperslab
@@ -27,7 +28,7 @@ DIMENSIONS = "_ARRAY_DIMENSIONS"
 class Backend(BackendEntrypoint):
     """Opens a group as `xarray.open_zarr` does. `storage_options` are `hyperslab.open`'s."""
 
-    description = "Open Zarr v2 groups on disk, S3 and HTTP with hyperslab"
+    description = "Open Zarr groups on disk, S3 and HTTP with hyperslab"
     supports_groups = True
 
     def open_dataset(
@@ -126,17 +127,24 @@ def _visible(attrs: Mapping[str, Any]) -> dict[str, Any]:
 
 def _variable(name: str, array: hyperslab.Array) -> Variable[Any, Any]:
     dimensions = array.dimension_names if array.ndim else ()
-    if dimensions is None:
+    is_v2 = array.zarr_format != 3
+    if dimensions is None or not (is_v2 or all(dimensions)):
+        remedy = f"set its attribute {DIMENSIONS}" if is_v2 else "create it with `dimension_names`"
         raise ValueError(
             f"{array!r} has no name for each dimension, which xarray needs: "
-            f"set its attribute {DIMENSIONS}, or pass drop_variables=[{name!r}]"
+            f"{remedy}, or pass drop_variables=[{name!r}]"
         )
     attrs = _visible(array.attrs)
-    attrs.pop(DIMENSIONS, None)
-    if (fill_value := array.fill_value) is not None:
-        attrs["_FillValue"] = fill_value
-    preferred = dict(zip(dimensions, array.chunks, strict=True))
+    preferred = dict(zip(dimensions, array.shards or array.chunks, strict=True))
     encoding: dict[str, Any] = {"chunks": array.chunks, "preferred_chunks": preferred}
+    if is_v2:
+        attrs.pop(DIMENSIONS, None)
+        if (fill_value := array.fill_value) is not None:
+            attrs["_FillValue"] = fill_value
+    else:
+        encoding |= {"shards": array.shards, "fill_value": array.fill_value}
+        if "_FillValue" in attrs:
+            attrs["_FillValue"] = FillValueCoder.decode(attrs["_FillValue"], array.dtype)
     if array.dtype.kind == "T":
         encoding["dtype"] = array.dtype
     return Variable(dimensions, indexing.LazilyIndexedArray(Lazy(array)), attrs, encoding)

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 
-use hyperslab::{Array, Attributes, Axis, DataType, Group, Location, Selection, Slab};
+use hyperslab::{Array, Attributes, Axis, DataType, Group, Location, Selection, Slab, ZarrFormat};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -14,8 +14,8 @@ use crate::error::OrRaise;
 use crate::memory::{self, Items};
 use crate::process::{Process, Uninherited};
 
-/// An array's shape, chunks and type.
-type Facts = (Vec<u64>, Vec<u64>, String);
+/// An array's shape, chunks, shards and type.
+type Facts = (Vec<u64>, Vec<u64>, Option<Vec<u64>>, String);
 
 /// A handle on an array or a group.
 #[pyclass(frozen, module = "hyperslab._native")]
@@ -55,7 +55,11 @@ impl Node {
     /// `None` for a group.
     fn facts(&self) -> PyResult<Option<Facts>> {
         let hyperslab::Node::Array(array) = self.0.get()? else { return Ok(None) };
-        Ok(Some((array.shape(), array.chunks(), spelling(&array.data_type()))))
+        Ok(Some((array.shape(), array.chunks(), array.shards(), spelling(&array.data_type()))))
+    }
+
+    fn zarr_format(&self) -> PyResult<Option<u8>> {
+        Ok(self.0.get()?.zarr_format().map(|format| if format == ZarrFormat::V2 { 2 } else { 3 }))
     }
 
     fn file_version(&self) -> PyResult<Option<String>> {
@@ -210,6 +214,7 @@ pub struct NewArray<'py> {
     shape: Vec<i64>,
     data_type: String,
     chunks: Option<Vec<i64>>,
+    shards: Option<Vec<i64>>,
     compressor: Option<String>,
     /// Values, `None` for no fill value, or `...` for the default.
     fill_value: Bound<'py, PyAny>,
@@ -245,6 +250,9 @@ pub fn create_array(
         .overwrite(new.overwrite);
     if let Some(chunks) = new.chunks {
         builder = builder.chunks(chunks);
+    }
+    if let Some(shards) = new.shards {
+        builder = builder.shards(shards);
     }
     if let Some(compressor) = new.compressor {
         builder = builder.compressor(compressor.parse().or_raise(py)?);

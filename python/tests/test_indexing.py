@@ -181,3 +181,19 @@ def test_reads_and_contiguous_writes_copy_nothing_and_broadcasts_little(create, 
         tracemalloc.stop()
     got += 1
     np.testing.assert_array_equal(got, array[...])
+
+
+def test_a_comparison_is_of_the_values(create):
+    array, other = create(4, "i4"), create(2, str)
+    array[:], other[:] = [0, 5, 5, 7], ["a", "b"]
+    assert (array > 5).tolist() == (array == [1, 1, 1, 7]).tolist() == [False, False, False, True]
+    array[array != 0] = 1
+    other[other == "b"] = "c"
+    assert (array[:].tolist(), other[:].tolist()) == ([0, 1, 1, 1], ["a", "c"])
+
+
+def test_handles_compare_and_hash_by_identity(create):
+    array, other = create(4, "i4"), create(4, "i4")
+    assert [array == each for each in (array, other, None, "sentinel")] == [True, *[False] * 3]
+    assert [array != each for each in (array, other, None)] == [False, True, True]
+    assert {array: 1, other: 2}[array] == 1

@@ -1,5 +1,6 @@
 import asyncio
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -10,8 +11,13 @@ import hyperslab
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
+@pytest.fixture(params=[2, 3])
+def zarr_format(request):
+    return request.param
+
+
 @pytest.fixture
-def path(tmp_path):
+def path(tmp_path, zarr_format):
     cube = np.random.default_rng(0).normal(size=(4, 5, 6))
     cube[0, 0, 0] = np.nan
     dataset = xr.Dataset(
@@ -37,8 +43,10 @@ def path(tmp_path):
     )
     packing = {"dtype": "i2", "scale_factor": 0.01, "add_offset": 1.0, "_FillValue": -999}
     encoding = {"plain": {"chunks": (3, 2, 4)}, "packed": packing}
-    dataset.to_zarr(tmp_path / "a.zarr", zarr_format=2, encoding=encoding)
-    dataset[["count"]].to_zarr(tmp_path / "a.zarr", group="inner/most", zarr_format=2)
+    if zarr_format == 3:
+        encoding["packed"] = {**packing, "chunks": (1, 2, 3), "shards": (2, 4, 6)}
+    dataset.to_zarr(tmp_path / "a.zarr", zarr_format=zarr_format, encoding=encoding)
+    dataset[["count"]].to_zarr(tmp_path / "a.zarr", group="inner/most", zarr_format=zarr_format)
     return tmp_path / "a.zarr"
 
 
@@ -87,18 +95,19 @@ def test_lazy_selections_give_what_loaded_ones_do(path):
         xr.testing.assert_identical(lazy.isel(selection).transpose().load(), wanted.transpose())
 
 
-def test_only_the_chunks_that_are_asked_for_are_read(path, served):
-    (path / "plain/1.0.0").write_bytes(b"damaged")
+def test_only_the_chunks_that_are_asked_for_are_read(path, zarr_format, served):
+    key = {2: "plain/1.0.0", 3: "plain/c/1/0/0"}[zarr_format]
+    (path / key).write_bytes(b"damaged")
     served[0].symlink_to(path)
     for source in path, served[1]:
         dataset = xr.open_dataset(source, engine="hyperslab", storage_options={"read_only": True})
         xr.testing.assert_identical(dataset.plain[:3], xr.open_zarr(path).plain[:3])
-        with pytest.raises(OSError, match=r"plain/1\.0\.0"):
+        with pytest.raises(OSError, match=re.escape(key)):
             dataset.plain.load()
 
 
-def test_what_is_no_dataset_is_explained(tmp_path):
-    group = hyperslab.create_group(tmp_path)
+def test_what_is_no_dataset_is_explained(tmp_path, zarr_format):
+    group = hyperslab.create_group(tmp_path, zarr_format=zarr_format)
     group.create("named", 2, "i4", dimension_names=["x"])[:] = [0, 1]
     group.create("bare", 2, "i4")
     with pytest.raises(ValueError, match="drop_variables"):

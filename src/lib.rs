@@ -1,4 +1,4 @@
-//! Reads and writes Zarr v2 arrays on local disk, S3 and HTTP from async Rust, and opens npy, npz,
+//! Reads and writes Zarr v2 and v3 arrays on local disk, S3 and HTTP from async Rust, and opens npy, npz,
 //! safetensors, IDX and zip files in the same way.
 //!
 //! ```

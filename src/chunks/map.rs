@@ -12,7 +12,7 @@ pub(super) enum ChunkMap {
     /// Each under a key of its own, in the array's folder.
     Keys,
     /// Many under each key. It is built on first use, so that an array which cannot be read opens.
-    Shards(ShardSpec, OnceLock<Result<Shards>>),
+    Shards(Box<(ShardSpec, OnceLock<Result<Shards>>)>),
     Table(Arc<dyn ChunkTable>),
 }
 

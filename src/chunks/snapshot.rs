@@ -42,7 +42,7 @@ impl ArraySnapshot {
     ) -> ArraySnapshot {
         let map = match (table, &metadata.shards) {
             (Some(table), _) => ChunkMap::Table(table),
-            (None, Some(spec)) => ChunkMap::Shards(spec.clone(), OnceLock::new()),
+            (None, Some(spec)) => ChunkMap::Shards(Box::new((spec.clone(), OnceLock::new()))),
             (None, None) => ChunkMap::Keys,
         };
         let (listing, pipeline, origin) = Default::default();
@@ -90,9 +90,10 @@ impl ArraySnapshot {
 
     /// Fails unless the array is sharded, in a way that can be read.
     pub fn shards(&self) -> Result<&Shards> {
-        let ChunkMap::Shards(spec, shards) = &self.map else {
+        let ChunkMap::Shards(sharding) = &self.map else {
             return Err(Error::invalid("the array has no shards"));
         };
+        let (spec, shards) = &**sharding;
         let built = shards.get_or_init(|| Shards::new(spec, &self.metadata.chunks));
         built.as_ref().map_err(|error| error.clone().at(self.url()))
     }

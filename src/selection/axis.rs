@@ -121,12 +121,6 @@ macro_rules! from_ranges {
                 Axis::new(Form::Range($start, $end))
             }
         }
-
-        impl<I: Index> From<$type<I>> for super::Selection {
-            fn from(range: $type<I>) -> super::Selection {
-                Axis::from(range).into()
-            }
-        }
     )*};
 }
 

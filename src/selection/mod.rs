@@ -1,7 +1,8 @@
 //! What the caller asked for, and the plan that maps it onto chunks.
 //!
 //! A [`Selection`] is checked against a shape to give a `Region`, which a `Plan` cuts into one
-//! `ChunkSelection` for each chunk. Reads and writes share these steps, so they cannot disagree about edges.
+//! `ChunkSelection` for each chunk. Reads and writes share these steps, so they cannot disagree about
+//! edges.
 
 mod axis;
 mod bands;

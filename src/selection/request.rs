@@ -212,6 +212,18 @@ impl<I: Index> From<I> for Selection {
     }
 }
 
+macro_rules! from_ranges {
+    ($($type:ident),*) => {$(
+        impl<I: Index> From<std::ops::$type<I>> for Selection {
+            fn from(range: std::ops::$type<I>) -> Selection {
+                Axis::from(range).into()
+            }
+        }
+    )*};
+}
+
+from_ranges!(Range, RangeFrom, RangeTo, RangeInclusive, RangeToInclusive);
+
 impl From<RangeFull> for Selection {
     fn from(_: RangeFull) -> Selection {
         Selection::all()

@@ -14,9 +14,6 @@ use source::Crate;
 const KNOW_DOCUMENTS: &[&str] =
     &["metadata/", "catalog/", "files/zip/", "location/mod.rs", "bin/hyperslab/source.rs"];
 
-/// Folders whose files still import each other.
-const TANGLED: &[&str] = &["selection/"];
-
 /// The Rust files at or beneath `path`, but for tests, which may use the whole crate.
 fn sources(path: PathBuf) -> Vec<PathBuf> {
     if path.file_stem().is_some_and(|name| name == "tests") {
@@ -120,15 +117,11 @@ fn documents_are_known_only_where_they_belong() {
 
 #[test]
 fn no_files_import_each_other() {
-    let is_new = |fault: &String| !TANGLED.iter().any(|folder| fault.starts_with(folder));
-    assert_none(circles(&library()).into_iter().filter(is_new), "lie on a circle");
+    assert_none(circles(&library()), "lie on a circle");
     let command = files(true).into_iter().map(|(name, text)| {
         (name.trim_start_matches("bin/hyperslab/").replace("main.rs", "lib.rs"), text)
     });
-    assert_none(
-        circles(&Crate::new(&command.collect::<Vec<_>>())).into_iter().filter(is_new),
-        "lie on a circle",
-    );
+    assert_none(circles(&Crate::new(&command.collect::<Vec<_>>())), "lie on a circle");
 }
 
 /// The library with a line added at the top of one file.

@@ -182,6 +182,17 @@ def test_what_xarray_packed_is_decoded_and_summed_alike(hyperslab, case):
     }
 
 
+def test_a_cut_is_the_dataset_that_xarray_selects(hyperslab, case, tmp_path):
+    path, dataset, seed = case
+    where = ["--where", "time=2024-02, lat=48.1, station=[7, Oslo]", "--select", "lon=1::2"]
+    hyperslab("copy", path, tmp_path / "all", *where, "--zarr-format", 2 + seed % 2)
+    hyperslab("copy", path, tmp_path / "one", *where, "--vars", "t2m")
+    theirs = dataset.sel(time="2024-02", station=["7", "Oslo"]).isel(lon=slice(1, None, 2))
+    theirs = theirs.sortby("lat").sel(lat=48.1, method="nearest")
+    xr.testing.assert_identical(xr.open_zarr(tmp_path / "all", chunks=None), theirs)
+    xr.testing.assert_identical(xr.open_zarr(tmp_path / "one", chunks=None), theirs[["t2m"]])
+
+
 def test_a_dataset_equals_itself_in_the_other_format(hyperslab, tmp_path):
     dataset = weather(np.random.default_rng(5))
     dataset.to_zarr(tmp_path / "2", zarr_format=2)

@@ -50,7 +50,7 @@ impl ArraySnapshot {
     }
 
     /// The same stored bytes, read as `metadata` says.
-    pub(super) fn viewed_as(&self, metadata: ArrayMetadata) -> ArraySnapshot {
+    pub fn viewed_as(&self, metadata: ArrayMetadata) -> ArraySnapshot {
         let (client, folder) = (self.client.clone(), self.folder.clone());
         ArraySnapshot::new(client, folder, metadata, self.table().cloned())
     }

@@ -89,6 +89,22 @@ impl Dataset {
         self.snapshot().dimensions.clone().into_iter().collect()
     }
 
+    /// The [`dimensions`](Dataset::dimensions) that are left after a query, which must name those that it
+    /// selects along.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Variable::locate`].
+    pub async fn dimensions_of(&self, query: impl Into<Query>) -> Result<Vec<(String, u64)>> {
+        let snapshot = self.snapshot();
+        let cuts = snapshot.resolve(&query.into()).await?;
+        let left = |(name, &len): (&String, &u64)| match cuts.get(name) {
+            Some(line) => line.is_kept().then(|| (name.clone(), line.len())),
+            None => Some((name.clone(), len)),
+        };
+        Ok(snapshot.dimensions.iter().filter_map(left).collect())
+    }
+
     /// The coordinates, sorted by name: the arrays that are named after their one dimension, and those
     /// that an attribute `coordinates` lists.
     pub fn coordinates(&self) -> Vec<Variable> {

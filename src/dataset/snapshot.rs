@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::ome;
+use super::query::Query;
 use super::variable::Variable;
 use crate::error::{Error, ErrorKind, Result};
 use crate::handles::{Array, Group, Node};
 use crate::metadata::Attributes;
+use crate::selection::{Line, Region, invalid};
 
 pub(crate) struct DatasetSnapshot {
     pub url: String,
@@ -64,6 +66,27 @@ impl DatasetSnapshot {
             let cause = format_args!("no variable is named {name:?}; there are {names:?}");
             Error::new(ErrorKind::NotFound, cause).at(&self.url)
         })
+    }
+
+    /// The positions that a query selects along each dimension that it cuts.
+    pub async fn resolve(&self, query: &Query) -> Result<BTreeMap<String, Line>> {
+        if !query.positions.is_by_name() {
+            let error =
+                invalid("a dataset's axes have no order").advise("name each, as in time=0:24");
+            return Err(error.at(&self.url));
+        }
+        let (names, shape): (Vec<String>, Vec<u64>) = self.dimensions.clone().into_iter().unzip();
+        let coordinate = |name: &String| {
+            let member = self.members.get(name).filter(|member| member.labels_a_dimension());
+            member?.coordinates()[0].clone()
+        };
+        let coordinates: Vec<_> = names.iter().map(coordinate).collect();
+        let region = query.resolve(&names, &shape, &coordinates).await;
+        let Region::Grid(lines) = region.map_err(|error| error.at(&self.url))? else {
+            unreachable!("points have no names")
+        };
+        let is_cut = |(name, line): &(String, Line)| *line != Line::from(0..self.dimensions[name]);
+        Ok(names.into_iter().zip(lines).filter(is_cut).collect())
     }
 
     pub fn members_where(&self, is_coordinate: bool) -> Vec<Variable> {

@@ -73,8 +73,8 @@ impl Variable {
         }
         let region = in_stored_order(self.region(&query.into()).await?);
         let (mut blocks, mut summary) =
-            (self.array().read_stream(region.to_selection()), Summary::default());
-        while let Some(block) = blocks.try_next().await? {
+            (self.array().read_blocks(region.to_selection()), Summary::default());
+        while let Some((_, block)) = blocks.try_next().await? {
             let batches = self.summarize(encoding, block).await.map_err(|it| it.at(self.url()))?;
             batches.iter().filter_map(OnceLock::get).for_each(|batch| summary.add(batch));
         }

@@ -1,6 +1,7 @@
 //! Work on whole arrays and groups, in bounded memory.
 
 mod copy;
+mod cut;
 mod diff;
 mod export;
 mod inventory;

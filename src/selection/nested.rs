@@ -35,7 +35,7 @@ impl Region {
     }
 
     /// The elements that `inner` picks from its slab.
-    pub(super) fn then(&self, inner: &Region) -> Region {
+    pub fn then(&self, inner: &Region) -> Region {
         match (self, inner) {
             (Region::Grid(lines), Region::Grid(inner)) => {
                 Region::Grid(map_kept(lines, inner, Line::then, Line::clone))

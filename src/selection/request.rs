@@ -97,6 +97,13 @@ impl Selection {
         Selection { outer, ..inner }
     }
 
+    /// Whether it needs no order of the axes.
+    pub(crate) fn is_by_name(&self) -> bool {
+        let is_named =
+            |it: &Selection| it.leading.is_empty() && it.trailing.is_empty() && it.points.is_none();
+        self.outer.iter().chain([self]).all(is_named)
+    }
+
     pub(crate) fn names_dimensions(&self) -> bool {
         self.outer.iter().chain([self]).any(|stage| !stage.named.is_empty())
     }

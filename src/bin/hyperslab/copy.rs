@@ -9,13 +9,15 @@ use clap::{Args, ValueHint};
 use hyperslab::{Compressor, Engine, ZarrFormat};
 
 use crate::numbers::Lengths;
+use crate::select::Select;
 use crate::source::{Options, Setting, setting};
-use crate::{interrupt, progress};
+use crate::{interrupt, progress, slice};
 
 const EXAMPLES: &str = "\
 Examples:
   hyperslab copy era5.zarr series.zarr --chunks 8760,16,16 --memory 4GiB
   hyperslab copy era5.zarr sharded.zarr --chunks time=-1,lat=16,lon=16 --shards lat=128,lon=128
+  hyperslab copy era5.zarr alps.zarr --where 'lat=43..49, lon=5..17' --vars t2m,tp
   hyperslab copy sharded.zarr plain.zarr --zarr-format 2
   hyperslab copy s3://open/era5.zarr s3://mine/era5.zarr --source-option anonymous=true
   hyperslab copy era5.zarr s3://mine/era5.zarr --compressor zstd:9 --part 2/4
@@ -37,6 +39,11 @@ pub struct Copy {
     /// A new Zarr store, or a file that ends in .npy, .npz, .safetensors or .zip
     #[arg(value_hint = ValueHint::AnyPath)]
     dest: OsString,
+    #[command(flatten)]
+    select: Select,
+    /// Copy only these variables of a dataset, with their coordinates
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_hint = ValueHint::Other)]
+    vars: Option<Vec<String>>,
     /// The new chunks, such as 8760,16,16 or time=-1,lat=16
     ///
     /// A plain list is for the arrays that have this many axes. With names, other axes keep their
@@ -112,11 +119,19 @@ impl Copy {
         let from = self.options.and(self.source_option);
         let source = hyperslab::open(from.locate(&self.source).with_engine(engine.clone())).await;
         let dest = self.options.and(self.dest_option).locate(&self.dest).with_engine(engine);
-        let mut copy = hyperslab::copy(from.explain(&self.source, source).await?, dest)
+        let source = from.explain(&self.source, source).await?;
+        let query = slice::for_copy(&self.select, &source, from.above(&self.source)).await?;
+        let mut copy = hyperslab::copy(source, dest)
             .memory(memory)
             .resume(self.resume)
             .overwrite(self.overwrite)
             .on_progress(progress::follower(&bar));
+        if let Some(query) = query {
+            copy = copy.select(query);
+        }
+        if let Some(names) = self.vars {
+            copy = copy.variables(names);
+        }
         copy = match self.chunks {
             Some(Lengths::ByAxis(chunks)) => copy.chunks(chunks),
             Some(Lengths::ByName(chunks)) => copy.chunks_by_name(chunks),

@@ -134,7 +134,8 @@ fn commands_and_flags_keep_their_names() {
             "diff A B --tolerance -o|--option",
             "put DEST FILE --at --append -o|--option",
             "resize DEST SHAPE -o|--option",
-            "copy SOURCE DEST --chunks --shards --zarr-format --compressor --memory --part --resume \
+            "copy SOURCE DEST -s|--select --where --vars \
+             --chunks --shards --zarr-format --compressor --memory --part --resume \
              --overwrite -o|--option --source-option --dest-option",
             "consolidate SOURCE -o|--option",
             "verify SOURCE NODE -o|--option",

@@ -2,10 +2,12 @@
 
 use anyhow::{Context, Result};
 use hyperslab::{
-    Array, Calendar, DataType, Dataset, ErrorKind, LabeledSlab, Selection, Slab, Variable,
+    Array, Calendar, DataType, Dataset, ErrorKind, LabeledSlab, Node, Query, Selection, Slab,
+    Variable,
 };
 
 use crate::output;
+use crate::parent::Parent;
 use crate::select::Select;
 use crate::source::Source;
 use crate::value::{self, Value};
@@ -29,6 +31,16 @@ impl Slice {
         hints: bool,
     ) -> Result<Slice> {
         let (array, parent) = source.open_member().await?;
+        Slice::new(&array, &parent, select, decodes, hints).await
+    }
+
+    async fn new(
+        array: &Array,
+        parent: &Parent,
+        select: &Select,
+        decodes: bool,
+        hints: bool,
+    ) -> Result<Slice> {
         let wants_dataset = match array.dimension_names() {
             Some(_) => decodes || (hints && select.has_positions()),
             None => select.names_dimensions(),
@@ -43,7 +55,7 @@ impl Slice {
         let is_member = select.has_labels() || decodes || array.dimension_names().is_none();
         let variable = match dataset.as_ref().filter(|_| is_member) {
             Some(dataset) => dataset.variable(parent.name())?,
-            None => Variable::from(&array),
+            None => Variable::from(array),
         };
         let selection = variable.locate(select.query()?).await?;
         let shape = variable.array().shape_of(&selection)?;
@@ -116,6 +128,24 @@ impl Slice {
         masks_fill
             || ["scale_factor", "add_offset", "missing_value"].iter().any(is_set)
             || self.variable.data_type().is_ok_and(|decoded| decoded != array.data_type())
+    }
+}
+
+/// What a copy selects, if not all. Notes on standard error if that is empty.
+pub async fn for_copy(select: &Select, source: &Node, parent: Parent) -> Result<Option<Query>> {
+    match source {
+        _ if select.text().is_empty() => Ok(None),
+        Node::Array(array) => {
+            Ok(Some(Slice::new(array, &parent, select, false, false).await?.selection.into()))
+        }
+        _ => {
+            let query = select.query()?;
+            let dataset = Dataset::from_group(&source.clone().into_group()?).await?;
+            for (name, _) in dataset.dimensions_of(&query).await?.iter().filter(|it| it.1 == 0) {
+                output::report(format_args!("note: the selection is empty along {name}"));
+            }
+            Ok(Some(query))
+        }
     }
 }
 

@@ -10,13 +10,13 @@ use std::sync::Arc;
 pub use builder::ArrayBuilder;
 
 use super::state::{NodeState, node_methods};
-use crate::catalog::MetadataOrigin;
+use crate::catalog::{MetadataOrigin, NodeMetadata};
 use crate::chunks::ArraySnapshot;
 use crate::dtype::DataType;
 use crate::engine::on_own_task;
 use crate::error::{ErrorKind, Result};
 use crate::location::Location;
-use crate::metadata::{Attributes, Codec, DIMENSIONS, NodeKind, Order};
+use crate::metadata::{ArrayMetadata, Attributes, Codec, DIMENSIONS, NodeKind, Order};
 use crate::slab::Slab;
 
 /// An n-dimensional array in a Zarr store or in a single file.
@@ -137,6 +137,14 @@ impl Array {
 
     pub(super) fn new(state: Arc<NodeState>) -> Result<Array> {
         state.of_kind(NodeKind::Array).map(Array)
+    }
+
+    /// A handle that only describes another array in this one's place. No refresh reaches it.
+    pub(crate) fn outline(&self, metadata: ArrayMetadata, attributes: Attributes) -> Array {
+        let array = Some(Arc::new(self.current().viewed_as(metadata)));
+        let known = NodeMetadata { array, attributes, ..self.0.known.read().clone() }.into();
+        let (tree, kind, path) = (self.0.tree.clone(), self.0.kind, self.0.path.clone());
+        Array(Arc::new(NodeState { tree, kind, path, known, update_lock: Default::default() }))
     }
 
     /// The array as this handle knows it now.

@@ -49,7 +49,10 @@ async fn copy(
             wanted.skip_present(array).await?;
             value_bytes = 0;
         }
-        let stored = inventory::stored_objects(&array.source).await?;
+        let stored = match array.window {
+            Some(_) => (array.source.clone(), Vec::new()),
+            None => inventory::stored_objects(&array.source).await?,
+        };
         if array.stores_absent() {
             // A resumed copy would trust the fill values that were stored for a source that had gone.
             presence.check_one(&array.path).await?;

@@ -15,6 +15,8 @@ const MAX_COST_RATIO: f64 = 0.99;
 pub(super) struct Rechunking<'a> {
     pub shape: &'a [u64],
     pub old_chunks: &'a [u64],
+    /// The axes on which no edge of an old chunk is known to meet that of a block.
+    pub shifted: Vec<bool>,
     pub new_chunks: &'a [u64],
     /// The least of an old chunk that can be decoded.
     pub unit: Vec<u64>,
@@ -78,9 +80,11 @@ impl Rechunking<'_> {
     /// The bytes decoded, and the requests, for each byte of the array.
     fn cost(&self, block: &[u64]) -> f64 {
         let per_item = |cell: &[u64]| -> f64 {
-            let axes = self.lengths(block).zip(cell).zip(self.shape);
-            axes.map(|((step, &cell), &len)| touches(len.max(1), step, cell) / len.max(1) as f64)
-                .product()
+            let axes = self.lengths(block).zip(cell).zip(self.shape).zip(&self.shifted);
+            axes.map(|(((step, &cell), &len), &is_shifted)| {
+                touches(len.max(1), step, cell, is_shifted) / len.max(1) as f64
+            })
+            .product()
         };
         let unit_bytes = self.unit.iter().copied().fold(self.item_bytes, u64::saturating_mul);
         per_item(&self.unit) * unit_bytes as f64
@@ -89,9 +93,9 @@ impl Rechunking<'_> {
 }
 
 /// How many times cells are touched when an axis is read in steps.
-fn touches(len: u64, step: u64, cell: u64) -> f64 {
+fn touches(len: u64, step: u64, cell: u64, is_shifted: bool) -> f64 {
     let cuts = len.div_ceil(step) - 1;
-    let on_edges = cuts / (cell / gcd(cell, step));
+    let on_edges = if is_shifted { 0 } else { cuts / (cell / gcd(cell, step)) };
     len.div_ceil(cell) as f64 + (cuts - on_edges) as f64
 }
 
@@ -105,8 +109,16 @@ mod tests {
 
     fn choose(shape: &[u64], old: &[u64], unit: &[u64], new: &[u64], memory: u64) -> Vec<u64> {
         let (old_chunks, new_chunks, unit) = (old, new, unit.to_vec());
-        Rechunking { shape, old_chunks, new_chunks, unit, item_bytes: 4, request_bytes: 32 << 10 }
-            .choose(memory)
+        Rechunking {
+            shape,
+            shifted: vec![false; shape.len()],
+            old_chunks,
+            new_chunks,
+            unit,
+            item_bytes: 4,
+            request_bytes: 32 << 10,
+        }
+        .choose(memory)
     }
 
     #[test]

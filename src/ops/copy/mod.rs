@@ -22,11 +22,13 @@ use self::plan::CopyPlan;
 use self::settings::Settings;
 use self::transfer::Transfer;
 use crate::catalog::{Catalog, Existing, FormatChoice};
+use crate::dataset::Query;
 use crate::dtype::{Index, IntoShape};
 use crate::error::{Error, Result};
 use crate::handles::Node;
 use crate::location::Location;
 use crate::metadata::{Compressor, ZarrFormat};
+use crate::ops::cut::Cut;
 use crate::ops::export;
 use crate::ops::inventory;
 use crate::ops::progress::{Observer, Progress};
@@ -66,6 +68,7 @@ pub fn copy(source: impl Into<Node>, dest: impl Into<Location>) -> CopyBuilder {
     CopyBuilder {
         source: source.into(),
         dest: dest.into(),
+        cut: Cut::default(),
         settings: Settings::default(),
         memory: DEFAULT_MEMORY,
         part: None,
@@ -81,6 +84,7 @@ pub fn copy(source: impl Into<Node>, dest: impl Into<Location>) -> CopyBuilder {
 pub struct CopyBuilder {
     source: Node,
     dest: Location,
+    cut: Cut,
     settings: Settings,
     memory: u64,
     part: Option<Result<CopyPart>>,
@@ -90,6 +94,32 @@ pub struct CopyBuilder {
 }
 
 impl CopyBuilder {
+    /// Copies only a part: of an array by position, or of a group as a [`Dataset`](crate::Dataset), where
+    /// every array is cut along the dimensions that the query names, coordinates included.
+    ///
+    /// Values stay packed as they are. An array that is cut is encoded anew and stores all its chunks,
+    /// which are no longer than what is left. The coordinate of a dropped axis stays, with rank 0.
+    ///
+    /// ```no_run
+    /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+    /// use hyperslab::{Group, Query};
+    ///
+    /// let alps = Query::all().at("lat", 43..=49).at("lon", 5..=17);
+    /// let copy = hyperslab::copy(Group::open("era5.zarr").await?, "alps.zarr");
+    /// copy.select(alps).variables(["t2m", "tp"]).run().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn select(mut self, query: impl Into<Query>) -> Self {
+        self.cut.query = Some(query.into());
+        self
+    }
+
+    /// Copies only these variables of a group, with their coordinates, bounds and grid mappings.
+    pub fn variables(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.cut.variables = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
     /// The shape of the new chunks, where -1 is a whole axis. In a group it applies to the arrays of
     /// that rank, and the others, such as coordinates, keep theirs.
     ///
@@ -239,10 +269,12 @@ impl CopyBuilder {
             let problem = format!("`{name}` does not apply to a copy into a single file");
             return Err(Error::invalid(problem).advise("leave it out, or copy to a Zarr store"));
         }
-        let (nodes, resolved) = (inventory::nodes(&self.source).await?, self.dest.resolve().await?);
-        overlap::check(&self.source, &nodes, &resolved, false).await?;
+        let (members, resolved) =
+            (self.cut.members(&self.source).await?, self.dest.resolve().await?);
+        overlap::check(&self.source, &members.originals, &resolved, false).await?;
         let observer = self.observer.clone();
-        export::export(&self.source, &self.dest, self.overwrite, self.memory, observer).await
+        export::export(&self.source, members, &self.dest, self.overwrite, self.memory, observer)
+            .await
     }
 
     async fn write_store(&self) -> Result<()> {
@@ -253,11 +285,12 @@ impl CopyBuilder {
         };
         let resolved = self.dest.resolve().await?;
         resolved.client.check_writable(&resolved.key)?;
-        let nodes = inventory::nodes(&self.source).await?;
+        let members = self.cut.members(&self.source).await?;
         let dest = Catalog::for_new(&self.dest, self.source.kind(), existing, choice).await?;
-        let plan = CopyPlan::new(&self.source, &nodes, &self.settings, self.memory, &dest).await?;
-        overlap::check(&self.source, &nodes, &resolved, self.overwrite).await?;
-        let presence = inventory::presence(&self.source, &nodes).await?;
+        let plan =
+            CopyPlan::new(&self.source, &members, &self.settings, self.memory, &dest).await?;
+        overlap::check(&self.source, &members.originals, &resolved, self.overwrite).await?;
+        let presence = inventory::presence(&self.source, &members.originals).await?;
         // What is overwritten must not be deleted for a source that has gone already.
         if self.overwrite {
             presence.check().await?;

@@ -8,6 +8,7 @@ use crate::chunks::ArraySnapshot;
 use crate::chunks::grid::Cells;
 use crate::error::{Error, Result};
 use crate::handles::{Array, Node};
+use crate::ops::cut::{Members, Window};
 use crate::store::relative;
 
 /// The longest name, in bytes, that common file systems take.
@@ -25,16 +26,19 @@ pub(super) struct ArrayCopy {
     pub path: String,
     pub source: Arc<ArraySnapshot>,
     pub dest: Arc<ArraySnapshot>,
+    /// Where the values are if the array is cut. Then `source` only describes them.
+    pub window: Option<Window>,
 }
 
 impl CopyPlan {
     pub async fn new(
         root: &Node,
-        nodes: &[Node],
+        members: &Members,
         settings: &Settings,
         memory: u64,
         dest: &Catalog,
     ) -> Result<CopyPlan> {
+        let nodes = &members.outlines;
         let arrays = nodes.iter().filter_map(|node| node.clone().into_array().ok());
         settings.check(&arrays.collect::<Vec<_>>())?;
         let (mut named, mut arrays) = (Vec::new(), Vec::new());
@@ -47,7 +51,8 @@ impl CopyPlan {
             check_name(path, dest).map_err(in_context)?;
             let new = match node {
                 Node::Array(array) => {
-                    let planned = ArrayCopy::new(arrays.len(), path, array, settings, dest);
+                    let window = members.windows.get(array.path()).cloned();
+                    let planned = ArrayCopy::new(arrays.len(), path, array, window, settings, dest);
                     let (copy, new) = planned.map_err(in_context)?;
                     copy.check(memory).map_err(in_context)?;
                     arrays.push(copy);
@@ -72,30 +77,34 @@ impl ArrayCopy {
         number: usize,
         path: &str,
         array: &Array,
+        window: Option<Window>,
         settings: &Settings,
         dest: &Catalog,
     ) -> Result<(ArrayCopy, NewNode)> {
         let source = array.current();
         let (old, (new, attributes)) =
-            (&source.metadata, settings.apply(path, array, dest.format)?);
-        let node = if !source.is_whole_file() && old.format == new.format && old.same_encoding(&new)
-        {
+            (&source.metadata, settings.apply(path, array, window.is_some(), dest.format)?);
+        let is_whole = window.is_none() && !source.is_whole_file();
+        let node = if is_whole && old.format == new.format && old.same_encoding(&new) {
             NewNode::verbatim(old, attributes)?
         } else {
             NewNode::array(&new, attributes)?
         };
         let dest = dest.preview(path, &node)?;
-        Ok((ArrayCopy { number, path: array.path().to_owned(), source, dest }, node))
+        Ok((ArrayCopy { number, path: array.path().to_owned(), source, dest, window }, node))
     }
 
     /// Whether its chunks must be decoded and encoded again.
     pub fn recodes(&self) -> bool {
-        self.source.is_whole_file() || !self.source.metadata.same_chunk_bytes(&self.dest.metadata)
+        self.window.is_some()
+            || self.source.is_whole_file()
+            || !self.source.metadata.same_chunk_bytes(&self.dest.metadata)
     }
 
-    /// Whether absent chunks must be stored, since they would read as another fill value.
+    /// Whether absent chunks must be stored, since they would read as another fill value, or since
+    /// the source of a cut may be too large to list.
     pub fn stores_absent(&self) -> bool {
-        !self.source.metadata.same_fill(&self.dest.metadata)
+        self.window.is_some() || !self.source.metadata.same_fill(&self.dest.metadata)
     }
 
     /// Whether each object of the source is one of the destination.

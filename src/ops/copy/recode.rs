@@ -14,6 +14,7 @@ use crate::chunks::grid::{Cells, Coords};
 use crate::chunks::{ArraySnapshot, PendingShard};
 use crate::codec::Access;
 use crate::error::{Error, Result};
+use crate::ops::cut::Window;
 use crate::ops::inventory::{self, Stored};
 use crate::ops::progress::ProgressSteps;
 use crate::selection::{Plan, Region};
@@ -56,7 +57,12 @@ pub(super) async fn run<'a>(
     let next = || blocks.lock().next();
     let worker = || async {
         let _permit = transfer.reserve(sizes.worker_bytes).await;
-        let mut worker = Worker { source: &source, dest: &array.dest, reuse: None };
+        let mut worker = Worker {
+            source: &source,
+            window: array.window.as_ref(),
+            dest: &array.dest,
+            reuse: None,
+        };
         while let Some(block) = next() {
             let mut objects = BTreeMap::<Coords, BTreeSet<Coords>>::new();
             for chunk in wanted_in(&block, wanted) {
@@ -151,7 +157,16 @@ fn rechunking(array: &ArrayCopy, item_bytes: u64) -> Result<Rechunking<'_>> {
         (unit[axis], items) = (items.clamp(1, unit[axis]), items / unit[axis]);
     }
     let (old_chunks, new_chunks) = (old.object_shape(), array.dest.metadata.object_shape());
-    Ok(Rechunking { shape: &old.shape, old_chunks, new_chunks, unit, item_bytes, request_bytes })
+    let shifted = array.window.as_ref().map_or(vec![false; unit.len()], Window::shifted);
+    Ok(Rechunking {
+        shape: &old.shape,
+        old_chunks,
+        shifted,
+        new_chunks,
+        unit,
+        item_bytes,
+        request_bytes,
+    })
 }
 
 /// The boxes of new chunks that the stored chunks of these objects reach into.
@@ -211,6 +226,7 @@ fn dense_clusters(cells: Vec<Coords>) -> Vec<Vec<Coords>> {
 
 struct Worker<'a> {
     source: &'a Arc<ArraySnapshot>,
+    window: Option<&'a Window>,
     dest: &'a Arc<ArraySnapshot>,
     /// The memory of the last read.
     reuse: Option<Slab>,
@@ -262,7 +278,10 @@ impl Worker<'_> {
     /// The values of the box around these new chunks.
     async fn read(&mut self, chunks: &[Coords]) -> Result<(Region, Slab)> {
         let region = Cells::around(chunks).items_of_chunks(&self.dest.metadata).region();
-        let values = self.source.read(&region, self.reuse.take()).await?;
+        let values = match self.window {
+            Some(window) => window.read(&region, self.reuse.take()).await?,
+            None => self.source.read(&region, self.reuse.take()).await?,
+        };
         self.reuse = Some(values.clone());
         Ok((region, values))
     }

@@ -40,6 +40,7 @@ impl Settings {
         &self,
         path: &str,
         array: &Array,
+        is_cut: bool,
         format: ZarrFormat,
     ) -> Result<(ArrayMetadata, Attributes)> {
         let source = array.current();
@@ -59,7 +60,7 @@ impl Settings {
         if let Some(compressor) = &self.compressor {
             set_compressor(&mut new.codecs, compressor.clone().into_codec());
         }
-        if !old.same_chunk_bytes(&new) {
+        if is_cut || !old.same_chunk_bytes(&new) {
             new.codecs.retain(|codec| !is_lossy(codec));
             // What cannot be decoded is the first thing to know.
             source.pipeline()?;

@@ -31,7 +31,7 @@ pub(super) async fn compare(
     let (stored, variables) = (arrays[0].current(), arrays.map(Variable::from));
     let encodings = variables.each_ref().map(|variable| variable.encoding().ok().cloned());
     let (mut all, mut left) = (Tally::default(), value_bytes(&stored));
-    let mut blocks = arrays[0].read_stream(..).map_ok(|it| (vec![0; it.shape().len()], it));
+    let mut blocks = arrays[0].read_blocks(..);
     while let Some((origin, first)) = blocks.try_next().await? {
         let ranges = origin.iter().zip(first.shape()).map(|(&at, len)| at..at + len);
         let second = arrays[1].read(ranges.collect::<Vec<_>>()).await?;

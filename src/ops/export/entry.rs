@@ -18,6 +18,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::files::byte_len;
 use crate::handles::Array;
 use crate::metadata::Attributes;
+use crate::ops::cut::Window;
 use crate::ops::inventory::Candidates;
 use crate::ops::progress::ProgressTracker;
 use crate::selection::Region;
@@ -44,6 +45,8 @@ pub(super) struct Entry {
     pub shape: Vec<u64>,
     pub attributes: Attributes,
     pub values: Values,
+    /// The part of the array that it holds, if not all.
+    cut: Option<Region>,
     /// The most that is read at once.
     max_slab_bytes: u64,
 }
@@ -52,17 +55,23 @@ impl Entry {
     pub(super) fn of_slab(path: String, slab: Slab) -> Entry {
         let (data_type, shape) = (slab.data_type().clone(), slab.shape().to_vec());
         let (attributes, values) = (Attributes::new(), Values::Slab(slab));
-        Entry { path, data_type, shape, attributes, values, max_slab_bytes: 0 }
+        Entry { path, data_type, shape, attributes, values, cut: None, max_slab_bytes: 0 }
     }
 
-    pub(super) fn of_array(path: String, array: &Array, memory: u64) -> Entry {
+    pub(super) fn of_array(
+        path: String,
+        array: &Array,
+        window: Option<Window>,
+        memory: u64,
+    ) -> Entry {
         let snapshot = array.current();
         Entry {
             path,
             data_type: array.data_type(),
             shape: snapshot.metadata.shape.clone(),
             attributes: array.attributes(),
-            values: Values::Array(snapshot),
+            cut: window.as_ref().map(Window::region),
+            values: Values::Array(window.map_or(snapshot, |window| window.array)),
             // One slab is written while the next is read.
             max_slab_bytes: memory / 2,
         }
@@ -145,7 +154,11 @@ impl Entry {
         array: &Arc<ArraySnapshot>,
         traversal: Traversal,
     ) -> Result<BoxStream<'static, (Coords, Slab)>> {
-        Ok(listed(array).await?.read_stream(self.region(), traversal, Some(self.max_slab_bytes)))
+        Ok(self.listed(array).await?.read_stream(
+            self.region(),
+            traversal,
+            Some(self.max_slab_bytes),
+        ))
     }
 
     /// Writes the values to a file without a name, block by block, and reads that from its start.
@@ -181,25 +194,28 @@ impl Entry {
     }
 
     fn region(&self) -> Region {
-        Region::from_ranges(self.shape.iter().map(|&len| 0..len))
+        self.cut
+            .clone()
+            .unwrap_or_else(|| Region::from_ranges(self.shape.iter().map(|&len| 0..len)))
+    }
+
+    /// The array, such that a chunk which goes while the others are read is an error. The source of a cut
+    /// may be too large to list.
+    async fn listed(&self, array: &Arc<ArraySnapshot>) -> Result<Arc<ArraySnapshot>> {
+        if self.cut.is_some() || Cells::of(&array.metadata).count() < 2 {
+            return Ok(array.clone());
+        }
+        Ok(Candidates::list(array).await?.array)
     }
 
     async fn preload(&self) -> Result<Entry> {
         let values = match &self.values {
             Values::Array(array) if self.value_bytes() <= MAX_WRITE_BYTES => {
-                Values::Slab(listed(array).await?.read(&self.region(), None).await?)
+                Values::Slab(self.listed(array).await?.read(&self.region(), None).await?)
             }
             values => values.clone(),
         };
         Ok(Entry { values, ..self.clone() })
-    }
-}
-
-/// The array, such that a chunk which goes while the others are read is an error.
-async fn listed(array: &Arc<ArraySnapshot>) -> Result<Arc<ArraySnapshot>> {
-    match Cells::of(&array.metadata).count() {
-        0 | 1 => Ok(array.clone()),
-        _ => Ok(Candidates::list(array).await?.array),
     }
 }
 

@@ -140,3 +140,23 @@ async fn diff_compares_values_of_any_type_exactly() {
         );
     }
 }
+
+#[tokio::test]
+async fn copy_cuts_a_dataset_or_one_of_its_arrays() {
+    let scratch = Scratch::new().and_era5().await;
+    let part = "--where 'lat=48, lon=-90..0' --select time=::2";
+    scratch.ok(&format!("copy era5.zarr cut {part}"));
+    let table = scratch.ok("cat cut t2m -f table");
+    assert!(table.starts_with("time,lon,t2m\n2024-01-31T00:00:00,270.0,271.75\n"), "{table}");
+    scratch.ok(&format!("copy era5.zarr/t2m cut.npy {part}"));
+    assert_eq!(scratch.ok("cat cut.npy"), "7 4\n31 28\n");
+    assert_eq!(scratch.read("cut.npy").await, scratch.read("cut/t2m").await);
+    scratch.ok(&format!("copy era5.zarr cut.npz {part} --vars lon"));
+    assert_eq!(scratch.ok("cat cut.npz lon"), "270.0\n0.0\n");
+
+    scratch.fails(0, "copy era5.zarr none --where lat=1..2", "empty along lat");
+    scratch.fails(1, "copy era5.zarr no --select 0", "name each");
+    scratch.fails(1, "copy era5.zarr no --vars t2", r#"there are ["lat", "lon", "t2m", "time"]"#);
+    scratch.fails(1, "copy era5.zarr no.zip --select lat=0", "cannot be copied into a zip");
+    assert!(!scratch.path("no").exists() && !scratch.path("no.zip").exists());
+}

@@ -1,6 +1,7 @@
 //! Reading datasets. `integration/tests/test_datasets.py` compares the same with xarray and cftime.
 
 mod costs;
+mod cutting;
 mod decoding;
 mod selecting;
 

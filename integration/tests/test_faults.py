@@ -1,12 +1,14 @@
 """A network that fails, a writer that is killed, and a disk that is full."""
 
 import io
+import itertools
 import os
 import random
 import resource
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import fsspec
@@ -168,3 +170,30 @@ def test_a_full_disk_leaves_documents_as_they_were(hyperslab, tmp_path):
         failed = hyperslab(*command, status=1, preexec_fn=room_for(20))
         assert b"cannot write the file" in failed.stderr
     assert {path: path.read_bytes() for path in tmp_path.rglob(".*")} == before
+
+
+@pytest.mark.parametrize("name", ["a", "a.npy"])
+def test_versions_that_share_an_etag_on_nginx_are_not_mixed(binary, http_folder, name):
+    size, path = 16 << 20, http_folder.path / name
+    if name == "a":
+        create(path, np.ones(size, "u1"), (size,), None)
+    else:
+        np.save(path, np.ones(size, "u1"))
+    target, aside = path / "0" if name == "a" else path, http_folder.path / "aside"
+    head = target.read_bytes()[:-size]
+    command = [binary, "cat", "--format", "raw", f"{http_folder.url}/{name}"]
+
+    def read():
+        return subprocess.run(command, capture_output=True, check=False)
+
+    with ThreadPoolExecutor(2) as pool:
+        reads = [pool.submit(read) for _ in range(6)]
+        for value in itertools.cycle(range(1, 256)):
+            aside.write_bytes(head + bytes([value]) * size)
+            aside.replace(target)
+            if all(future.done() for future in reads):
+                break
+    for done in (future.result() for future in reads):
+        # A single file that keeps changing is refused.
+        assert done.returncode == 0 or (name == "a.npy" and b"changed" in done.stderr), done.stderr
+        assert done.returncode != 0 or done.stdout == done.stdout[:1] * size

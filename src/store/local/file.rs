@@ -10,8 +10,9 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::errors::{failed, is_absent};
-use super::system;
+use super::errors::{examining, failed, is_absent, replaced};
+use super::mount::Mounts;
+use super::system::{self, FileSystem};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::direct::{ReadAt, Uninit, blocking, cut_short};
 use crate::store::messages::{ByteRange, Get, Object, Version};
@@ -22,15 +23,39 @@ pub(super) const BATCH_BYTES: u64 = 4 << 20;
 /// Starts the versions that come from a file's inode, size and time, and not from its content.
 const STAMP: &str = "file ";
 
+/// How often a file on FUSE is opened while it keeps changing.
+const FUSE_OPENS: usize = 16;
+
 pub(super) struct OpenFile {
     file: File,
     metadata: Metadata,
     path: PathBuf,
+    file_system: FileSystem,
 }
 
 impl OpenFile {
     /// Opens a regular file. A folder is no object, so it gives `None`.
-    pub fn open(path: PathBuf) -> Result<Option<OpenFile>> {
+    pub fn open(mut path: PathBuf, mounts: &Mounts) -> Result<Option<OpenFile>> {
+        // On FUSE the size may be that of an older or a newer file at the path. It is the open
+        // file's own only if it was the same before the file was opened.
+        let mut before = None;
+        for _ in 0..FUSE_OPENS {
+            let opened = OpenFile::open_once(path, mounts)?;
+            let Some(mut file) = opened else { return Ok(None) };
+            if file.file_system != FileSystem::Fuse {
+                return Ok(Some(file));
+            }
+            file.metadata = file.current_metadata()?;
+            let stamp = system::stamp(&file.metadata);
+            if before.replace(stamp.clone()) == Some(stamp) {
+                return Ok(Some(file));
+            }
+            path = file.path;
+        }
+        Err(replaced(&path))
+    }
+
+    fn open_once(path: PathBuf, mounts: &Mounts) -> Result<Option<OpenFile>> {
         let refusal = |why| Err(Error::new(ErrorKind::Io, why).at(path.display()));
         // A link is followed only in a second step, so that one whose content is missing (as
         // git-annex leaves them) does not pass for an absent chunk.
@@ -53,14 +78,34 @@ impl OpenFile {
                 outcome => outcome.map_err(failed("open the file", &path))?,
             },
         };
-        let metadata = file.metadata().map_err(failed("examine the file", &path))?;
+        let metadata = file.metadata().map_err(examining(&path))?;
         if metadata.is_dir() {
             Ok(None)
         } else if metadata.is_file() {
-            Ok(Some(OpenFile { file, metadata, path }))
+            let file_system = mounts.kind_of(&file, &metadata);
+            Ok(Some(OpenFile { file, metadata, path, file_system }))
         } else {
             refusal("this is a pipe or a device, not a regular file")
         }
+    }
+
+    fn current_metadata(&self) -> Result<Metadata> {
+        system::refresh(&self.file);
+        self.file.metadata().map_err(examining(&self.path))
+    }
+
+    /// On FUSE, the files that have had one path may share cached pages, and so read as a mix.
+    fn check_unmixed(&self) -> Result<()> {
+        if self.file_system != FileSystem::Fuse {
+            return Ok(());
+        }
+        let content = |metadata: &Metadata| (metadata.len(), metadata.modified().ok());
+        let is_same = content(&self.current_metadata()?) == content(&self.metadata);
+        if is_same { Ok(()) } else { Err(replaced(&self.path)) }
+    }
+
+    pub fn is_host_only(&self) -> bool {
+        self.file_system == FileSystem::HostOnly
     }
 
     pub fn file(&self) -> &File {
@@ -138,7 +183,9 @@ impl ReadAt for OpenFile {
 
     fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {
         let end = offset.saturating_add(buffer.len() as u64);
-        system::read_exact_at(&self.file, buffer, offset).map_err(|cause| {
+        let outcome = system::read_exact_at(&self.file, buffer, offset);
+        self.check_unmixed()?;
+        outcome.map_err(|cause| {
             if cause.kind() == io::ErrorKind::UnexpectedEof || end > self.size() {
                 cut_short(end).at(self.path.display())
             } else {

@@ -9,14 +9,15 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::system;
-use crate::error::{Error, ErrorKind, Mark};
+use super::mount::Mounts;
+use super::system::{self, FileSystem};
+use crate::error::{Error, ErrorKind, Mark, Result};
 
 /// It is named like a staged file, which the first release passes over too.
 pub(super) const LOCK_FILE: &str = ".hyperslab-lock.partial";
 
 /// An `flock` on a descriptor of its own, which excludes threads as well as processes.
-struct Flock(File);
+pub(super) struct Flock(File);
 
 impl Drop for Flock {
     fn drop(&mut self) {
@@ -49,26 +50,18 @@ pub(super) enum Locking {
 pub(super) struct Locks {
     /// How long another writer is waited for.
     pub timeout: Duration,
-    /// The last device that was met, and whether other hosts may write to it. Asking is slow on
-    /// some cluster file systems.
-    device: Mutex<Option<(u64, bool)>>,
+    pub mounts: Mounts,
     claimed: Mutex<HashSet<PathBuf>>,
 }
 
 impl Locks {
     pub fn new(timeout: Duration) -> Locks {
-        Locks { timeout, device: Mutex::default(), claimed: Mutex::default() }
+        Locks { timeout, mounts: Mounts::default(), claimed: Mutex::default() }
     }
 
     /// Whether a file lies on a network, cluster or FUSE file system.
-    pub fn is_shared(&self, file: &File) -> io::Result<bool> {
-        let device = system::device(&file.metadata()?);
-        if let Some((_, shared)) = self.device.lock().filter(|(known, _)| *known == device) {
-            return Ok(shared);
-        }
-        let shared = !system::is_host_only(file);
-        *self.device.lock() = Some((device, shared));
-        Ok(shared)
+    fn is_shared(&self, file: &File) -> io::Result<bool> {
+        Ok(self.mounts.kind_of(file, &file.metadata()?) != FileSystem::HostOnly)
     }
 
     /// Locks a folder against the writers of this host.
@@ -100,6 +93,17 @@ impl Locks {
                 Ok(Locking::Held(lock))
             }
             Err(TryLockError::Error(cause)) => Err(cause),
+        }
+    }
+
+    /// Keeps a folder's writers from renaming, if they may be on FUSE. There an open file is hidden
+    /// before it is replaced, so a key is absent for a moment.
+    pub fn pause_renames(&self, folder: &Path) -> Result<Option<Flock>> {
+        let file = self.mounts.may_be_fuse().then(|| system::open(&folder.join(LOCK_FILE), false));
+        let Some(Ok(file)) = file else { return Ok(None) };
+        match poll(self.timeout, || file.try_lock_shared()) {
+            Err(TryLockError::WouldBlock) => Err(self.timed_out(folder)),
+            outcome => Ok(outcome.ok().map(|()| Flock(file))),
         }
     }
 

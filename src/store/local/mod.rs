@@ -8,6 +8,7 @@ mod file;
 mod folder;
 mod listing;
 mod lock;
+mod mount;
 mod path;
 mod staged;
 mod system;
@@ -70,7 +71,17 @@ impl LocalStore {
 
     fn open_file(&self, key: &str) -> Result<Option<OpenFile>> {
         let path = self.path(key)?;
-        if staged::is_temporary(split(key).1) { Ok(None) } else { OpenFile::open(path) }
+        if staged::is_temporary(split(key).1) {
+            return Ok(None);
+        }
+        if let Some(file) = OpenFile::open(path, &self.locks.mounts)? {
+            return Ok(Some(file));
+        }
+        let path = self.path(key)?;
+        match self.locks.pause_renames(folder::parent(&path))? {
+            Some(_paused) => OpenFile::open(path, &self.locks.mounts),
+            None => Ok(None),
+        }
     }
 
     fn target(&self, key: &str, beneath: Option<&str>) -> Result<Target> {

@@ -63,7 +63,7 @@ impl Target {
         if *condition == Condition::Always {
             return Ok(None);
         }
-        match (condition, OpenFile::open(self.path.clone())?) {
+        match (condition, OpenFile::open(self.path.clone(), &self.locks.mounts)?) {
             (Condition::At(version), Some(old)) if old.content_version()? == *version => {
                 Ok(Some(old))
             }
@@ -186,7 +186,7 @@ impl StagedFile {
             // While it is open its inode cannot be reused, so its stamp vouches for the hash. A
             // shared file system has no stamps that can be trusted.
             let old = target.check(condition)?;
-            let old = old.filter(|old| locks.is_shared(old.file()).is_ok_and(|shared| !shared));
+            let old = old.filter(OpenFile::is_host_only);
             let unclaimed = |old: &OpenFile| locks.await_claim(old.file(), &target.path, patience);
             if !old.as_ref().is_none_or(unclaimed) && !wait {
                 return Ok(false);

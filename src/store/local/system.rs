@@ -8,6 +8,17 @@ use std::io;
 pub(super) use self::extras::*;
 pub(crate) use self::os::*;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) enum FileSystem {
+    /// Only this host can write to it.
+    HostOnly = 1,
+    /// A network or cluster file system. One that is not known counts as such, which is safe.
+    Shared = 2,
+    /// Shared too, and it may know an open file only by its path.
+    Fuse = 3,
+}
+
 /// Syncs with `full`, which on macOS asks the drive to flush. SMB refuses that, and takes a plain
 /// `fsync`.
 pub(super) fn sync(file: &File, full: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
@@ -241,9 +252,10 @@ mod extras {
 
     use libc::{AT_FDCWD, AT_SYMLINK_FOLLOW};
 
-    /// Whether a file lies on a file system that only this host can write to. One that is not
-    /// known here counts as shared, which is safe.
-    pub fn is_host_only(file: &File) -> bool {
+    use super::FileSystem;
+
+    pub fn file_system(file: &File) -> FileSystem {
+        const FUSE: u32 = 0x6573_5546;
         const HOST_ONLY: [u32; 11] = [
             0xEF53,      // ext2, ext3 and ext4
             0x5846_5342, // XFS
@@ -257,8 +269,22 @@ mod extras {
             0x4D44,      // FAT
             0x2011_BAB0, // exFAT
         ];
-        super::describe_file_system(file)
-            .is_some_and(|found| HOST_ONLY.contains(&(found.f_type as u32)))
+        match super::describe_file_system(file).map(|found| found.f_type as u32) {
+            Some(magic) if HOST_ONLY.contains(&magic) => FileSystem::HostOnly,
+            Some(FUSE) => FileSystem::Fuse,
+            _ => FileSystem::Shared,
+        }
+    }
+
+    /// Makes the kernel ask the file system for a file's size and times, whatever it has cached.
+    pub fn refresh(file: &File) {
+        const FORCE_SYNC: libc::c_int = 0x2000;
+        const BASIC_STATS: libc::c_uint = 0x7ff;
+        let (flags, mut found) = (libc::AT_EMPTY_PATH | FORCE_SYNC, [0_u64; 32]);
+        let (fd, path) = (file.as_raw_fd(), c"".as_ptr());
+        // SAFETY: the path ends with a NUL, `found` has the 256 bytes of a `statx`, and the borrow
+        // keeps the descriptor open. Old versions of glibc have no wrapper for this call.
+        unsafe { libc::syscall(libc::SYS_statx, fd, path, flags, BASIC_STATS, found.as_mut_ptr()) };
     }
 
     /// Sends a file on its way to the disk, so that a later sync has less to wait for.
@@ -296,20 +322,24 @@ mod extras {
     use std::io;
     use std::path::Path;
 
+    use super::FileSystem;
+
     #[cfg(target_os = "macos")]
-    pub fn is_host_only(file: &File) -> bool {
-        super::describe_file_system(file).is_some_and(|found| {
-            let name = found.f_fstypename.map(|letter| letter as u8);
-            [&b"apfs\0"[..], b"hfs\0", b"msdos\0", b"exfat\0"]
-                .iter()
-                .any(|own| name.starts_with(own))
-        })
+    pub fn file_system(file: &File) -> FileSystem {
+        const HOST_ONLY: [&[u8]; 4] = [b"apfs\0", b"hfs\0", b"msdos\0", b"exfat\0"];
+        let name = super::describe_file_system(file).map(|it| it.f_fstypename.map(|c| c as u8));
+        match name.is_some_and(|name| HOST_ONLY.iter().any(|own| name.starts_with(own))) {
+            true => FileSystem::HostOnly,
+            false => FileSystem::Shared,
+        }
     }
 
     #[cfg(not(target_os = "macos"))]
-    pub fn is_host_only(_: &File) -> bool {
-        false
+    pub fn file_system(_: &File) -> FileSystem {
+        FileSystem::Shared
     }
+
+    pub fn refresh(_: &File) {}
 
     pub fn start_writeback(_: &File) {}
 

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
 /// How often a window is reviewed while tasks wait for it.
-const REVIEW: Duration = Duration::from_millis(50);
+pub(super) const REVIEW: Duration = Duration::from_millis(50);
 /// A store that moves fewer bytes than this between two reviews is slow.
 const SLOW_BYTES: u64 = 4 << 20;
 
@@ -62,6 +62,8 @@ struct Account {
     window: u64,
     /// The store is known to be far away, so the window does not apply.
     distant: bool,
+    /// The last review found the store slow. It takes two in a row, since a loaded machine pauses.
+    slow: bool,
     /// The amounts that wait, by ticket.
     queue: BTreeMap<u64, (u64, oneshot::Sender<()>)>,
     /// When the window was last reviewed, and what has been given back since.
@@ -105,7 +107,7 @@ impl Budget {
         account: AccountId,
         amount: u64,
         distant: bool,
-        waits_on_network: impl Fn() -> bool,
+        mut waits_on_network: impl FnMut() -> bool,
     ) -> Permit {
         let amount = amount.min(self.0.capacity / 2).max(1);
         let (mut permit, granted) = self.ask(account, amount, distant);
@@ -195,7 +197,9 @@ impl Shared {
         let Some((_, returned)) = account.review.filter(|(at, _)| at.elapsed() >= REVIEW) else {
             return;
         };
-        if waits_on_network && returned < SLOW_BYTES {
+        let was_slow =
+            std::mem::replace(&mut account.slow, waits_on_network && returned < SLOW_BYTES);
+        if was_slow && account.slow {
             account.window = account.window.saturating_mul(2).clamp(1, self.capacity);
         } else if returned > account.window {
             account.window = (account.window / 2).max(self.window);
@@ -219,6 +223,7 @@ impl State {
                 held: 0,
                 window,
                 distant: false,
+                slow: false,
                 queue,
                 review: None,
             });

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use super::budget::{AccountId, Budget, Permit, Purpose};
+use super::budget::{AccountId, Budget, Permit, Purpose, REVIEW};
 use super::pool::Pool;
+use super::stopwatch::Stopwatch;
 use crate::store::Descriptors;
 
 /// The descriptors that one call to local disk may have open at once.
 const DESCRIPTORS_PER_CALL: u64 = 4;
 /// The bytes in flight that keep one thread busy, if the store is fast.
-const WINDOW_PER_THREAD: u64 = 8 << 20;
+const WINDOW_PER_THREAD: u64 = 7 << 20;
 
 /// All that the calls through one engine share.
 pub(super) struct Limits {
     pub pool: Pool,
+    /// Times the copying of bodies out of their connections.
+    pub receiving: Stopwatch,
     /// Local disk has budgets of its own, so that it never waits for a remote store.
     local: Tier,
     remote: Tier,
@@ -36,9 +39,10 @@ impl Limits {
         let files = (max_requests as u64).saturating_mul(DESCRIPTORS_PER_CALL);
         Limits {
             pool,
+            receiving: Stopwatch::default(),
             local: Tier {
                 outputs: Budget::new(sixteenths(2)),
-                transfers: Budget::new(sixteenths(1).min(window + window / 8)),
+                transfers: Budget::new(sixteenths(1).min(window + window / 2)),
                 requests: Budget::new(files.min(descriptors.files as u64)),
             },
             remote: Tier {
@@ -148,7 +152,14 @@ impl Budgets {
         let transfers = &self.tier().transfers;
         let account = self.account(purpose, bytes <= transfers.window() / 256);
         let distant = self.link.is_some_and(|link| link.distant);
-        transfers.take_widening(account, bytes, distant, || self.limits.pool.is_idle()).await
+        let Limits { pool, receiving, .. } = &*self.limits;
+        let mut before = receiving.total();
+        let is_idle = move || {
+            let now = receiving.total();
+            let worked = now.saturating_sub(std::mem::replace(&mut before, now));
+            worked < REVIEW / 10 && !receiving.is_running() && pool.is_idle()
+        };
+        transfers.take_widening(account, bytes, distant, is_idle).await
     }
 
     fn tier(&self) -> &Tier {

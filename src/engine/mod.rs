@@ -8,6 +8,7 @@ mod pool;
 mod registry;
 mod request;
 mod stats;
+mod stopwatch;
 mod tasks;
 
 pub(crate) use budget::Permit;

@@ -106,12 +106,11 @@ impl StoreClient {
     }
 
     pub fn budgets(&self) -> Result<Budgets> {
-        Ok(self.budgets_in(self.engine()?, 1))
+        Ok(self.budgets_in(self.engine()?))
     }
 
-    /// The store counts as distant only after `least_samples` replies.
-    pub(super) fn budgets_in(&self, engine: &Engine, least_samples: u32) -> Budgets {
-        let link = || Link { store: self.store_id, distant: self.hedger.is_distant(least_samples) };
+    pub(super) fn budgets_in(&self, engine: &Engine) -> Budgets {
+        let link = || Link { store: self.store_id, distant: self.hedger.is_distant() };
         Budgets::new(engine.0.limits.clone(), self.store.direct().is_none().then(link))
     }
 
@@ -266,7 +265,7 @@ impl StoreClient {
         if self.is_nested {
             return None;
         }
-        let permit = self.budgets_in(engine, 1).request().await;
+        let permit = self.budgets_in(engine).request().await;
         engine.counters().requests.add(1);
         Some(permit)
     }

@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use super::StoreClient;
 use super::client::silent;
-use super::hedge::{MARGIN, SAMPLES};
+use super::hedge::MARGIN;
 use crate::engine::{Engine, Permit};
 use crate::error::{Error, ErrorKind, Mark, Result};
 use crate::store::{BoxStream, ByteRange, Get, Object, ReadAt, Uninit, Version};
@@ -85,7 +85,7 @@ impl StoreClient {
         }
         // A nested store has fetched the body by the time it answers, so the permit must come first.
         let range = request.range.within(limit);
-        let permit = self.budgets_in(engine, 1).buffer(range.end - range.start).await;
+        let permit = self.budgets_in(engine).buffer(range.end - range.start).await;
         Ok(self
             .get(key, request, limit)
             .await?
@@ -161,7 +161,8 @@ impl StoreClient {
         limit: u64,
         budget: Option<&Engine>,
     ) -> Result<Option<Fetched>> {
-        let _permit = self.request_permit_in(self.engine_or(budget)?).await;
+        let engine = self.engine_or(budget)?;
+        let _permit = self.request_permit_in(engine).await;
         let fetch = async {
             match self.open(key, request).await? {
                 Some(object) => self.collect(object, request, limit, budget).await.map(Some),
@@ -243,24 +244,28 @@ impl StoreClient {
         }
         let engine = self.engine_or(budget)?;
         let permit = if budget.is_some() {
-            Some(self.budgets_in(engine, SAMPLES).body(announced.unwrap_or(limit)).await)
+            Some(self.budgets_in(engine).body(announced.unwrap_or(limit)).await)
         } else {
             None
         };
         let (mut first, mut joined, mut len) = (Bytes::new(), Vec::new(), 0);
-        while let Some(piece) = self.within(self.policy.timeout, body.try_next()).await? {
-            len += piece.len() as u64;
-            if len > limit {
-                return Err(Error::oversized(limit));
+        let receive = async {
+            while let Some(piece) = self.within(self.policy.timeout, body.try_next()).await? {
+                len += piece.len() as u64;
+                if len > limit {
+                    return Err(Error::oversized(limit));
+                }
+                if len == piece.len() as u64 && announced == Some(len) {
+                    first = piece;
+                    continue;
+                }
+                let expected = announced.unwrap_or(0).min(TRUSTED).max(len) as usize;
+                joined.try_reserve(expected - joined.len()).map_err(Error::too_large)?;
+                joined.extend_from_slice(&piece);
             }
-            if len == piece.len() as u64 && announced == Some(len) {
-                first = piece;
-                continue;
-            }
-            let expected = announced.unwrap_or(0).min(TRUSTED).max(len) as usize;
-            joined.try_reserve(expected - joined.len()).map_err(Error::too_large)?;
-            joined.extend_from_slice(&piece);
-        }
+            Ok(())
+        };
+        engine.0.limits.receiving.time(receive).await?;
         if !self.is_nested {
             engine.counters().bytes_read.add(len);
         }

@@ -9,11 +9,11 @@ use tokio::time::{Instant, sleep};
 const PRICE: u32 = 20;
 const BURST: u32 = 16;
 /// Replies needed before anything counts as slow.
-pub(super) const SAMPLES: u32 = 8;
+const SAMPLES: u32 = 8;
 /// Below this, a delay is more likely this machine's scheduler than the store.
 pub(super) const MARGIN: Duration = Duration::from_millis(20);
 
-/// No load on this machine makes every reply of a nearby store this slow.
+/// Load on this machine slows some replies of a nearby store this much, but hardly all of them.
 const DISTANT: Duration = Duration::from_millis(10);
 
 /// How fast a store usually answers.
@@ -44,9 +44,10 @@ impl Hedger {
     }
 
     /// Whether even the fastest reply was slow. Unlike the median, that does not grow with load.
-    pub fn is_distant(&self, least_samples: u32) -> bool {
+    pub fn is_distant(&self) -> bool {
         let state = self.0.lock();
-        state.samples >= least_samples && state.fastest.is_some_and(|fastest| fastest >= DISTANT)
+        let least = if state.samples < SAMPLES { 2 * DISTANT } else { DISTANT };
+        state.fastest.is_some_and(|fastest| fastest >= least)
     }
 
     /// Ends when a request has become slow, and a hedge can be afforded.

@@ -164,8 +164,8 @@ async fn a_fast_store_keeps_few_bytes_in_flight() {
     let store = Watched::new();
     let array = rows(store.at("a", &two_cores().build().unwrap()), 64, 1 << 19).await;
     array.read(..).await.unwrap();
-    // The window is 16 MiB, and a pause of this process may double it once.
-    assert!((2 << 20..=33 << 20).contains(&store.bodies.most()), "{:?}", store.bodies);
+    // The window is 14 MiB, and a pause of this process may double it once.
+    assert!((2 << 20..=28 << 20).contains(&store.bodies.most()), "{:?}", store.bodies);
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::*;
+use crate::ops::cut::Cut;
 use crate::ops::progress::Observer;
 use crate::store::{MemoryStore, Put, Store};
 use crate::{Array, Compressor, DataType, ErrorKind, Group, Location, Node, Result, Slab};
@@ -13,8 +14,17 @@ fn at(store: &MemoryStore, path: &str) -> Location {
     Location::in_store(Arc::new(store.clone()), path)
 }
 
+async fn export_whole(
+    node: &Node,
+    dest: &Location,
+    overwrite: bool,
+    observer: Observer,
+) -> Result<()> {
+    export(node, Cut::default().members(node).await?, dest, overwrite, 1 << 30, observer).await
+}
+
 async fn quietly(node: impl Into<Node>, dest: &Location) -> Result<()> {
-    export(&node.into(), dest, false, 1 << 30, Observer::default()).await
+    export_whole(&node.into(), dest, false, Observer::default()).await
 }
 
 fn counting(shape: &[u64]) -> Slab {
@@ -49,7 +59,7 @@ async fn a_group_keeps_its_values_in_every_format() {
         assert!(is_export(&dest));
         let told = last.clone();
         let observer = Observer::new(move |now| *told.lock() = Some((now.done(), now.total())));
-        export(&group, &dest, false, 1 << 30, observer).await.unwrap();
+        export_whole(&group, &dest, false, observer).await.unwrap();
         assert_eq!(*last.lock(), Some((41 * 4, 41 * 4)), "{name}");
 
         let arrays = Group::open(dest).await.unwrap().arrays().await.unwrap();
@@ -119,7 +129,7 @@ async fn a_failed_export_leaves_the_old_file_and_nothing_else() {
     std::fs::write(&path, "old").unwrap();
 
     let error =
-        export(&top, &Location::new(&path), true, 1 << 30, Observer::default()).await.unwrap_err();
+        export_whole(&top, &Location::new(&path), true, Observer::default()).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Corrupt);
     assert!(error.to_string().contains("top/2.2"), "{error}");
     assert_eq!(std::fs::read(&path).unwrap(), b"old");

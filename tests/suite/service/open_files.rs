@@ -31,7 +31,7 @@ async fn work(threads: usize, url: &str) {
     let folder = tempfile::tempdir().unwrap();
     let at = |name: String| Location::from(folder.path().join(name)).with_engine(engine.clone());
     let write = async |number: u32| {
-        let dest = at(format!("{number}")).with_option("fsync", number % 4 == 0);
+        let dest = at(format!("{number}")).with_option("fsync", number.is_multiple_of(4));
         let builder = Array::builder([100, 4], DataType::UInt32).chunks([1, 4]);
         let array = builder.compressor(Compressor::none()).create(dest).await.unwrap();
         array.write(.., counting([100, 4], number)).await.unwrap();

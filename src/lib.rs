@@ -65,7 +65,8 @@ mod slab;
 pub mod store;
 
 pub use dataset::{
-    Calendar, Dataset, Date, Label, LabeledSlab, Labels, Query, Statistics, Variable,
+    Appended, Calendar, Claim, Dataset, DatasetBuilder, Date, Label, LabeledSlab, Labels,
+    PendingAppend, Query, Rows, Statistics, Variable,
 };
 pub use dtype::{
     ByteOrder, Complex, DataType, Element, Field, Fields, Index, IntoShape, TimeStep, TimeUnit,

@@ -1,7 +1,8 @@
 //! Keeps consolidated metadata true.
 //!
 //! A writer reads it, then the documents, swaps, and repeats until both agree. Whoever changes an
-//! entry last has so seen its node at least as new as any change that was acknowledged before.
+//! entry last has so seen its node at least as new as any change that was acknowledged before. An
+//! append to a dataset is the exception: it raises lengths, and leaves the rest as it finds it.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -11,6 +12,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::Catalog;
 use super::documents::{self, NODE_BYTES, exists_if_permitted, offload, parse_listing};
+use super::pending::{hold_lengths, named_shape, with_length};
 use super::swap::{Current, Step, swap};
 use super::walk::{concurrently, contents, walk};
 use crate::engine::StoreClient;
@@ -56,6 +58,31 @@ impl Catalog {
         Ok(())
     }
 
+    /// Raises the length of these children of the catalog's folder, each along one axis, with one swap
+    /// of each consolidated document that covers them.
+    pub async fn publish_length(&self, arrays: &[(&str, usize)], len: u64) -> Result<()> {
+        for group in [self.folder.as_str()].into_iter().chain(ancestors(&self.folder)) {
+            let raise = |key: String, listed: Consolidated| async move {
+                let mut raised = listed.clone();
+                for &(name, axis) in arrays {
+                    let array = self.key(name);
+                    let path = relative(group, &array).unwrap_or_default();
+                    if let Some(entry) = listed.get(path) {
+                        raised.insert(path, with_length(entry, axis, |own| own.max(len)));
+                    }
+                }
+                if raised == listed {
+                    return Ok(None);
+                }
+                spell(&self.client, &key, raised, false).await.map(Some)
+            };
+            if !self.swap_listing(group, group == self.folder, raise).await? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Writes a group's consolidated metadata from a listing.
     pub async fn consolidate(&self, path: &str) -> Result<()> {
         let (client, group, format) = (&*self.client, &self.key(path), self.format);
@@ -67,6 +94,7 @@ impl Catalog {
             // Writers publish only where there is consolidated metadata, so it is listed again then.
             let Ok(Some(listed)) = entries else {
                 let mut all = first_scan.get_or_try_init(|| self.scan(path)).await?.clone();
+                hold_lengths(client, group, None, all.iter_mut().collect()).await?;
                 if format == ZarrFormat::V3 {
                     let own = node.filter(|own| own.kind == NodeKind::Group);
                     all.insert("", own.ok_or_else(|| self.absent(path))?);
@@ -101,17 +129,30 @@ impl Catalog {
 
     /// Publishes nodes in the folder with this key, and says whether that is a group.
     async fn publish_in(&self, group: &str, nodes: &[Changed<'_>]) -> Result<bool> {
-        let (client, format) = (&*self.client, self.format);
+        let reconciler = &Mutex::new(Reconciler::of(&self.client, group, nodes));
+        let mend = |key: String, listed: Consolidated| async move {
+            reconciler.lock().await.mend(&key, &listed).await
+        };
+        self.swap_listing(group, nodes.contains(&(group, Some(NodeKind::Group))), mend).await
+    }
+
+    /// Replaces the consolidated metadata in a folder, if there is any, until `mend` has no more to
+    /// change. Says whether the folder is a group, which may be known.
+    async fn swap_listing<F: Future<Output = Result<Option<Bytes>>>>(
+        &self,
+        group: &str,
+        is_known: bool,
+        mend: impl Fn(String, Consolidated) -> F,
+    ) -> Result<bool> {
+        let (client, format, mend) = (&*self.client, self.format, &mend);
         let is_group = &OnceLock::new();
         if format == ZarrFormat::V2 {
-            let is_known = nodes.contains(&(group, Some(NodeKind::Group)));
             if !is_known && !exists_if_permitted(client, &join(group, v2::GROUP)).await? {
                 return Ok(false);
             }
             is_group.get_or_init(|| true);
         }
         let key = &join(group, Listing::name(format));
-        let reconciler = &Mutex::new(Reconciler::of(client, group, nodes));
         let published = swap(client, key, |Current { content, .. }| async move {
             let Listing { node, entries } =
                 parse_listing(client, key, format, content.clone()).await?;
@@ -121,7 +162,7 @@ impl Catalog {
                 entries => entries?,
             };
             let Some(listed) = listed else { return Ok(Step::Done(())) };
-            Ok(step(reconciler.lock().await.mend(key, &listed).await?, content, ()))
+            Ok(step(mend(key.clone(), listed).await?, content, ()))
         });
         match (published.await, is_group.get()) {
             // A folder whose document may not be read counts as no group.
@@ -236,6 +277,10 @@ impl<'a> Reconciler<'a> {
             node.look(client, join(group, path), listed.root().format, listed.get(path))
         });
         concurrently(looks.collect()).await?;
+        let stored = pending.iter_mut().filter_map(|(path, node)| {
+            Some((path.as_str(), node.looks.last_mut()?.stored.as_mut()?))
+        });
+        hold_lengths(client, group, Some(listed), stored.collect()).await?;
         // Some list a group's members and leave the group out.
         let is_implied =
             |path: &str| listed.get(path).is_none() && listed.beneath(path).next().is_some();
@@ -279,11 +324,13 @@ impl Pending {
         let (Some(first), Some(last)) = (self.looks.first(), self.looks.last()) else {
             return false;
         };
-        let has_later_writer = last.stored != first.stored;
+        let has_later_writer = !is_alike(&last.stored, &first.stored);
         // An entry that changed twice since the first look was last made from a newer node.
-        let has_own_change = last.listed == first.stored || self.looks.len() > 2;
+        let is_remade = |pair: &[Look]| !is_alike(&pair[0].listed, &pair[1].listed);
+        let has_own_change =
+            last.listed == first.stored || self.looks[1..].windows(2).any(is_remade);
         // That writer may have found its entry true, and gone, before this one's swap replaced it.
-        let may_be_undone = self.looks.iter().any(|look| look.listed == last.stored);
+        let may_be_undone = self.looks.iter().any(|look| is_alike(&look.listed, &last.stored));
         last.listed == last.stored
             || (has_later_writer && has_own_change && !may_be_undone)
             || only_grew_since(first, last).unwrap_or(false)
@@ -298,4 +345,11 @@ fn only_grew_since(first: &Look, last: &Look) -> Option<bool> {
     let within = |a: &[u64], b: &[u64]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a <= b);
     let regrown = last.listed.as_ref().map(|listed| listed.with_shape(&most));
     Some(within(&least, &listed) && within(&listed, &most) && regrown == last.stored)
+}
+
+/// Whether they differ at most in lengths. An append changes those alone, and publishes nothing else.
+fn is_alike(old: &Option<Documents>, new: &Option<Documents>) -> bool {
+    let shape = new.as_ref().and_then(named_shape).map(|(shape, _)| shape);
+    old == new
+        || old.as_ref().zip(shape).is_some_and(|(old, shape)| Some(old.with_shape(&shape)) == *new)
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::documents::{fetch_own, format_of, parse_own};
+use super::pending::named_shape;
 use super::remove::{DELETING, is_chunk_name};
 use super::swap::{Step, swap};
-use super::walk::contents;
+use super::walk::{concurrently, contents};
 use super::{Catalog, MetadataOrigin, NodeMetadata};
 use crate::chunks::ArraySnapshot;
 use crate::engine::StoreClient;
@@ -61,6 +62,20 @@ impl NewNode {
         NewNode { documents: documents.with_attributes(attributes), consolidated: false }
     }
 
+    /// An array's shape, and the names of its dimensions if it has any.
+    pub fn named_shape(&self) -> (Vec<u64>, Vec<String>) {
+        let shape = || self.documents.parse().ok().flatten().map(|array| array.shape);
+        named_shape(&self.documents).unwrap_or_else(|| (shape().unwrap_or_default(), Vec::new()))
+    }
+
+    pub fn with_shape(self, shape: &[u64]) -> NewNode {
+        NewNode { documents: self.documents.with_shape(shape), ..self }
+    }
+
+    pub fn attributes(&self) -> Attributes {
+        self.documents.attributes()
+    }
+
     pub(super) fn kind(&self) -> NodeKind {
         self.documents.kind
     }
@@ -97,6 +112,36 @@ impl Catalog {
         let stored = self.create_unpublished(path, new, existing, complete).await?;
         self.publish(&[(path, Some(new.kind()))]).await?;
         self.remember(path, stored)
+    }
+
+    /// Creates arrays, and leaves those that are there as they are. Two creators' attributes are never
+    /// mixed, since together they could describe an encoding that neither has.
+    pub async fn create_or_adopt(&self, arrays: &[(String, NewNode)]) -> Result<()> {
+        let mut creates = Vec::new();
+        for (path, new) in arrays {
+            let complete = move |found: &Documents, attributes: &mut Attributes| {
+                // Only Zarr v2 has arrays whose attributes are yet to come.
+                if found.format == ZarrFormat::V3 || !attributes.is_empty() {
+                    return Ok(());
+                }
+                if let (Some(found), Some(own)) = (found.parse()?, new.documents.parse()?)
+                    && (found.descr != own.descr || !found.same_fill(&own))
+                {
+                    let problem =
+                        "another creator has begun this array with another type or fill value";
+                    let advice = "try again when it has finished, or delete the array if it died";
+                    return Err(Error::new(ErrorKind::AlreadyExists, problem)
+                        .advise(advice)
+                        .at(self.url(path)));
+                }
+                *attributes = new.attributes();
+                Ok(())
+            };
+            creates.push(self.create_unpublished(path, new, Existing::Open, complete));
+        }
+        concurrently(creates).await?;
+        let created = arrays.iter().map(|(path, _)| (path.as_str(), Some(NodeKind::Array)));
+        self.publish(&created.collect::<Vec<_>>()).await
     }
 
     /// Puts a node's own document unless one is there, and has `complete` edit its attributes.

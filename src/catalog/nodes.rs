@@ -82,6 +82,11 @@ impl Catalog {
         Catalog { client, folder, format, consolidated: RwLock::default(), backing: Backing::Store }
     }
 
+    /// A catalog of its own for the node at `path`, which has read nothing yet.
+    pub fn detached(&self, path: &str) -> Catalog {
+        Catalog::new(self.client.clone(), self.key(path), self.format)
+    }
+
     /// A node's key in the store.
     pub fn key(&self, path: &str) -> String {
         join(&self.folder, path)
@@ -180,6 +185,15 @@ impl Catalog {
             return self.node(path, Some(likely)).await;
         }
         self.remember(path, self.stored(path, Some(likely)).await?)
+    }
+
+    /// An array as its own document has it now, unless it is gone.
+    pub async fn fetch_array(&self, path: &str) -> Result<Option<Arc<ArraySnapshot>>> {
+        let kind = (self.format, NodeKind::Array);
+        let Some(own) = documents::fetch_own(&self.client, &self.key(path), kind).await? else {
+            return Ok(None);
+        };
+        Ok(self.parse(path, &own, MetadataOrigin::Store)?.array)
     }
 
     /// The children or the descendants of a group, sorted by their paths.

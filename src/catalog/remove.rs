@@ -66,6 +66,7 @@ impl Catalog {
         if !self.is_deletable(path).await? {
             return Ok(false);
         }
+        self.check_nothing_pending(path).await?;
         let entries = client.list(folder, for_removal()).await?;
         let (mark, keys) = (join(folder, DELETING), entries.into_iter().map(|entry| entry.key));
         let keys: Vec<String> = keys.filter(|key| *key != mark).collect();

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::documents::{self, absent};
+use super::ledger::{self, LEDGER, Ledger};
+use super::pending::{coordinates_of, named_shape};
 use super::walk::concurrently;
 use super::{Catalog, MetadataOrigin, NodeMetadata};
 use crate::engine::StoreClient;
@@ -19,6 +21,19 @@ pub(crate) struct Survey {
     pub nodes: BTreeMap<String, Option<NodeMetadata>>,
     /// The folders that are a node in Zarr v2 and in v3.
     pub in_both_formats: Vec<String>,
+    pub ledgers: Ledgers,
+}
+
+/// Ledgers of appends, by the folders of their coordinates.
+#[derive(Default)]
+pub(crate) struct Ledgers(pub BTreeMap<String, Ledger>);
+
+impl Ledgers {
+    /// Whether the array in `folder` has rows of pending appends, and may be growing over them.
+    pub fn include(&self, folder: &str) -> bool {
+        let (group, name) = split(folder);
+        self.0.iter().any(|(own, ledger)| split(own).0 == group && ledger.includes(name))
+    }
 }
 
 /// The consolidated metadata of one group.
@@ -41,6 +56,7 @@ struct Surveyor<'a> {
     folder: &'a str,
     /// What is stored in each folder, but for those whose documents are damaged.
     stored: BTreeMap<String, Option<Documents>>,
+    ledgers: Ledgers,
 }
 
 impl Catalog {
@@ -89,8 +105,16 @@ impl Catalog {
             let stored = sift(documents::fetch(client, folder, format, None).await, report)?;
             Ok(stored.map(|stored| (folder.clone(), stored)))
         });
-        let stored = concurrently(fetches.collect()).await?.into_iter().flatten().collect();
-        let surveyor = Surveyor { client, folder: top, stored };
+        let stored: BTreeMap<String, Option<Documents>> =
+            concurrently(fetches.collect()).await?.into_iter().flatten().collect();
+        let (mut coordinates, mut ledgers) = (holders(&[LEDGER]), Ledgers::default());
+        coordinates
+            .extend(stored.get(top).into_iter().flatten().flat_map(|own| coordinates_of(top, own)));
+        for folder in coordinates {
+            let found = sift(ledger::fetch(client, &folder).await, report)?.flatten();
+            ledgers.0.extend(found.map(|ledger| (folder, ledger)));
+        }
+        let surveyor = Surveyor { client, folder: top, stored, ledgers };
         // In Zarr v3 the root is always stored, so there it stands alone if no member is.
         for listing in listings.iter_mut().filter(|_| format == ZarrFormat::V3) {
             let mut members =
@@ -115,7 +139,7 @@ impl Catalog {
                 return Err(absent(client, folder, Some(format)));
             }
         }
-        Ok(Survey { keys, nodes, in_both_formats })
+        Ok(Survey { keys, nodes, in_both_formats, ledgers: surveyor.ledgers })
     }
 
     async fn survey_file(
@@ -133,7 +157,8 @@ impl Catalog {
             Ok((self.key(&path), sift(self.node(&path, None).await, report)?))
         };
         let nodes = concurrently(paths.into_iter().map(open).collect()).await?;
-        Ok(Survey { keys: None, nodes: nodes.into_iter().collect(), in_both_formats: Vec::new() })
+        let (in_both_formats, ledgers) = Default::default();
+        Ok(Survey { keys: None, nodes: nodes.into_iter().collect(), in_both_formats, ledgers })
     }
 }
 
@@ -175,7 +200,12 @@ impl Surveyor<'_> {
             }
             (Some(was), Some(is)) => {
                 let attributes = (was.attributes() != is.attributes()).then_some("attributes");
-                format!("differs in its {}", was.difference(is).or(attributes)?)
+                let held = named_shape(was).filter(|_| self.ledgers.include(folder));
+                let held = held.map(|(shape, _)| is.with_shape(&shape));
+                format!(
+                    "differs in its {}",
+                    was.difference(held.as_ref().unwrap_or(is)).or(attributes)?
+                )
             }
             _ => return None,
         };

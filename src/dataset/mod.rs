@@ -1,5 +1,6 @@
 //! A group as xarray sees it: variables over named dimensions, labels, and physical values.
 
+mod append;
 mod cf;
 mod coordinate;
 mod handle;
@@ -12,6 +13,7 @@ mod snapshot;
 mod statistics;
 mod variable;
 
+pub use append::{Appended, Claim, DatasetBuilder, PendingAppend, Rows};
 pub use cf::{Calendar, Date};
 pub(crate) use cf::{is_float, is_integer, is_missing, nanos_in};
 pub use handle::Dataset;

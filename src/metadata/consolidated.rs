@@ -52,6 +52,10 @@ impl Consolidated {
         self.nodes.iter().map(|(path, node)| (path.as_str(), node))
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&str, &mut Documents)> {
+        self.nodes.iter_mut().map(|(path, node)| (path.as_str(), node))
+    }
+
     /// The nodes at every depth beneath a group.
     pub fn beneath(&self, group: &str) -> impl Iterator<Item = (&str, &Documents)> {
         let prefix = if group.is_empty() { String::new() } else { format!("{group}/") };

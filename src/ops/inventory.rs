@@ -17,11 +17,11 @@ pub(crate) fn store_and_folder(node: &Node) -> (Arc<StoreClient>, String) {
     (node.catalog().client.clone(), node.catalog().key(node.path()))
 }
 
-/// A node and all beneath it.
+/// A node and all beneath it, without the rows of appends that are half published.
 pub(crate) async fn nodes(root: &Node) -> Result<Vec<Node>> {
     let mut nodes = vec![root.clone()];
     if let Node::Group(group) = root {
-        nodes.extend(group.descendants().await?);
+        nodes.extend(group.visible_descendants().await?);
     }
     Ok(nodes)
 }

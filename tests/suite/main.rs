@@ -2,6 +2,7 @@
 //! generic code and links the crate again.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod appends;
 mod arrays;
 mod attributes;
 mod bad_input;

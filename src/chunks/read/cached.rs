@@ -27,12 +27,15 @@ impl ArraySnapshot {
                 Some(Ok(shards)) => (self.locate(&shards.shard(&coords)), shards.slot(&coords)),
                 _ => (self.locate(&coords), 0),
             };
-            extent.is_some_and(|extent| cache.has(&extent.url(), self.slot_origin(slot)))
+            extent.is_some_and(|extent| cache.has(&extent.url(), self.chunk_origin(&coords, slot)))
         })
     }
 
-    fn slot_origin(&self, slot: usize) -> u64 {
-        self.cache_origin().wrapping_add(slot as u64)
+    /// An edge chunk that was cached before the array grew lacks the rows that were appended.
+    fn chunk_origin(&self, coords: &[u64], slot: usize) -> u64 {
+        let axes = coords.iter().zip(&self.metadata.chunks).zip(&self.metadata.shape);
+        let inside = axes.map(|((at, &chunk), len)| len.saturating_sub(at * chunk).min(chunk));
+        self.cache_origin().wrapping_add(slot as u64).wrapping_add(inside.product::<u64>() << 32)
     }
 }
 
@@ -126,7 +129,7 @@ impl Read {
             hit = false;
             load(expired)
         };
-        let cached = cache.get(url, self.array.slot_origin(slot), load).await?;
+        let cached = cache.get(url, self.array.chunk_origin(&task.coords, slot), load).await?;
         self.engine.counters().cache_hits.add(hit.into());
         let claim = self.claim(task)?;
         let Some(chunk) = cached.value else { return self.fill_later(claim).await };

@@ -50,7 +50,7 @@ impl Calendar {
     }
 
     /// Whether it counts days as `datetime64` does.
-    pub(super) fn is_gregorian(self) -> bool {
+    pub(crate) fn is_gregorian(self) -> bool {
         matches!(self, Standard | ProlepticGregorian)
     }
 

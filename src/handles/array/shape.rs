@@ -19,8 +19,8 @@ impl Array {
     /// Adds a slab at the end of an axis, given by number or name, and gives the rows that it got.
     ///
     /// Many workers may append at once. Their rows land in the order of arrival, so an append is not
-    /// idempotent: a job that may restart should [`grow_to`](Array::grow_to) and
-    /// [`write`](Array::write) instead.
+    /// idempotent: a job that may restart should use [`Dataset::append`](crate::Dataset::append), or
+    /// [`grow_to`](Array::grow_to) and [`write`](Array::write).
     ///
     /// **Arrays that must stay aligned take one append between them.** With an append each, two
     /// workers may arrive in one order at the first array and in the other at the second.
@@ -124,7 +124,8 @@ impl Array {
     ///
     /// # Errors
     ///
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the shape has another rank. After a
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the shape has another rank, and
+    /// [`Conflict`](crate::ErrorKind::Conflict) if its dataset has pending appends. After a
     /// failure of the store, values outside the new shape may be erased already, and repeating the
     /// call is safe.
     pub async fn resize(&self, shape: impl IntoShape) -> Result<()> {
@@ -133,7 +134,7 @@ impl Array {
         let resize = async move {
             let catalog = this.0.catalog();
             catalog.client.check_updatable(&catalog.key(this.path()))?;
-            this.0.reload().await?;
+            tokio::try_join!(this.0.reload(), catalog.check_nothing_pending(this.path()))?;
             let chunks = this.current();
             check_rank(&shape, &chunks.metadata).map_err(|error| error.at(chunks.url()))?;
             if shape.iter().zip(&chunks.metadata.shape).any(|(new, old)| new < old) {

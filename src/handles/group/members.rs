@@ -128,6 +128,20 @@ impl Group {
         .await
     }
 
+    /// Its descendants, with none of the rows that a dataset's append has given to only some arrays.
+    pub(crate) async fn visible_descendants(&self) -> Result<Vec<Node>> {
+        let state = self.0.clone();
+        on_own_task(async move {
+            let mut members = state.catalog().members(&state.path, true).await?;
+            state.catalog().cut_pending(&mut members).await?;
+            Ok(members
+                .into_iter()
+                .map(|(path, node)| Node::new(state.tree.adopt(path, node)))
+                .collect())
+        })
+        .await
+    }
+
     async fn beneath(&self, deep: bool) -> Result<Vec<Node>> {
         let state = self.0.clone();
         on_own_task(async move {

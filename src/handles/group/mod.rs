@@ -107,7 +107,8 @@ impl Group {
     ///
     /// # Errors
     ///
-    /// [`NotFound`](ErrorKind::NotFound) if there is none.
+    /// [`NotFound`](ErrorKind::NotFound) if there is none, and [`Conflict`](ErrorKind::Conflict) for
+    /// an array of a dataset that has pending appends.
     pub async fn delete(&self, path: &str) -> Result<()> {
         let (this, path) = (self.clone(), path.to_owned());
         on_own_task(async move { this.0.catalog().delete(&this.checked(&path)?).await }).await
@@ -153,6 +154,13 @@ impl Group {
 
     pub(super) fn new(state: Arc<NodeState>) -> Result<Group> {
         state.of_kind(NodeKind::Group).map(Group)
+    }
+
+    /// The group in a catalog's folder, as it is now.
+    pub(crate) async fn of_catalog(catalog: Catalog) -> Result<Group> {
+        catalog.reload().await?;
+        let node = catalog.node("", Some(NodeKind::Group)).await?;
+        Group::new(Tree::new(catalog).adopt(String::new(), node))
     }
 
     async fn make_beneath(&self, path: &str, existing: Existing) -> Result<Group> {

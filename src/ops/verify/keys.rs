@@ -37,7 +37,7 @@ pub(super) fn sort(
                 array.metadata.key_encoding.coords(name, array.metadata.shape.len()).is_some()
             });
         }
-        sort_array(array, names, log)
+        sort_array(array, names, survey.ledgers.include(&array.folder), log)
     };
     let stored = arrays.iter().map(|array| Some(chunks_of(array))).collect();
     for (folder, mut names) in by_node {
@@ -57,7 +57,12 @@ fn is_chunk_key(name: &str) -> bool {
     name.split(['.', '/']).enumerate().all(|(at, part)| is_number(part) || (at == 0 && part == "c"))
 }
 
-fn sort_array(array: &ArraySnapshot, names: Vec<&str>, log: &ReportBuilder) -> Vec<Coords> {
+fn sort_array(
+    array: &ArraySnapshot,
+    names: Vec<&str>,
+    is_pending: bool,
+    log: &ReportBuilder,
+) -> Vec<Coords> {
     let grid = Cells::of(&array.metadata);
     let (mut inside, mut outside, mut unreachable_keys) = (Vec::new(), Vec::new(), Vec::new());
     for name in names.into_iter().filter(|name| is_chunk_key(name)) {
@@ -67,7 +72,7 @@ fn sort_array(array: &ArraySnapshot, names: Vec<&str>, log: &ReportBuilder) -> V
             None => unreachable_keys.push(name),
         }
     }
-    if !outside.is_empty() {
+    if !outside.is_empty() && !is_pending {
         let problem = "chunks lie outside the shape, and their values come back if the array grows";
         log.warn(finding_for_keys(problem, outside).at(array.url()));
     }

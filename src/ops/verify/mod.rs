@@ -83,6 +83,7 @@ impl VerifyBuilder {
             log.warn(warning.at(client.describe(folder)));
         }
         dimensions::compare(&survey, &log);
+        dimensions::find_pending(&client, &survey, &log);
         let stored = keys::sort(&client, &survey, &arrays, &log);
         if survey.keys.is_some() {
             keys::find_leftovers(&client, &folder, &log).await?;

@@ -9,7 +9,7 @@ mod layout;
 mod meaning;
 mod network;
 mod options;
-mod scripted;
+pub mod scripted;
 mod shape;
 mod shards;
 mod simulation;
@@ -44,7 +44,7 @@ async fn values(array: &Array) -> Vec<i32> {
 }
 
 #[track_caller]
-fn refused<T: std::fmt::Debug>(outcome: Result<T>, kind: ErrorKind, words: &str) -> Error {
+pub fn refused<T: std::fmt::Debug>(outcome: Result<T>, kind: ErrorKind, words: &str) -> Error {
     let error = outcome.unwrap_err();
     assert!(
         error.kind() == kind && error.to_string().contains(&layout::spelled(words)),

@@ -253,6 +253,27 @@ pub fn jitter(seed: u64) -> impl FnMut(&str) -> Act + Send {
     move |_| Act::Delay(millis(rng.u64(..20)), millis(rng.u64(..20)))
 }
 
+/// The latest that a put lands, well after its timeout.
+pub const LATEST: Duration = Duration::from_secs(3);
+
+/// Makes one of these percentages of the calls fail in some way, and delays the others.
+pub fn weather(mut rng: fastrand::Rng, troubles: [u32; 3]) -> impl FnMut(&str) -> Act + Send {
+    let trouble = troubles[rng.usize(..3)];
+    move |call| {
+        if rng.u32(..100) >= trouble {
+            let longest = if rng.u32(..10) == 0 { 300 } else { 15 };
+            return Act::Delay(millis(rng.u64(..longest)), millis(rng.u64(..15)));
+        }
+        match rng.u32(..4) {
+            0 if call.starts_with("put") => Act::LoseReply(ErrorKind::Unavailable),
+            // A proxy that repeats a put which was applied is answered with 412.
+            1 if call.starts_with("put") => Act::LoseReply(ErrorKind::Conflict),
+            2 if call.starts_with("put") => Act::Late(LATEST.mul_f64(rng.f64())),
+            _ => Act::Fail(ErrorKind::Unavailable),
+        }
+    }
+}
+
 pub fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
 }

@@ -9,7 +9,7 @@ use futures::future::join_all;
 use hyperslab::{Array, Engine, Error, ErrorKind, Group, Location, Result};
 
 use super::layout::repeat;
-use super::scripted::{Act, Flaw, Scripted, millis};
+use super::scripted::{Flaw, LATEST, Scripted, weather};
 use super::{FILL, line, marks, slab, values};
 
 const WORKERS: usize = 3;
@@ -17,8 +17,6 @@ const WORKERS: usize = 3;
 const GRID: u64 = 11;
 /// Too few to push a token out of the note.
 const APPENDS: i32 = 5;
-/// The latest that a put lands, well after its timeout.
-const LATEST: Duration = Duration::from_secs(3);
 
 #[derive(Debug, PartialEq)]
 enum Violation {
@@ -57,23 +55,6 @@ struct Outcome {
     violations: Vec<Violation>,
     receipts: Vec<Receipt>,
     length_checked: bool,
-}
-
-fn weather(mut rng: Rng) -> impl FnMut(&str) -> Act + Send {
-    let trouble = [0, 10, 25][rng.usize(..3)];
-    move |call| {
-        if rng.u32(..100) >= trouble {
-            let longest = if rng.u32(..10) == 0 { 300 } else { 15 };
-            return Act::Delay(millis(rng.u64(..longest)), millis(rng.u64(..15)));
-        }
-        match rng.u32(..4) {
-            0 if call.starts_with("put") => Act::LoseReply(ErrorKind::Unavailable),
-            // A proxy that repeats a put which was applied is answered with 412.
-            1 if call.starts_with("put") => Act::LoseReply(ErrorKind::Conflict),
-            2 if call.starts_with("put") => Act::Late(LATEST.mul_f64(rng.f64())),
-            _ => Act::Fail(ErrorKind::Unavailable),
-        }
-    }
 }
 
 fn plan(rng: &mut Rng, grows: bool, consolidates: bool) -> Vec<Vec<Step>> {
@@ -162,7 +143,7 @@ async fn run(seed: u64, flaw: Option<Flaw>, engine: &Engine) -> Outcome {
         group.consolidate().await.unwrap();
     }
 
-    store.play(weather(rng.fork()));
+    store.play(weather(rng.fork(), [0, 10, 25]));
     let place = store.at("data").with_engine(engine.clone()).with_option("timeout_seconds", 1);
     let place = place.with_option("retry_seconds", if impatient { 0.01 } else { 600.0 });
     let plans = plan(&mut rng, grows, consolidates);

@@ -82,7 +82,7 @@ impl ArrayBuilder {
         }
     }
 
-    fn node(&self, format: ZarrFormat) -> Result<NewNode> {
+    pub(crate) fn node(&self, format: ZarrFormat) -> Result<NewNode> {
         let (mut new, mut attributes) = (self.metadata(format)?, self.attributes.clone());
         // Attributes taken from another array may bring its dimension names.
         let names = match (&self.dimension_names, attributes.get(DIMENSIONS)) {

@@ -10,7 +10,7 @@ use crate::metadata::{self, ArrayMetadata, Codec, Compressor, DIMENSIONS, ShardS
 use crate::slab::Slab;
 
 impl ArrayBuilder {
-    pub(super) fn format_choice(&self) -> FormatChoice {
+    pub(crate) fn format_choice(&self) -> FormatChoice {
         let required = self.format.or(self.shards.as_ref().map(|_| ZarrFormat::V3));
         let fallback = self.like.as_ref().map(|like| like.format).unwrap_or_default();
         FormatChoice { required, fallback }

@@ -5,6 +5,7 @@
 //! how many races it lost.
 
 mod peers;
+mod runs;
 
 use std::error::Error;
 use std::io;
@@ -30,6 +31,9 @@ async fn main() -> Result {
         ["write", place, file, start] => write(at(place), file, start.parse()?).await?,
         ["stream", place, mebibytes] => stream(at(place), mebibytes.parse()?).await?,
         ["count", place, ref selections @ ..] => count(at(place), &engine, selections).await?,
+        ["runs", place, layout, ref numbers @ ..] => {
+            runs::append(at(place), layout, numbers).await?
+        }
         ["steps"] => return peers::run_steps().await,
         _ => return Err("unknown job".into()),
     }

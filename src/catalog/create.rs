@@ -72,10 +72,6 @@ impl NewNode {
         NewNode { documents: self.documents.with_shape(shape), ..self }
     }
 
-    pub fn attributes(&self) -> Attributes {
-        self.documents.attributes()
-    }
-
     pub(super) fn kind(&self) -> NodeKind {
         self.documents.kind
     }
@@ -134,7 +130,7 @@ impl Catalog {
                         .advise(advice)
                         .at(self.url(path)));
                 }
-                *attributes = new.attributes();
+                *attributes = new.documents.attributes();
                 Ok(())
             };
             creates.push(self.create_unpublished(path, new, Existing::Open, complete));

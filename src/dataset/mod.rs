@@ -13,6 +13,7 @@ mod snapshot;
 mod statistics;
 mod variable;
 
+pub(crate) use append::Template;
 pub use append::{Appended, Claim, DatasetBuilder, PendingAppend, Rows};
 pub use cf::{Calendar, Date};
 pub(crate) use cf::{is_float, is_integer, is_missing, nanos_in};

@@ -6,12 +6,12 @@ use std::str::FromStr;
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::{Args, ValueHint};
-use hyperslab::{Compressor, Engine, ZarrFormat};
+use hyperslab::{Compressor, Dataset, Engine, Rows, ZarrFormat};
 
-use crate::numbers::Lengths;
+use crate::numbers::{Lengths, zarr_format};
 use crate::select::Select;
 use crate::source::{Options, Setting, setting};
-use crate::{interrupt, progress, slice};
+use crate::{append, interrupt, output, progress, slice};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,6 +21,7 @@ Examples:
   hyperslab copy sharded.zarr plain.zarr --zarr-format 2
   hyperslab copy s3://open/era5.zarr s3://mine/era5.zarr --source-option anonymous=true
   hyperslab copy era5.zarr s3://mine/era5.zarr --compressor zstd:9 --part 2/4
+  hyperslab copy run.zarr s3://mine/forecast.zarr --append time
   hyperslab copy model.safetensors model.zarr";
 
 /// With less, the engine would fetch and decode ordinary chunks one at a time.
@@ -76,6 +77,21 @@ pub struct Copy {
     /// Replace what is at DEST
     #[arg(long, conflicts_with_all = ["part", "resume"])]
     overwrite: bool,
+    /// Append all rows of SOURCE to the dataset DEST, and create that if there is none
+    ///
+    /// Readers see them whole or not at all, many processes may append at once, and running it again
+    /// is safe. It prints the rows, whether they were already there, and whether they are visible.
+    #[arg(long, value_name = "DIM", value_hint = ValueHint::Other)]
+    #[arg(conflicts_with_all = ["select", "labels", "vars", "part", "resume", "overwrite"])]
+    append: Option<String>,
+    /// With --append, fail unless the labels ascend, also from the last that DEST has
+    #[arg(long, requires = "append")]
+    ascending: bool,
+    /// Write all rows of SOURCE to those of the dataset DEST that have the same labels
+    #[arg(long, value_name = "DIM", value_hint = ValueHint::Other)]
+    #[arg(conflicts_with_all = ["select", "labels", "vars", "part", "resume", "overwrite", "append"])]
+    #[arg(conflicts_with_all = ["chunks", "shards", "zarr_format", "compressor"])]
+    update: Option<String>,
     #[command(flatten)]
     options: Options,
     /// Set a store option for SOURCE alone; -o sets it for both
@@ -97,14 +113,6 @@ impl FromStr for Shards {
     }
 }
 
-fn zarr_format(text: &str) -> Result<ZarrFormat, &'static str> {
-    match text {
-        "2" => Ok(ZarrFormat::V2),
-        "3" => Ok(ZarrFormat::V3),
-        _ => Err("write 2 or 3"),
-    }
-}
-
 fn part(text: &str) -> Result<(u64, u64), &'static str> {
     let numbers = text.split_once('/').and_then(|(k, n)| k.parse().ok().zip(n.parse().ok()));
     numbers.filter(|&(k, n)| (1..=n).contains(&k)).ok_or("write it as K/N, with K from 1 to N")
@@ -121,7 +129,14 @@ impl Copy {
         let dest = self.options.and(self.dest_option).locate(&self.dest).with_engine(engine);
         let source = from.explain(&self.source, source).await?;
         let query = slice::for_copy(&self.select, &source, from.above(&self.source)).await?;
-        let mut copy = hyperslab::copy(source, dest)
+        let rows = async |dimension: &str| {
+            let dataset = Dataset::from_group(&source.clone().into_group()?).await?;
+            anyhow::Ok(Rows::of(&dataset, dimension).ascending(self.ascending))
+        };
+        if let Some(dimension) = &self.update {
+            return Ok(Dataset::open(dest).await?.write(rows(dimension).await?).await?);
+        }
+        let mut copy = hyperslab::copy(&source, dest)
             .memory(memory)
             .resume(self.resume)
             .overwrite(self.overwrite)
@@ -152,6 +167,13 @@ impl Copy {
         if let Some((k, n)) = self.part {
             copy = copy.part(k, n);
         }
-        Ok(interrupt::cancelling(copy.run()).await??)
+        let Some(dimension) = &self.append else {
+            return Ok(interrupt::cancelling(copy.run()).await??);
+        };
+        let rows = rows(dimension).await?;
+        let appended = copy.for_appending(dimension).await?.append(rows).await;
+        drop(bar);
+        let appended = appended.map_err(|error| append::explain(error, dimension))?;
+        output::print([append::outcome(&appended)])
     }
 }

@@ -1,9 +1,12 @@
 //! The `hyperslab` command. It uses only the library's public API.
 
+mod append;
 mod cat;
 mod change;
 mod copy;
+mod create;
 mod diff;
+mod edit;
 mod escape;
 mod info;
 mod interrupt;
@@ -63,6 +66,10 @@ enum Command {
     Put(put::Put),
     Resize(change::Resize),
     Copy(Box<copy::Copy>),
+    Abandon(append::Abandon),
+    Create(Box<create::Create>),
+    Attrs(edit::Attrs),
+    Rm(edit::Rm),
     Consolidate(change::Consolidate),
     Verify(verify::Verify),
     /// Print a script that completes commands and flags in a shell
@@ -97,6 +104,10 @@ fn run(cli: Cli) -> Result<()> {
             Command::Resize(resize) => resize.run().await,
             Command::Consolidate(consolidate) => consolidate.run().await,
             Command::Copy(copy) => copy.run().await,
+            Command::Abandon(abandon) => abandon.run().await,
+            Command::Create(create) => create.run().await,
+            Command::Attrs(attrs) => attrs.run().await,
+            Command::Rm(rm) => rm.run().await,
             Command::Verify(verify) => verify.run().await,
             Command::Completions { shell } => completions(shell),
         }
@@ -136,7 +147,12 @@ fn commands_and_flags_keep_their_names() {
             "resize DEST SHAPE -o|--option",
             "copy SOURCE DEST -s|--select --where --vars \
              --chunks --shards --zarr-format --compressor --memory --part --resume \
-             --overwrite -o|--option --source-option --dest-option",
+             --overwrite --append --ascending --update -o|--option --source-option --dest-option",
+            "abandon DEST DIMENSION ROWS -o|--option",
+            "create DEST --like --shape --type --dimensions --chunks --shards --zarr-format \
+             --compressor --fill-value -o|--option",
+            "attrs SOURCE NODE -o|--option --set --delete",
+            "rm DEST NODE -o|--option",
             "consolidate SOURCE -o|--option",
             "verify SOURCE NODE -o|--option",
             "completions SHELL",

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use hyperslab::ZarrFormat;
+
 /// One whole number for each axis, written as `I,J,…`.
 #[derive(Clone)]
 pub struct PerAxis(pub Vec<u64>);
@@ -45,6 +47,14 @@ impl FromStr for Lengths {
             true => words.map(named).collect::<Result<_, _>>().map(Lengths::ByName),
             false => words.map(length).collect::<Result<_, _>>().map(Lengths::ByAxis),
         }
+    }
+}
+
+pub fn zarr_format(text: &str) -> Result<ZarrFormat, &'static str> {
+    match text {
+        "2" => Ok(ZarrFormat::V2),
+        "3" => Ok(ZarrFormat::V3),
+        _ => Err("write 2 or 3"),
     }
 }
 

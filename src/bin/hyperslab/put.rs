@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use crate::numbers::{PerAxis, product};
 use crate::source::Options;
-use crate::{interrupt, output, progress};
+use crate::{append, interrupt, output, progress};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -67,6 +67,7 @@ impl Put {
             let at = origin.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
             anyhow!("{error}; rows {rows:?} are reserved: finish with --at={at}, and do not append again")
         })?;
+        append::warn_of_shorter(&self.options, &self.dest, &array, axis).await;
         output::print([format!("{}:{}", rows.start, rows.end)])
     }
 

@@ -13,5 +13,6 @@ mod values;
 
 pub use builder::DatasetBuilder;
 pub use claim::{Appended, Claim};
+pub(crate) use creation::Template;
 pub use pending::PendingAppend;
 pub use rows::Rows;

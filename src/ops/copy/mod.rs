@@ -3,6 +3,7 @@
 //! Whatever can be refused is refused first. Then the documents of all nodes are written, and then
 //! the chunks or shards, each in one step. So one that is in the destination is always complete.
 
+mod appending;
 mod arrays;
 mod blocks;
 mod lengths;
@@ -22,7 +23,7 @@ use self::plan::CopyPlan;
 use self::settings::Settings;
 use self::transfer::Transfer;
 use crate::catalog::{Catalog, Existing, FormatChoice};
-use crate::dataset::Query;
+use crate::dataset::{Dataset, Query};
 use crate::dtype::{Index, IntoShape};
 use crate::error::{Error, Result};
 use crate::handles::Node;
@@ -256,6 +257,40 @@ impl CopyBuilder {
         copy.boxed().await.map_err(|error| error.at(&self.dest))
     }
 
+    /// Opens the dataset at the destination, or creates one like the source but with no rows along this
+    /// dimension, as [`DatasetBuilder::open_or_create`](crate::DatasetBuilder::open_or_create) does.
+    /// [`Rows::of`](crate::Rows::of) then gives the source's rows, to append.
+    ///
+    /// Subgroups are left out. The coordinate gets chunks of at least 4,096 labels. If it is a lone time
+    /// of 0 days, as xarray stores one, it counts seconds, so that other hours fit.
+    ///
+    /// # Errors
+    ///
+    /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) unless the source is a group,
+    /// [`NotFound`](crate::ErrorKind::NotFound) if it has no coordinate of that name, and
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) with a selection, `part`, `resume` or
+    /// `overwrite`.
+    pub async fn for_appending(self, dimension: &str) -> Result<Dataset> {
+        let open = async {
+            let is_cut = self.cut.query.is_some() || self.cut.variables.is_some();
+            if is_cut || self.part.is_some() || self.resume || self.overwrite {
+                return Err(Error::invalid(
+                    "an append takes the whole source, and none of `part`, `resume` and `overwrite`",
+                ));
+            }
+            let source = Dataset::from_group(&self.source.clone().into_group()?).await?;
+            let (kind, choice) = (self.source.kind(), self.format_choice()?);
+            let dest = Catalog::for_new(&self.dest, kind, Existing::Open, choice).await?;
+            appending::open_or_create(&source, dimension, &self.settings, dest).await
+        };
+        open.boxed().await.map_err(|error| error.at(&self.dest))
+    }
+
+    fn format_choice(&self) -> Result<FormatChoice> {
+        let fallback = self.source.zarr_format().unwrap_or_default();
+        Ok(FormatChoice { required: self.settings.required_format()?, fallback })
+    }
+
     async fn write_file(&self) -> Result<()> {
         let settings = [
             ("chunks", self.settings.chunks.is_some()),
@@ -279,10 +314,7 @@ impl CopyBuilder {
 
     async fn write_store(&self) -> Result<()> {
         let (existing, part) = (self.existing()?, self.part.clone().transpose()?);
-        let choice = FormatChoice {
-            required: self.settings.required_format()?,
-            fallback: self.source.zarr_format().unwrap_or_default(),
-        };
+        let choice = self.format_choice()?;
         let resolved = self.dest.resolve().await?;
         resolved.client.check_writable(&resolved.key)?;
         let members = self.cut.members(&self.source).await?;

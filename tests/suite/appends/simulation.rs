@@ -21,7 +21,7 @@ use crate::workers::scripted::{Act, LATEST, Scripted, millis, weather};
 
 const WORKERS: usize = 3;
 const RUNS: i64 = 4;
-/// How long a call may hang before it arrives, which is enough for others to make a whole append.
+/// How long a call may hang, which is enough for others to make a whole append.
 const STALL_MILLIS: u64 = 3000;
 const ARRAYS: [&str; 3] = ["time", "heat", "rain"];
 
@@ -319,10 +319,17 @@ async fn play(seed: u64, omission: Option<Omission>, engine: &Engine) -> Log {
 
     let (mut weather, mut luck) = (weather(rng.fork(), [0, 2, 6]), rng.fork());
     world.store.play(move |call| {
-        let is_shared = ["appends", "data/.zmetadata", "data/zarr.json"].iter().any(|end| call.ends_with(end));
-        match luck.u8(..100) < if is_shared && call.starts_with("put") { 15 } else { 2 } {
-            true => Act::Delay(millis(luck.u64(..STALL_MILLIS)), millis(luck.u64(..15))),
-            false => weather(call),
+        let is_shared =
+            ["appends", "data/.zmetadata", "data/zarr.json"].iter().any(|end| call.ends_with(end));
+        if luck.u8(..100) >= if is_shared { 15 } else { 2 } {
+            return weather(call);
+        }
+        // Either way, the process acts on what it read long ago.
+        let (long, short) = (millis(luck.u64(..STALL_MILLIS)), millis(luck.u64(..15)));
+        if call.starts_with("get") && is_shared {
+            Act::Delay(short, long)
+        } else {
+            Act::Delay(long, short)
         }
     });
     let plans = plan(&mut rng);
@@ -400,11 +407,9 @@ fn without_any_one_step_the_simulation_fails() {
         SwapOfConsolidated,
         LedgerForOthers,
     ] {
-        let violations = |seed| (seed, simulate(seed, Some(omission), &engine).violations);
-        // The tests above show that these seeds fail nothing by themselves.
-        let first = (0..60).map(violations).find(|(_, violations)| !violations.is_empty());
-        println!("{omission:?}: {first:?}");
-        assert!(first.is_some(), "{omission:?}");
+        let fails = |seed, omission| !simulate(seed, omission, &engine).violations.is_empty();
+        let first = (0..500).find(|&seed| fails(seed, Some(omission)));
+        assert!(first.is_some_and(|seed| !fails(seed, None)), "{omission:?}: {first:?}");
     }
 }
 

@@ -1,5 +1,6 @@
 //! Runs the real binary in scratch folders.
 
+mod append;
 mod cat;
 mod change;
 mod copy;

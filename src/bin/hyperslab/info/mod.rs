@@ -27,7 +27,8 @@ const AT_ONCE: usize = 16;
 
 /// Show the facts of an array, or the tree of a group
 ///
-/// It reads only metadata and, except for --json, the coordinates, whose ranges it shows.
+/// It reads only metadata and, except for --json, the coordinates, whose ranges it shows with
+/// the appends that are pending.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Info {
@@ -67,11 +68,14 @@ impl Info {
             );
         }
         if !self.json {
+            let (ranges, pending) =
+                tokio::join!(coordinates::ranges(&node, &parent), coordinates::pending(&node));
             return output::print(text::lines(
                 self.source.name(),
                 &top,
                 nodes.as_deref().unwrap_or_default(),
-                coordinates::ranges(&node, &parent).await,
+                ranges,
+                pending,
             )?);
         }
         let mut out = output::stdout();

@@ -17,6 +17,7 @@ pub(super) fn lines(
     top: &Entry,
     nodes: &[Entry],
     ranges: Vec<Vec<String>>,
+    pending: Vec<Vec<String>>,
 ) -> Result<Vec<String>> {
     let mut lines = vec![name];
     match &top.node {
@@ -29,9 +30,11 @@ pub(super) fn lines(
             }));
         }
     }
-    if !ranges.is_empty() {
-        lines.push("coordinates".into());
-        lines.extend(table(ranges));
+    for (heading, rows) in [("coordinates", ranges), ("pending appends", pending)] {
+        if !rows.is_empty() {
+            lines.push(heading.into());
+            lines.extend(table(rows));
+        }
     }
     let attributes = top.node.attributes();
     let is_dimensions = |name| {

@@ -129,7 +129,7 @@ def test_what_zarr_python_consolidated_is_sound_until_it_changes(hyperslab, sour
 
 
 def varied_dataset():
-    """Packed, masked, times, strings and scalars. The first rows of `packed` are stored as zeros."""
+    """Packed, masked, times, strings and scalars. The first rows of `packed` pack to 0."""
     rng = np.random.default_rng(2)
     field = rng.normal(280, 5, (6, 8)).round(2)
     field[:2] = 280

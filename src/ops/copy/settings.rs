@@ -61,7 +61,7 @@ impl Settings {
             set_compressor(&mut new.codecs, compressor.clone().into_codec());
         }
         if is_cut || !old.same_chunk_bytes(&new) {
-            new.codecs.retain(|codec| !is_lossy(codec));
+            drop_lossy(&mut new.codecs);
             // What cannot be decoded is the first thing to know.
             source.pipeline()?;
             new.codecs = metadata::bind(&new.codecs, &new.descr)?;
@@ -146,6 +146,17 @@ fn set_compressor(codecs: &mut Vec<Codec>, compressor: Option<Codec>) {
         Some(old) => drop(codecs.splice(old..=old, compressor)),
         None => codecs.extend(compressor),
     }
+}
+
+/// The numeric filters after a lossy one go too, since they were set for the type that it stored.
+fn drop_lossy(codecs: &mut Vec<Codec>) {
+    let mut follows_cast = false;
+    codecs.retain(|codec| {
+        let is_numeric = matches!(codec.0, CodecKind::Numeric { .. });
+        let is_dropped = is_lossy(codec) || (follows_cast && is_numeric);
+        follows_cast |= is_dropped && is_numeric;
+        !is_dropped
+    });
 }
 
 /// Whether a filter may round or refuse values. Fill values and new neighbours would pass through it.

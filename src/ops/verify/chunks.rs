@@ -46,6 +46,8 @@ pub(super) async fn check(
         let problem = format!("{} {what} are absent, and `strict` is on", grid.count() - count);
         log.fault(Error::new(ErrorKind::MissingChunk, problem).at(array.url()));
     }
+    let array =
+        &listed.as_deref().map_or_else(|| array.clone(), |all| array.with_listing(all.into()));
     let objects = match listed {
         Some(listed) => stream::iter(listed).boxed(),
         None => stream::iter(grid.into_places()).boxed(),

@@ -119,3 +119,16 @@ async fn a_full_disk_is_a_failure() {
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write to standard output"));
 }
+
+#[tokio::test]
+async fn an_array_that_is_moved_meanwhile_is_an_error() {
+    let scratch = Scratch::new();
+    let builder = Array::builder([64 << 20], DataType::UInt8);
+    builder.create(scratch.place("a")).await.unwrap();
+    let mut cat = scratch.command("cat a --format raw").spawn().unwrap();
+    cat.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    std::fs::rename(scratch.path("a"), scratch.path("moved")).unwrap();
+    let output = cat.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8(output.stderr).unwrap().contains("may be wrong"));
+}

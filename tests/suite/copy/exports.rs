@@ -32,10 +32,10 @@ async fn a_sharded_group_goes_into_every_format() {
 async fn time_series_are_fetched_once_for_a_local_file_or_with_enough_memory() {
     let folder = tempfile::tempdir().unwrap();
     for (rows, is_sharded) in [(12, false), (12, true), (120, false), (120, true)] {
-        let (store, shape) = (store(), [275, rows, 42]);
+        let (store, shape) = (store(), [276, rows, 42]);
         let source = match is_sharded {
-            true => sharded(store.at("a"), &shape, &[275, 4, 8], &[275, 4, 16]).await,
-            false => filled(store.at("a"), &shape, &[275, 4, 8]).await,
+            true => sharded(store.at("a"), &shape, &[276, 4, 8], &[276, 4, 16]).await,
+            false => filled(store.at("a"), &shape, &[276, 4, 8]).await,
         };
         let expected = counting(&shape);
         store.take_log();

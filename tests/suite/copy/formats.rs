@@ -114,3 +114,15 @@ async fn a_new_compressor_takes_the_place_of_one_before_a_checksum() {
     assert_eq!(codecs.iter().map(Codec::name).collect::<Vec<_>>(), ["zstd", "crc32c"]);
     assert_eq!(values(store.at("b")).await, counting(&[4]));
 }
+
+#[tokio::test]
+async fn a_filter_goes_with_the_lossy_one_that_gave_it_its_type() {
+    let store = store();
+    let filters = [Codec::fixed_scale_offset(0.0, 4.0, DataType::Int16), Codec::delta()];
+    let builder = Array::builder([3], DataType::Float32).zarr_format(V3).filters(filters);
+    let source = builder.create(store.at("a")).await.unwrap();
+    let floats = Slab::from_vec([3], vec![0.25_f32, 7.5, -1.0]).unwrap();
+    source.write(.., floats.clone()).await.unwrap();
+    copy(source, store.at("b")).chunks([2]).run().await.unwrap();
+    assert_eq!(values(store.at("b")).await, floats);
+}

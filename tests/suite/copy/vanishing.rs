@@ -118,3 +118,14 @@ async fn nothing_is_overwritten_from_a_source_that_has_gone_or_changed() {
     refused(job.run().await, ErrorKind::NotFound, "has gone");
     assert_eq!(values(store.at("b")).await, counting(&[3]));
 }
+
+#[tokio::test]
+async fn a_source_that_is_moved_does_not_pass_for_sound() {
+    for format in [ZarrFormat::V2, ZarrFormat::V3] {
+        let folder = tempfile::tempdir().unwrap();
+        let (old, new) = (folder.path().join("g"), folder.path().join("moved"));
+        let source = group(Location::new(&old), format, [4, 64]).await;
+        let check = hyperslab::verify(source).on_progress(move |_| _ = std::fs::rename(&old, &new));
+        refused(check.run().await.map(drop), ErrorKind::NotFound, "has gone");
+    }
+}

@@ -1,6 +1,6 @@
 //! Streams a slice, and shows the progress.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::TryStreamExt;
 use hyperslab::Slab;
 use indicatif::ProgressBar;
@@ -18,11 +18,16 @@ pub async fn for_each_slab(
         Some(size) => progress::bar("reading", items.saturating_mul(size as u64)),
         None => progress::spinner("reading"),
     };
-    let mut slabs = slice.array().read_stream(&slice.selection);
+    let (mut slabs, mut count) = (slice.array().read_stream(&slice.selection), 0);
     while let Some(slab) = slabs.try_next().await? {
         let bytes = slab.as_bytes().len() as u64;
         visit(slice.finish(slab).await?).await?;
         bar.inc(bytes);
+        count += 1;
+    }
+    // The chunks of an array that was moved during a long read have passed for absent ones.
+    if count > 1 && slice.array().zarr_format().is_some() {
+        slice.array().refresh().await.context("the values may be wrong")?;
     }
     Ok(())
 }

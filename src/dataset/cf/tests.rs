@@ -34,7 +34,6 @@ fn physical_values_are_packed() {
         (PACKED, two(73, -54), two(126_i8, -128)),
         (r#""_Unsigned": "true", "_FillValue": -1"#, two(254.0, nan), two(-2_i8, -1)),
         (r#""missing_value": -9"#, two(0.5, nan), two(0.5_f32, -9.0)),
-        (r#""missing_value": 0"#, two(i64::MAX, 1), two(i64::MAX, 1)),
         (r#""dtype": "bool""#, two(true, false), two(1_i8, 0)),
         (DAYS, text("1970-02-30", "NaT"), two(29, i64::MIN)),
         (DAYS, times("<M8[D]", [Some(59), Some(0)]), two(30_i16, -30)),
@@ -51,6 +50,13 @@ fn physical_values_are_packed() {
         let decoded = encoding.decode(stored.clone()).unwrap();
         assert_eq!(encoding.encode(&decoded).unwrap(), stored, "{attributes}");
     }
+}
+
+#[test]
+fn integers_are_packed_exactly_though_they_decode_as_floats() {
+    let (encoding, values) =
+        (encoding(&DataType::Int64, r#""missing_value": 0"#), two(i64::MAX, 1));
+    assert_eq!(encoding.encode(&values).unwrap(), values);
 }
 
 #[test]

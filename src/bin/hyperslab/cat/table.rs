@@ -20,7 +20,10 @@ pub async fn write(slice: &Slice, out: &mut impl Write) -> Result<()> {
     let mut header: Vec<String> =
         slice.variable.dimension_names().iter().enumerate().map(name).collect();
     let name = Some(slice.variable.name()).filter(|name| !name.is_empty()).unwrap_or("value");
-    columns(&slice.data_type()?, name, &[], &mut |name| Ok(header.push(escape::csv(name))))?;
+    columns(&slice.data_type()?, name, &[], &mut |name| {
+        header.push(escape::csv(name));
+        Ok(())
+    })?;
     writeln!(out, "{}", header.join(","))?;
 
     let mut at = vec![0; slice.shape.len()];

@@ -22,7 +22,7 @@ def test_a_window_on_s3_costs_two_requests_the_next_one_and_a_whole_shard_one(
 
 
 def test_a_large_shard_is_written_from_a_stream_in_little_memory(driver, writable):
-    mebibytes = 512 if writable.startswith("s3:") else 2048
+    mebibytes = 2048
     with crew.started(driver, [("stream", writable, mebibytes)]) as [writer]:
         assert writer.stdout.read() == b"0\n"
         peak = writer_peak(writer)

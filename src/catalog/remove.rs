@@ -75,7 +75,7 @@ impl Catalog {
             client.delete(folder).await?;
             return self.unlist(path).await.map(|()| true);
         }
-        match client.put(&mark, Bytes::new()).await {
+        match client.put(&mark, None, Bytes::new()).await {
             // A full disk must not prevent a delete.
             Err(error) if error.kind() == ErrorKind::Io => {}
             marked => marked?,

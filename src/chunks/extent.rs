@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -17,6 +18,9 @@ pub(super) const PARALLEL_FETCH_BYTES: u64 = 8 << 20;
 pub(super) const RANGE_BYTES: u64 = 2 << 20;
 /// Ranges this close are fetched as one.
 pub(super) const MAX_GAP_BYTES: u64 = 64 << 10;
+
+/// How long a host's ETag may take to stand for one content.
+const SETTLING_PAUSE: Duration = Duration::from_secs(2);
 
 /// Bytes of a file that is pinned to one version.
 pub(crate) trait FileRange: ReadAt {
@@ -61,6 +65,18 @@ impl Pin {
     /// Whether no other content can pass for this one.
     pub fn is_exact(&self) -> bool {
         self.version.as_ref().is_some_and(|version| !version.is_weak())
+    }
+
+    /// Fails, after a pause in which it may settle, if ranges could be of another content.
+    pub async fn check_settled(&self) -> Result<()> {
+        if !self.version.as_ref().is_some_and(Version::is_unsettled) {
+            return Ok(());
+        }
+        // A small object is sooner fetched whole, as it is after conflicts.
+        if self.size > PARALLEL_FETCH_BYTES {
+            tokio::time::sleep(SETTLING_PAUSE).await;
+        }
+        Err(Error::new(ErrorKind::Conflict, "it was being rewritten while it was read"))
     }
 
     fn admits(&self, reply: &Fetched) -> bool {

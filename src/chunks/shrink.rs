@@ -42,6 +42,7 @@ impl ArraySnapshot {
             return self.replace_chunks(&left, self.read(&left, None).await?, vec![coords]).await;
         }
         let (shards, mut edit) = (self.shards()?, ShardEdit::new(coords, Coverage::Part));
+        edit.is_exclusive = true;
         for slot in 0..shards.layout.len() {
             let left = Cells::at(&shards.chunk(&edit.coords, slot)).refine(chunk_shape, kept);
             if left.count() == 0 {

@@ -20,6 +20,9 @@ pub type BoxStream<'a, T> = std::pin::Pin<Box<dyn Stream<Item = Result<T>> + Sen
 pub struct Version(Arc<str>);
 
 impl Version {
+    /// Starts the weak version that stands for an ETag which has not settled.
+    pub(in crate::store) const UNSETTLED: &str = "W/unsettled ";
+
     /// Wraps a store's own token, such as an ETag. As in HTTP, one that starts with `W/` is weak:
     /// two contents may share it.
     pub fn new(token: impl Into<Arc<str>>) -> Version {
@@ -42,6 +45,11 @@ impl Version {
     /// A version that rests on size and time of change, marked as HTTP marks a weak ETag.
     pub(super) fn weak(size: u64, modified: &str) -> Version {
         Version::new(format!("W/{size} {modified}"))
+    }
+
+    /// Whether the object is so new that its next content may well get this version too.
+    pub(crate) fn is_unsettled(&self) -> bool {
+        self.0.starts_with(Version::UNSETTLED)
     }
 
     /// Whether two contents may share this version, so that their parts could be mixed up.

@@ -10,7 +10,7 @@ use super::visit::{MAX_REPLY_BYTES, ShardVisit};
 use crate::chunks::extent::Pin;
 use crate::chunks::grid::{Cells, Coords};
 use crate::chunks::snapshot::ArraySnapshot;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::store::{BoxStream, ByteRange, ReadAt};
 
 /// An object as it is stored: its first bytes, and a stream of any others.
@@ -36,8 +36,19 @@ impl ArraySnapshot {
             };
             return Ok(self.fetch_object(coords).await?.map(|object| whole(object.content)));
         };
-        let first = extent.fetch(ByteRange::Bounded(0..ObjectBody::RANGE_BYTES), MAX_REPLY_BYTES);
-        let Some(first) = first.await.map_err(|error| extent.name_in(error))? else {
+        let fetch_first = || async {
+            let range = ByteRange::Bounded(0..ObjectBody::RANGE_BYTES);
+            let first = extent.fetch(range, MAX_REPLY_BYTES).await?;
+            if let Some(pin) = first.as_ref().filter(|first| !first.is_whole()).map(Pin::of) {
+                pin.check_settled().await?;
+            }
+            Ok::<_, Error>(first)
+        };
+        let first = match fetch_first().await {
+            Err(error) if error.kind() == ErrorKind::Conflict => fetch_first().await,
+            first => first,
+        };
+        let Some(first) = first.map_err(|error| extent.name_in(error))? else {
             return self.allow_absent(coords).map(|()| None);
         };
         let (extent, size) = (extent.pinned(Pin::of(&first)), first.size);

@@ -16,6 +16,8 @@ pub(in crate::chunks) struct ShardEdit {
     /// By slot, and in order within each.
     pub changes: BTreeMap<usize, Vec<Change>>,
     pub coverage: Coverage,
+    /// Nothing else writes to the array meanwhile, so the swap needs no guard.
+    pub is_exclusive: bool,
 }
 
 /// How much of an object a write replaces.
@@ -31,9 +33,9 @@ pub(in crate::chunks) enum Coverage {
 #[derive(Clone)]
 pub(in crate::chunks) enum Change {
     /// The selected items take their values from a slab.
-    Assign(ChunkSelection, Slab),
+    Assign(Box<(ChunkSelection, Slab)>),
     /// The same, from the bytes of a slab that has just those items.
-    AssignSpooled(ChunkSelection, Spooled),
+    AssignSpooled(Box<ChunkSelection>, Spooled),
     /// The chunk becomes these encoded bytes, or absent.
     Replace(Option<Spooled>),
     /// Only this many items stay along each axis.
@@ -61,10 +63,11 @@ impl Spooled {
 
 impl ShardEdit {
     pub fn new(coords: Coords, coverage: Coverage) -> ShardEdit {
-        ShardEdit { coords, changes: BTreeMap::new(), coverage }
+        ShardEdit { coords, changes: BTreeMap::new(), coverage, is_exclusive: false }
     }
 
     pub fn push(&mut self, slot: usize, change: Change) {
-        self.changes.entry(slot).or_default().push(change);
+        // A shard may have millions of chunks, and most get one change.
+        self.changes.entry(slot).or_insert_with(|| Vec::with_capacity(1)).push(change);
     }
 }

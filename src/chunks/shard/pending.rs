@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::edit::{Change, Coverage, ShardEdit, Spooled};
+use super::rebuild::append_chunk;
 use super::spool::{MAX_BYTES_IN_MEMORY, Spool};
 use crate::chunks::grid::Coords;
 use crate::chunks::snapshot::ArraySnapshot;
@@ -23,6 +24,8 @@ pub(crate) struct PendingShard {
 impl PendingShard {
     /// What it holds in memory at most.
     pub const MAX_BYTES: u64 = MAX_BYTES_IN_MEMORY;
+    /// What a write into a shard needs to keep track of one chunk.
+    pub const BYTES_PER_CHUNK: u64 = 512;
 
     /// A shard that will hold only what it is given, whatever is stored now.
     pub fn replacing(array: &Arc<ArraySnapshot>, coords: Coords) -> PendingShard {
@@ -43,7 +46,7 @@ impl PendingShard {
         let tasks = (0..plan.len()).map(|number| plan.task(number));
         let is_wanted =
             |task: &ChunkTask| chunks.binary_search_by(|at| at[..].cmp(&task.coords)).is_ok();
-        self.assign(tasks.filter(is_wanted).collect(), values).await
+        self.assign(tasks.filter(is_wanted).collect(), values, true).await
     }
 
     /// Takes chunks as they are to be stored, by their coordinates in the array's grid of chunks.
@@ -60,37 +63,42 @@ impl PendingShard {
         Ok(())
     }
 
+    /// Encodes the chunks that have all their items by now. That takes assignments which
+    /// `are_disjoint`, or else a single one.
     pub(in crate::chunks) async fn assign(
         &mut self,
         tasks: Vec<ChunkTask>,
         values: Slab,
+        are_disjoint: bool,
     ) -> Result<()> {
         let (array, spool, count) = (self.array.clone(), self.spool.clone(), tasks.len());
-        let changes = Arc::new(Mutex::new(Vec::new()));
-        let made = changes.clone();
+        let changes = Arc::new(Mutex::new(std::mem::take(&mut self.edit.changes)));
+        let shared = changes.clone();
         let set_aside = move |number: usize| {
             let ChunkTask { coords, selection, .. } = &tasks[number];
-            let (pipeline, spooled) =
-                (array.pipeline()?, |bytes: &[u8]| Spooled::new(&spool, bytes));
-            let change = if selection.distinct() == pipeline.chunk_items() {
-                let keep = |encoded: Option<&[u8]>| encoded.map(spooled).transpose();
-                Change::Replace(pipeline.encode(
-                    &values,
-                    selection,
-                    None,
-                    array.skips_fill(),
-                    keep,
-                )??)
+            let (slot, mut bytes) = (array.shards()?.slot(coords), Vec::new());
+            let mut own = shared.lock().remove(&slot).unwrap_or_default();
+            let earlier = own.iter().filter(|_| are_disjoint).map(|change| match change {
+                Change::AssignSpooled(selection, _) => selection.distinct(),
+                _ => 0,
+            });
+            if earlier.sum::<usize>() + selection.distinct() == array.pipeline()?.chunk_items() {
+                own.push(Change::Assign(Box::new((selection.clone(), values.clone()))));
+                append_chunk(&array, None, &own, &mut bytes)?;
+                let chunk = (!bytes.is_empty()).then(|| Spooled::new(&spool, &bytes));
+                own = vec![Change::Replace(chunk.transpose()?)];
             } else {
-                let mut bytes = Vec::new();
                 selection.for_each_slab_run(|run| bytes.extend_from_slice(values.bytes_of(run)));
-                Change::AssignSpooled(selection.compacted(), spooled(&bytes)?)
-            };
-            made.lock().push((array.shards()?.slot(coords), change));
+                own.push(Change::AssignSpooled(
+                    selection.compacted().into(),
+                    Spooled::new(&spool, &bytes)?,
+                ));
+            }
+            shared.lock().insert(slot, own);
             Ok(())
         };
         on_threads(self.array.client.engine()?.pool(), count, set_aside).await?;
-        changes.lock().drain(..).for_each(|(slot, change)| self.edit.push(slot, change));
+        self.edit.changes = std::mem::take(&mut changes.lock());
         Ok(())
     }
 

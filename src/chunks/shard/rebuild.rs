@@ -95,53 +95,57 @@ impl Rebuild {
         let mut batch = Batch::default();
         for &slot in slots {
             let start = batch.bytes.len();
-            let appended = self.append_chunk(slot, &mut batch.bytes);
+            let changes = self.edits.iter().filter_map(|edit| edit.changes.get(&slot)).flatten();
+            let old = self.old.as_ref().map(|shard| (shard, slot));
+            let appended = append_chunk(&self.array, old, changes, &mut batch.bytes);
             appended.map_err(|error| self.array.error_in_slot(slot, error))?;
             let len = (batch.bytes.len() - start) as u64;
             batch.chunks.extend((len > 0).then_some((slot, len)));
         }
         Ok(batch)
     }
+}
 
-    /// Appends nothing for an absent chunk. One that no edit touches is copied as bytes.
-    fn append_chunk(&self, slot: usize, bytes: &mut Vec<u8>) -> Result<()> {
-        let array = &self.array;
-        let changes = self.edits.iter().filter_map(|edit| edit.changes.get(&slot)).flatten();
-        let (mut replaced, mut kept, mut assignments) = (None, None, Vec::new());
-        for change in changes {
-            match change {
-                Change::Assign(selection, values) => assignments.push((values.clone(), selection)),
-                Change::AssignSpooled(selection, spooled) => {
-                    let (data_type, len) =
-                        (array.metadata.descr.data_type.clone(), selection.len());
-                    let values =
-                        Slab::from_bytes(data_type, [len], ByteOrder::Little, spooled.load()?);
-                    assignments.push((values?, selection));
-                }
-                Change::Replace(chunk) => (replaced, assignments) = (Some(chunk), Vec::new()),
-                Change::Trim(lengths) => kept = Some(lengths),
+/// Appends what these changes make of the chunk in a slot of `old`, which is nothing if it is
+/// absent. With no change it is copied as bytes.
+pub(super) fn append_chunk<'a>(
+    array: &ArraySnapshot,
+    old: Option<(&OpenShard, usize)>,
+    changes: impl IntoIterator<Item = &'a Change>,
+    bytes: &mut Vec<u8>,
+) -> Result<()> {
+    let (mut replaced, mut kept, mut assignments) = (None, None, Vec::new());
+    for change in changes {
+        match change {
+            Change::Assign(change) => assignments.push((change.1.clone(), &change.0)),
+            Change::AssignSpooled(selection, spooled) => {
+                let (data_type, len) = (array.metadata.descr.data_type.clone(), selection.len());
+                let values = Slab::from_bytes(data_type, [len], ByteOrder::Little, spooled.load()?);
+                assignments.push((values?, &**selection));
             }
+            Change::Replace(chunk) => (replaced, assignments) = (Some(chunk), Vec::new()),
+            Change::Trim(lengths) => kept = Some(lengths),
         }
-        let old = match (replaced, &self.old) {
-            (Some(chunk), _) => chunk.as_ref().map(|chunk| chunk.section()),
-            (None, Some(shard)) => shard.chunk(slot)?,
-            (None, None) => None,
-        };
-        let mut old = old.as_ref().map(|old| old as &dyn ReadAt);
-        old.iter().try_for_each(|old| array.check_stored_len(old.size()))?;
-        let corner = kept.zip(old).map(|(kept, old)| array.decode_corner(old, kept)).transpose()?;
-        if let Some((values, selection)) = &corner {
-            assignments.insert(0, (values.clone(), selection));
-            old = None;
-        }
-        if assignments.is_empty() {
-            return old.map_or(Ok(()), |old| append_to(bytes, old));
-        }
-        let assignments: Vec<_> = assignments.iter().map(|(values, at)| (values, *at)).collect();
-        array.pipeline()?.encode_all(&assignments, old, array.skips_fill(), |encoded| {
-            bytes.extend_from_slice(encoded.unwrap_or_default());
-        })
     }
+    let old = match (replaced, old) {
+        (Some(chunk), _) => chunk.as_ref().map(|chunk| chunk.section()),
+        (None, Some((shard, slot))) => shard.chunk(slot)?,
+        (None, None) => None,
+    };
+    let mut old = old.as_ref().map(|old| old as &dyn ReadAt);
+    old.iter().try_for_each(|old| array.check_stored_len(old.size()))?;
+    let corner = kept.zip(old).map(|(kept, old)| array.decode_corner(old, kept)).transpose()?;
+    if let Some((values, selection)) = &corner {
+        assignments.insert(0, (values.clone(), selection));
+        old = None;
+    }
+    if assignments.is_empty() {
+        return old.map_or(Ok(()), |old| append_to(bytes, old));
+    }
+    let assignments: Vec<_> = assignments.iter().map(|(values, at)| (values, *at)).collect();
+    array.pipeline()?.encode_all(&assignments, old, array.skips_fill(), |encoded| {
+        bytes.extend_from_slice(encoded.unwrap_or_default());
+    })
 }
 
 /// Lends the sink to a thread that may wait for the disk.

@@ -46,7 +46,9 @@ impl Swap {
 
     pub async fn run(&self) -> Result<()> {
         let (client, key) = (&self.array.client, &self.key);
-        let is_guarded = self.coverage != Coverage::Whole && !client.policy.single_writer;
+        let is_alone =
+            client.policy.single_writer || self.edits.iter().all(|edit| edit.is_exclusive);
+        let is_guarded = self.coverage != Coverage::Whole && !is_alone;
         let update = is_guarded.then(|| Update::new(client, key, self.max_swap_bytes()?));
         let mut update = update.transpose()?.map(|update| update.beneath(&self.array.folder));
         let mut reads =

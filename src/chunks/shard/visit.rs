@@ -37,7 +37,7 @@ pub(in crate::chunks) struct ShardVisit {
     visitor: Box<Visitor>,
     /// Most of the shard's chunks are wanted.
     wants_most: bool,
-    /// The caller holds a permit for buffers, so the visit must not wait for another.
+    /// The caller has accounted for the bytes, so the visit must not wait for a permit for them.
     has_buffer: bool,
 }
 
@@ -252,7 +252,10 @@ impl ShardVisit {
     }
 
     async fn fetch_range(&self, extent: &Extent, range: ByteRange) -> Result<Option<Fetched>> {
-        let reply = extent.fetch_in_budget(&self.engine, range, MAX_REPLY_BYTES).await;
+        let reply = match self.has_buffer {
+            true => extent.fetch(range, MAX_REPLY_BYTES).await,
+            false => extent.fetch_in_budget(&self.engine, range, MAX_REPLY_BYTES).await,
+        };
         reply.map_err(|error| match error.is(Mark::Oversized) {
             true => Error::too_large(format_args!("the shard is over {MAX_REPLY_BYTES} bytes"))
                 .advise(
@@ -271,6 +274,9 @@ impl ShardVisit {
 
     /// Fetches chunks in merged and parallel ranges.
     async fn fetch(self: &Arc<Self>, found: &PinnedIndex, mut batches: Vec<Batch>) -> Result<()> {
+        if !batches.is_empty() {
+            found.pin.check_settled().await?;
+        }
         batches.sort_unstable_by_key(|batch| batch.range.start);
         batches.dedup_by(|next, batch| {
             let end = batch.range.end.max(next.range.end);

@@ -13,8 +13,8 @@ use crate::selection::{ChunkTask, Region};
 use crate::slab::Slab;
 use crate::store::ReadAt;
 
-/// Past this many changes, or this many bytes and two shards, unfinished shards are stored.
-const MAX_CHANGES: usize = 200_000;
+/// Past this many changes or bytes, unfinished shards are stored, and later rewritten.
+const MAX_CHANGES: usize = 100_000;
 const MAX_SPOOLED_BYTES: u64 = 1 << 30;
 
 pub(crate) struct BandWriter {
@@ -23,6 +23,7 @@ pub(crate) struct BandWriter {
     spool: Arc<Spool>,
     /// Each with the number of items that it has got since it was last stored.
     pending: BTreeMap<Coords, (PendingShard, u64)>,
+    /// At least as many as wait for the rest of their chunks.
     changes: usize,
 }
 
@@ -57,7 +58,7 @@ impl BandWriter {
                 Some(pending) => pending,
             };
             self.changes += tasks.len();
-            shard.assign(tasks, values.clone()).await?;
+            shard.assign(tasks, values.clone(), expected.is_some()).await?;
             let items = earlier + items;
             // Lists and points may repeat an item, so their count proves nothing.
             if expected.is_some() {
@@ -69,8 +70,16 @@ impl BandWriter {
             }
         }
         self.store(complete).await?;
-        let max_bytes = MAX_SPOOLED_BYTES.max(array.object_bytes().saturating_mul(2));
-        if self.pending.is_empty() || self.changes > MAX_CHANGES || self.spool.size() > max_bytes {
+        if self.changes > 2 * MAX_CHANGES {
+            let chunks = self.pending.values().flat_map(|(shard, _)| shard.edit.changes.values());
+            self.changes = chunks.map(Vec::len).filter(|&changes| changes > 1).sum();
+            if self.changes > MAX_CHANGES {
+                return self.flush().await;
+            }
+        }
+        // Large shards cost more to rewrite than to keep, and some stores cannot swap them.
+        let can_rewrite = array.object_bytes() <= array.client.engine()?.memory() / 4;
+        if self.pending.is_empty() || (can_rewrite && self.spool.size() > MAX_SPOOLED_BYTES) {
             self.flush().await?;
         }
         Ok(())

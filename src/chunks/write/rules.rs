@@ -41,7 +41,7 @@ impl ArraySnapshot {
             self.coverage(&shard, tasks.iter().map(|task| task.selection.distinct() as u64).sum());
         let mut edit = ShardEdit::new(shard, coverage);
         for ChunkTask { coords, selection, .. } in tasks {
-            edit.push(shards.slot(&coords), Change::Assign(selection, values.clone()));
+            edit.push(shards.slot(&coords), Change::Assign(Box::new((selection, values.clone()))));
         }
         Ok(edit)
     }

@@ -138,9 +138,9 @@ impl StoreClient {
         self.write_refusal.get_or_init(|| cannot_write(reason).at(url));
     }
 
-    /// Stores an object whatever is there.
-    pub async fn put(&self, key: &str, content: Bytes) -> Result<()> {
-        self.retrying(key, || self.put_once(key, None, Put::new(content.clone()))).await
+    /// Stores an object whatever is there. `beneath` is as for [`put_once`](Self::put_once).
+    pub async fn put(&self, key: &str, beneath: Option<&str>, content: Bytes) -> Result<()> {
+        self.retrying(key, || self.put_once(key, beneath, Put::new(content.clone()))).await
     }
 
     /// Makes one attempt. Local disk refuses it if the folder `beneath` has gone.

@@ -329,7 +329,9 @@ impl CopyBuilder {
         }
         dest.create_all(&plan.nodes, existing).await?;
         let transfer = Transfer::new(self.memory, part, self.resume);
-        arrays::copy_all(&transfer, &plan.arrays, &presence, self.observer.clone()).await
+        arrays::copy_all(&transfer, &plan.arrays, &presence, self.observer.clone()).await?;
+        let still_there = dest.fetch("", self.source.kind()).await;
+        still_there.map(drop).map_err(|error| error.context("the destination has gone meanwhile"))
     }
 
     fn existing(&self) -> Result<Existing> {

@@ -129,7 +129,7 @@ async fn source_sees_probe(
     let name = format!(".hyperslab-{:032x}", fastrand::u128(..));
     for (probed, candidates) in probes {
         let (key, mut seen) = (join(&probed, &name), false);
-        dest.client.put(&key, name.clone().into()).await?;
+        dest.client.put(&key, None, name.clone().into()).await?;
         for candidate in candidates {
             // Servers answer for an absent key in many ways, and none of them is the probe.
             let reply =

@@ -98,6 +98,9 @@ impl Sizes {
         wanted: &ObjectFilter,
         memory: u64,
     ) -> Result<Sizes> {
+        // Tiny chunks of a shard take more to keep track of than their values do.
+        let tracking = if array.dest.is_sharded() { PendingShard::BYTES_PER_CHUNK } else { 0 };
+        let item_bytes = item_bytes + tracking / array.dest.metadata.chunks.iter().product::<u64>();
         let (new, by_objects) = (&array.dest.metadata, rechunking(array, item_bytes)?);
         let max_read = array.source.client.engine()?.max_read();
         let bytes = |lens: &[u64]| lens.iter().copied().fold(item_bytes, u64::saturating_mul);

@@ -53,7 +53,7 @@ pub(super) async fn move_objects<'a>(
         let (_permit, key) = (transfer.reserve(bytes).await, dest.key(&coords));
         match source.stream_object(&coords).await? {
             Some(ObjectBody { size, first, .. }) if first.len() as u64 == size => {
-                dest.client.put(&key, first).await?
+                dest.client.put(&key, Some(&dest.folder), first).await?
             }
             Some(ObjectBody { size, first, rest }) => {
                 let body = stream::iter([Ok(first)]).chain(rest).boxed();
@@ -183,7 +183,7 @@ impl Mover<'_> {
     async fn unpack(&self, batches: Vec<Batch>) -> Result<()> {
         let (dest, max_requests) = (self.dest, self.dest.client.engine()?.max_requests());
         let put = |(coords, bytes): (Coords, Vec<u8>)| async move {
-            dest.client.put(&dest.key(&coords), bytes.into()).await
+            dest.client.put(&dest.key(&coords), Some(&dest.folder), bytes.into()).await
         };
         let move_batch = |(chunks, size): Batch| async move {
             let _permit = self.transfer.reserve(size.saturating_mul(2)).await;

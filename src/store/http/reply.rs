@@ -19,9 +19,6 @@ const FIRST_BYTE: ByteRange = ByteRange::Bounded(0..1);
 
 /// nginx makes its ETag of the size and the whole second, so a newer content may yet share it.
 const SETTLING: Duration = Duration::from_secs(2);
-/// Starts the weak version that stands for an ETag which has not settled.
-const UNSETTLED: &str = "W/unsettled ";
-
 pub(super) enum Answer {
     Found(Object),
     Absent,
@@ -135,7 +132,7 @@ fn checked_version(
     let tag = text(headers, ETAG);
     let modified =
         Some(text(headers, LAST_MODIFIED)).filter(|time| !time.is_empty()).unwrap_or(tag);
-    let unsettled = || format!("{UNSETTLED}{} ", tag.trim_start_matches("W/"));
+    let unsettled = || format!("{}{} ", Version::UNSETTLED, tag.trim_start_matches("W/"));
     let tagged = || match age(headers) {
         Some(age) if age.unwrap_or_default() < SETTLING => Version::new(unsettled() + modified),
         _ => Version::new(tag),
@@ -147,7 +144,7 @@ fn checked_version(
     let same = match (pinned.is_weak(), weak()) {
         // A host weakens the tag of a reply that it compresses.
         (false, _) => tag.trim_start_matches("W/") == pinned.as_str(),
-        _ if pinned.as_str().starts_with(UNSETTLED) => pinned.as_str().starts_with(&unsettled()),
+        _ if pinned.is_unsettled() => pinned.as_str().starts_with(&unsettled()),
         (true, Some(found)) => found == *pinned,
         (true, None) => !modified.is_empty() && pinned.as_str().ends_with(modified),
     };

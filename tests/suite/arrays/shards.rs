@@ -90,6 +90,14 @@ async fn a_shard_that_changes_between_its_ranges_is_read_again() {
 }
 
 #[tokio::test]
+async fn a_version_that_the_next_content_may_share_pins_no_range() {
+    let (store, array, _) = one_shard(200).await;
+    store.habits.lock().unwrap().is_unsettled = true;
+    assert_eq!(item(&array, 1, 2).await, 802);
+    assert_eq!(sizes(&store), [INDEX, INDEX, 2_560_000 + INDEX]);
+}
+
+#[tokio::test]
 async fn hosts_without_ranges_or_versions_serve_shards_too() {
     let (store, array, _) = one_shard(200).await;
     store.habits.lock().unwrap().hides_versions = true;

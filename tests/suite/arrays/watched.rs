@@ -21,6 +21,8 @@ pub struct Watched {
 pub struct Habits {
     pub ignores_ranges: bool,
     pub hides_versions: bool,
+    /// Every content gets the version that HTTP gives to an ETag under two seconds old.
+    pub is_unsettled: bool,
     pub cannot_list: bool,
     /// Every range after the first is answered as if the object ended one byte after its start.
     pub cuts_ranges: bool,
@@ -56,6 +58,7 @@ impl Store for Watched {
                 let (mut log, mut habits) = (self.log.lock().unwrap(), self.habits.lock().unwrap());
                 let number = log.len();
                 log.push((key.to_owned(), 0));
+                request.version.take_if(|_| habits.is_unsettled);
                 if habits.ignores_ranges {
                     request.range = ByteRange::All;
                 }
@@ -80,6 +83,9 @@ impl Store for Watched {
                 (object.range, object.size) =
                     (Some(sent.start..sent.start + 1), Some(sent.start + 1));
                 object.body = Object::from_bytes(vec![0]).body;
+            }
+            if self.habits.lock().unwrap().is_unsettled {
+                object.version = Some(hyperslab::store::Version::new("W/unsettled 1"));
             }
             object.version.take_if(|_| self.habits.lock().unwrap().hides_versions);
             Ok(Some(object))

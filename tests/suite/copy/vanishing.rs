@@ -129,3 +129,19 @@ async fn a_source_that_is_moved_does_not_pass_for_sound() {
         refused(check.run().await.map(drop), ErrorKind::NotFound, "has gone");
     }
 }
+
+#[tokio::test]
+async fn a_destination_that_is_moved_fails_the_copy_and_is_not_made_again() {
+    for format in [ZarrFormat::V2, ZarrFormat::V3] {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| Location::new(folder.path().join(name)).with_option("fsync", false);
+        let source = group(at("g"), format, [40, 64]).await;
+        for (name, job) in jobs(&source, at).into_iter().filter(|(name, _)| !name.contains('.')) {
+            let (old, new) =
+                (folder.path().join(name), folder.path().join(format!("{name}.moved")));
+            let outcome = meddled(job, true, move || std::fs::rename(old, new).unwrap()).await;
+            assert_eq!(outcome.unwrap_err().kind(), ErrorKind::NotFound, "{name}");
+            assert!(!folder.path().join(name).exists(), "{name}");
+        }
+    }
+}

@@ -143,10 +143,27 @@ async fn a_shard_too_large_to_swap_takes_partial_writes_only_from_a_single_write
         array.write(.., ones.clone()).await.unwrap();
         if !can_swap {
             refused(array.write(7, Slab::scalar(2_u8)).await, TooLarge, "`single_writer`");
+            array.resize([LEN - 1]).await.unwrap();
+            array.resize([LEN]).await.unwrap();
+            assert_eq!(array.read(LEN - 2..).await.unwrap().as_bytes(), [1, 0]);
+            array.write(.., ones.clone()).await.unwrap();
             array = Array::open(location.with_option("single_writer", true)).await.unwrap();
         }
         array.write(7, Slab::scalar(2_u8)).await.unwrap();
         let found = array.read(..).await.unwrap();
         assert_eq!((found.as_bytes()[7], &found.as_bytes()[8..]), (2, &ones.as_bytes()[8..]));
     }
+}
+
+#[tokio::test]
+async fn a_stream_of_many_thin_slabs_still_stores_its_shard_once() {
+    // Its 204,800 pieces are more than may wait at once.
+    let (store, side) = (Scripted::default(), [100, 2048]);
+    let builder = Array::builder(side, DataType::UInt8).compressor(Compressor::none());
+    let array = builder.chunks([25, 1]).shards(side).create(store.at("a")).await.unwrap();
+    store.mend();
+    let rows = (0..100).map(|row| Slab::from_vec([2048], vec![row as u8; 2048]));
+    array.write_stream(.., stream::iter(rows)).await.unwrap();
+    assert_eq!(store.count("put a/c/"), 1);
+    assert_eq!(array.read((.., 2047)).await.unwrap().as_bytes(), Vec::from_iter(0..100));
 }

@@ -6,7 +6,6 @@
 //! curl 'http://127.0.0.1:8000/dataset/t2m?time=2024-01-02&lat=48.1&lon=10..12'
 //! ```
 
-mod cf;
 mod reply;
 
 use std::net::SocketAddr;
@@ -18,7 +17,10 @@ use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router};
 use clap::Parser;
-use hyperslab::{Array, Engine, Error, ErrorKind, Location, Node, Result, Selection};
+use hyperslab::{
+    Array, DataType, Dataset, Engine, Error, ErrorKind, LabeledSlab, Labels, Location, Node,
+    Result, Selection,
+};
 use serde_json::{Value, json};
 
 use reply::{Failure, Format, Replies};
@@ -50,6 +52,8 @@ struct Options {
 
 struct Service {
     root: Node,
+    /// The root as a dataset, or why it is none.
+    dataset: Result<Dataset>,
     engine: Engine,
     replies: Replies,
 }
@@ -77,7 +81,9 @@ async fn main() -> anyhow::Result<()> {
         location = location.with_option(name, value);
     }
     let root = hyperslab::open(location.with_option("read_only", true)).await?;
-    tokio::spawn(keep_fresh(root.clone(), max_age.max(Duration::from_secs(1))));
+    let dataset = async { Dataset::from_group(&root.clone().into_group()?).await }.await;
+    let service = Arc::new(Service { root, dataset, engine, replies });
+    tokio::spawn(keep_fresh(service.clone(), max_age.max(Duration::from_secs(1))));
 
     let routes = Router::new()
         .route("/arrays", get(list))
@@ -85,19 +91,20 @@ async fn main() -> anyhow::Result<()> {
         .route("/arrays/{*path}", get(slice))
         .route("/dataset/{*path}", get(labelled))
         .route("/stats", get(stats))
-        .with_state(Arc::new(Service { root, engine, replies }));
+        .with_state(service);
     let listener = tokio::net::TcpListener::bind(options.listen).await?;
     println!("listening on http://{}", listener.local_addr()?);
     Ok(axum::serve(listener, routes).await?)
 }
 
 /// A handle keeps the shapes that it was opened with, so appended rows need a refresh.
-async fn keep_fresh(root: Node, period: Duration) {
+async fn keep_fresh(service: Arc<Service>, period: Duration) {
     loop {
         tokio::time::sleep(period).await;
-        let outcome = match &root {
-            Node::Array(array) => array.refresh().await,
-            Node::Group(group) => group.refresh().await,
+        let outcome = match (&service.dataset, &service.root) {
+            (Ok(dataset), _) => dataset.refresh().await,
+            (_, Node::Array(array)) => array.refresh().await,
+            (_, Node::Group(group)) => group.refresh().await,
             _ => return,
         };
         if let Err(error) = outcome {
@@ -160,27 +167,33 @@ async fn labelled(
     Query(mut parameters): Query<Parameters>,
 ) -> Result<Response, Failure> {
     let format = Format::named(take(&mut parameters, "format"))?;
-    let array = service.array(&path).await?;
-    let folder = path.trim_end_matches(|c| c != '/');
-    let mut dimensions = array.dimension_names().unwrap_or_default();
-    let (mut selection, mut coordinates) = (Selection::all(), json!({}));
-    for (name, wanted) in &parameters {
-        if !array.dimension_names().is_some_and(|names| names.contains(name)) {
-            return Err(invalid(format!("{path} has no dimension {name:?}")).into());
-        }
-        let coordinate = service.array(&format!("{folder}{name}")).await?;
-        let (axis, labels) = cf::Coordinate::read(&coordinate).await?.select(wanted)?;
-        dimensions.retain(|other| other != name || labels.is_array());
-        selection = selection.along(name, axis);
-        coordinates[name] = labels;
+    let variable = service.dataset.clone()?.variable(&path)?;
+    let mut query = hyperslab::Query::all();
+    for (dimension, wanted) in parameters {
+        query = query.at(dimension, wanted.parse::<Labels>()?);
     }
-    // Each value is held as it is stored, and as a double.
-    let item_size = array.data_type().item_size().map(|size| size + 8);
-    let room = service.replies.reserve(&array.shape_of(&selection)?, item_size, format).await?;
-    let slab = array.read(selection).await?;
+    // Each value is held as it is stored, decoded, and as a double.
+    let array = variable.array();
+    let item_size = array.data_type().item_size().map(|size| size + 16);
+    let shape = array.shape_of(variable.locate(&query).await?)?;
+    let room = service.replies.reserve(&shape, item_size, format).await?;
+
+    let selected = variable.read(query).await?;
     let units = array.attributes().get("units").map(|units| units.to_json());
-    let facts = json!({"dimensions": dimensions, "coordinates": coordinates, "units": units});
-    Ok(room.send(facts, move || cf::decode(&array, &slab)).await?)
+    let mut facts = json!({"dimensions": selected.dimension_names(), "units": units});
+    for coordinate in selected.coordinates() {
+        facts["coordinates"][coordinate.name()] = labels(coordinate)?;
+    }
+    Ok(room.send(facts, move || selected.values().cast(DataType::Float64)).await?)
+}
+
+/// A list, or one label where the selection has dropped the axis.
+fn labels(coordinate: &LabeledSlab) -> Result<Value> {
+    let all = match coordinate.calendar() {
+        Some(_) => coordinate.dates()?.iter().map(|date| date.map(|it| it.to_string())).collect(),
+        None => reply::json_values(coordinate.values())?,
+    };
+    Ok(if coordinate.dimension_names().is_empty() { all[0].clone() } else { all })
 }
 
 async fn stats(State(service): Shared) -> Json<Value> {

@@ -141,7 +141,7 @@ impl AsRef<[u8]> for Unsent {
 }
 
 /// A flat list in C order. JSON has no NaN or infinity, so those are null.
-fn json_values(slab: &Slab) -> Result<Value> {
+pub fn json_values(slab: &Slab) -> Result<Value> {
     use DataType::*;
     Ok(match slab.data_type() {
         Bool => slab.as_slice::<bool>()?.into(),

@@ -122,7 +122,7 @@ def test_the_command_appends_runs_that_xarray_wrote(binary, tmp_path, writable, 
 def test_the_example_adds_only_the_runs_that_are_new(programs, writable):
     for runs in "3", "9":
         said = subprocess.run(
-            [programs["appends"], writable, runs], check=True, capture_output=True
+            [programs["workers"], writable, runs], check=True, capture_output=True
         )
     assert said.stdout.count(b"was_already_there: true") == 3
     dataset = xarray.open_zarr(writable, consolidated=True).sortby("time")

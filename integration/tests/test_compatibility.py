@@ -61,7 +61,7 @@ def test_the_quickstart_writes_and_reads(programs):
 def clone(tmp_path):
     """A clone with the files that .ci/compatibility reads, as they are in the working tree."""
     subprocess.run(["git", "clone", "--quiet", "--shared", ROOT, tmp_path], check=True)
-    for folder in ".ci", "docs", "examples":
+    for folder in ".ci", "docs", "examples", "tests/kept/programs":
         shutil.copytree(ROOT / folder, tmp_path / folder, dirs_exist_ok=True)
     return tmp_path
 
@@ -74,8 +74,9 @@ def clone(tmp_path):
         ("docs/api.txt", lambda text: text.replace("Suffix(u64)", "Suffix(u32)"), "Suffix(u64)"),
         ("examples/quickstart.rs", lambda text: text + "\n", "quickstart.rs"),
         ("examples/dask_cluster.py", lambda text: text + "\n", "dask_cluster.py"),
+        ("tests/kept/programs/0.1.0/examples/workers.rs", lambda text: text[1:], "workers.rs"),
     ],
-    ids=["commit", "removed", "changed", "rust", "python"],
+    ids=["commit", "removed", "changed", "rust", "python", "kept"],
 )
 def test_the_comparison_with_the_release_notices_a_break(clone, file, change, words):
     (clone / file).write_text(change((clone / file).read_text()))

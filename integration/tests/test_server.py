@@ -23,9 +23,14 @@ from harness import servers
 from harness.work import ROOT
 
 
+@pytest.fixture(scope="module", params=["server", "released-server"])
+def program(request, programs):
+    return programs[request.param]
+
+
 @contextmanager
-def running(programs, *arguments, **options):
-    command = [programs["server"], *arguments, "--listen=127.0.0.1:0"]
+def running(program, *arguments, **options):
+    command = [program, *arguments, "--listen=127.0.0.1:0"]
     with servers.process(command, stdout=subprocess.PIPE, text=True, **options) as server:
         yield server.stdout.readline().split()[-1]
 
@@ -68,8 +73,8 @@ def source(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def url(programs, source):
-    with running(programs, source, "--memory=1", "--cache=1") as url:
+def url(program, source):
+    with running(program, source, "--memory=1", "--cache=1") as url:
         yield url
 
 
@@ -128,9 +133,9 @@ def test_many_clients_get_plain_slices_under_a_small_limit(url, source):
     assert get(f"{url}/stats")["cache_hits"] > 96
 
 
-def test_a_lone_file_is_served_until_it_is_replaced(programs, tmp_path):
+def test_a_lone_file_is_served_until_it_is_replaced(program, tmp_path):
     np.save(tmp_path / "a.npy", np.array([["a", "é"], ["", "d"]]))
-    with running(programs, tmp_path / "a.npy") as url:
+    with running(program, tmp_path / "a.npy") as url:
         assert get(f"{url}/arrays/", select=":, 1") == {"shape": [2], "values": ["é", "d"]}
         assert refusal(f"{url}/arrays/other") == (404, "NotFound")
         np.save(tmp_path / "a.npy", np.arange(100))
@@ -171,7 +176,7 @@ def faulty_host(tmp_path):
         host.shutdown()
 
 
-def test_faults_of_the_store_have_their_own_status(programs, faulty_host, tmp_path):
+def test_faults_of_the_store_have_their_own_status(program, faulty_host, tmp_path):
     group = zarr.create_group(tmp_path, zarr_format=2)
     for name in ["damaged", "sparse", "pickled", "secret", "busy", "time"]:
         group.create_array(name, data=np.arange(1, 4), attributes={"_ARRAY_DIMENSIONS": ["time"]})
@@ -181,7 +186,7 @@ def test_faults_of_the_store_have_their_own_status(programs, faulty_host, tmp_pa
     (tmp_path / "sparse/0").unlink()
     document = tmp_path / "pickled/.zarray"
     document.write_text(json.dumps({**json.loads(document.read_text()), "filters": [{"id": "x"}]}))
-    with running(programs, faulty_host, "-o", "strict", "-o", "retry_seconds=0") as url:
+    with running(program, faulty_host, "-o", "strict", "-o", "retry_seconds=0") as url:
         assert refusal(f"{url}/arrays/damaged") == (502, "Corrupt")
         assert refusal(f"{url}/arrays/sparse") == (502, "MissingChunk")
         assert refusal(f"{url}/arrays/secret") == (403, "PermissionDenied")
@@ -191,11 +196,11 @@ def test_faults_of_the_store_have_their_own_status(programs, faulty_host, tmp_pa
         assert refusal(f"{url}/dataset/sparse", time="2000-01-02") == (501, "Unsupported")
 
 
-def test_the_shell_examples_in_the_guide(programs, source):
+def test_the_shell_examples_in_the_guide(program, source):
     guide = (ROOT / "docs/services.md").read_text()
     start, requests = re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)
     arguments = shlex.split(start.removeprefix("cargo run --release --example server -- "))
-    with running(programs, *arguments, cwd=source.parent) as url:
+    with running(program, *arguments, cwd=source.parent) as url:
         script = requests.replace("http://127.0.0.1:8000", url)
         subprocess.run(["sh", "-ec", script], cwd=source.parent, check=True)
     stored = zarr.open_array(source / "t2m")

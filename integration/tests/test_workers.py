@@ -87,7 +87,7 @@ def test_consolidated_metadata_keeps_up_with_creators(driver, hyperslab, writabl
 
 def test_the_example_job_survives_being_killed(programs, writable):
     hours = 480
-    command = [programs["workers"], writable, str(hours)]
+    command = [programs["released-workers"], writable, str(hours)]
     files, root = fsspec.url_to_fs(writable, use_listings_cache=False)
     # It dies once while it prepares the dataset, and once while its workers write.
     for sign in "time/.zarray", "temperature/1.0.0":

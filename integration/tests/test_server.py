@@ -142,7 +142,8 @@ def test_a_lone_file_is_served_until_it_is_replaced(program, tmp_path):
         assert refusal(f"{url}/arrays/") == (409, "Conflict")
 
 
-def test_bad_requests_are_refused(url):
+def test_bad_requests_are_refused(url, program):
+    bad_label = "InvalidInput" if program.name == "released-server" else "InvalidSelection"
     for path, parameters, kind in [
         ("arrays/t2m", {"select": "12"}, "InvalidSelection"),
         ("arrays/t2m", {"select": "first"}, "InvalidSelection"),
@@ -151,10 +152,10 @@ def test_bad_requests_are_refused(url):
         ("arrays/..%2Fera5.zarr%2Ft2m", {}, "InvalidInput"),
         ("arrays/", {}, "TypeMismatch"),
         ("dataset/t2m", {"lat": 45}, "InvalidSelection"),
-        ("dataset/t2m", {"lat": "nan"}, "InvalidInput"),
+        ("dataset/t2m", {"lat": "nan"}, bad_label),
         ("dataset/t2m", {"time": "2025-01-01"}, "InvalidSelection"),
-        ("dataset/t2m", {"time": "yesterday"}, "InvalidInput"),
-        ("dataset/t2m", {"level": 850}, "InvalidInput"),
+        ("dataset/t2m", {"time": "yesterday"}, bad_label),
+        ("dataset/t2m", {"level": 850}, bad_label),
     ]:
         assert refusal(f"{url}/{path}", **parameters) == (400, kind), (path, parameters)
     assert refusal(f"{url}/dataset/wind") == (404, "NotFound")

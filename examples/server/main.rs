@@ -179,6 +179,9 @@ async fn labelled(
     let room = service.replies.reserve(&shape, item_size, format).await?;
 
     let selected = variable.read(query).await?;
+    if selected.is_empty() {
+        return Err(Error::new(ErrorKind::InvalidSelection, "no label lies in that range").into());
+    }
     let units = array.attributes().get("units").map(|units| units.to_json());
     let mut facts = json!({"dimensions": selected.dimension_names(), "units": units});
     for coordinate in selected.coordinates() {

@@ -21,7 +21,7 @@ from hyperslab._indexing import Shape
 from hyperslab._node import Node, new_stamp
 
 Lengths = SupportsIndex | Iterable[SupportsIndex]
-Comparable = Number | np.generic | np.ndarray | list | tuple | range | date | timedelta
+COMPARABLE = (Number, np.generic, np.ndarray, list, tuple, range, date, timedelta)
 
 
 class Indexable:
@@ -147,7 +147,7 @@ class Array(Node, Indexable):
     def _compare(self, compare: Callable[[Any, Any], Any], other: object) -> Any:
         """Compares the values with values. Handles, None and sentinels compare by identity."""
         is_text = isinstance(other, str | bytes) and self.dtype.kind in "SUTOV"
-        if is_text or isinstance(other, Comparable):
+        if is_text or isinstance(other, COMPARABLE):
             return compare(self[...], other)
         return NotImplemented
 

@@ -10,6 +10,7 @@ use super::variable::Variable;
 use crate::dtype::{ByteOrder, DataType};
 use crate::engine::on_threads;
 use crate::error::{Error, Result};
+use crate::handles::Node;
 use crate::selection::{Line, Region};
 use crate::slab::Slab;
 
@@ -72,12 +73,17 @@ impl Variable {
             return Err(Error::mismatch(cause).at(self.url()));
         }
         let region = in_stored_order(self.region(&query.into()).await?);
+        // The chunks of an array that is moved meanwhile would pass for absent ones.
+        let node = Node::from(self.array());
+        let watched = vec![(node.path().to_owned(), Some(self.array().current()))];
+        let presence = node.catalog().presence(watched).await?;
         let (mut blocks, mut summary) =
             (self.array().read_blocks(region.to_selection()), Summary::default());
         while let Some((_, block)) = blocks.try_next().await? {
             let batches = self.summarize(encoding, block).await.map_err(|it| it.at(self.url()))?;
             batches.iter().filter_map(OnceLock::get).for_each(|batch| summary.add(batch));
         }
+        presence.check().await?;
         let decode = |[least, greatest]: &[Extreme; 2]| {
             let items = [&least.stored[..], &greatest.stored].concat();
             let stored = self.stored().metadata.descr.data_type.clone();

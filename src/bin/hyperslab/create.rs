@@ -70,7 +70,16 @@ impl Create {
         let mut array = match (&self.like, self.data_type) {
             (Some(like), _) => {
                 let like = self.options.open_array(like).await?;
-                Array::builder_like(&like).attributes(like.attributes())
+                let array = Array::builder_like(&like).attributes(like.attributes());
+                let wanted = self.zarr_format.or(self.shards.as_ref().map(|_| ZarrFormat::V3));
+                match like.zarr_format().filter(|_| like.dimension_names().is_some()) {
+                    Some(format) if wanted.is_some_and(|wanted| wanted != format) => bail!(
+                        "the formats mark a variable's missing values in other ways, and --like \
+                         does not convert them; convert it first with `hyperslab copy --zarr-format`"
+                    ),
+                    Some(format) => array.zarr_format(format),
+                    None => array,
+                }
             }
             (None, Some(data_type)) => Array::builder([0], data_type),
             (None, None) => bail!("give --like, or --shape and --type"),

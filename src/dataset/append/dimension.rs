@@ -63,6 +63,16 @@ impl Dimension {
             };
             return Err(Error::invalid(problem).at(&dataset.url));
         };
+        let labels = &arrays[coordinate].variable;
+        if let Some(filter) = labels.array().codecs().iter().find(|codec| codec.is_lossy()) {
+            let problem = format!(
+                "its filter `{}` may change labels, so a repeated append would not find its own",
+                filter.name()
+            );
+            let advice =
+                "write the dataset anew without that filter, as `hyperslab copy --compressor` does";
+            return Err(Error::unsupported(problem).advise(advice).at(labels.url()));
+        }
         Ok(Dimension { name: name.to_owned(), catalog, dataset, arrays, coordinate })
     }
 

@@ -2,6 +2,7 @@
 
 mod bind;
 mod compressor;
+mod lossy;
 mod settings;
 
 use std::fmt;

@@ -1,12 +1,10 @@
 //! Works out an array's new metadata from what the caller wants changed.
 
 use super::lengths::{Length, Lengths, nearest_divisor, refit};
-use crate::dtype::Descr;
 use crate::error::{Error, Result};
 use crate::handles::Array;
 use crate::metadata::{
-    self, ArrayMetadata, Attributes, Codec, CodecKind, Compressor, Operation, ShardSpec,
-    ZarrFormat, components, mantissa_bits,
+    self, ArrayMetadata, Attributes, Codec, CodecKind, Compressor, ShardSpec, ZarrFormat,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -148,22 +146,15 @@ fn set_compressor(codecs: &mut Vec<Codec>, compressor: Option<Codec>) {
     }
 }
 
-/// The numeric filters after a lossy one go too, since they were set for the type that it stored.
+/// Fill values and new neighbours would pass through a lossy filter.
+///
+/// The numeric filters after one go too, since they were set for the type that it stored.
 fn drop_lossy(codecs: &mut Vec<Codec>) {
     let mut follows_cast = false;
     codecs.retain(|codec| {
         let is_numeric = matches!(codec.0, CodecKind::Numeric { .. });
-        let is_dropped = is_lossy(codec) || (follows_cast && is_numeric);
+        let is_dropped = codec.is_lossy() || (follows_cast && is_numeric);
         follows_cast |= is_dropped && is_numeric;
         !is_dropped
     });
-}
-
-/// Whether a filter may round or refuse values. Fill values and new neighbours would pass through it.
-fn is_lossy(codec: &Codec) -> bool {
-    let CodecKind::Numeric { operation: Operation::Delta, decoded, stored } = &codec.0 else {
-        return matches!(codec.0, CodecKind::Numeric { .. }) || codec.name() == "bitround";
-    };
-    let is_float = |descr: &Descr| mantissa_bits(&components(descr).data_type).is_some();
-    decoded.iter().any(is_float) || (stored.is_some() && stored != decoded)
 }

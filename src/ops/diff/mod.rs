@@ -100,8 +100,11 @@ impl DiffBuilder {
             return Err(Error::invalid(format_args!("a tolerance is 0 or more, not {tolerance}")));
         }
         let mut pairs = BTreeMap::<String, [Option<Node>; 2]>::new();
+        let mut presences = Vec::new();
         for (side, root) in self.roots.iter().enumerate() {
-            for node in inventory::nodes(root).await? {
+            let nodes = inventory::nodes(root).await?;
+            presences.push(inventory::presence(root, &nodes).await?);
+            for node in nodes {
                 let path = relative(root.path(), node.path()).unwrap_or_default().to_owned();
                 pairs.entry(path).or_default()[side] = Some(node);
             }
@@ -124,6 +127,9 @@ impl DiffBuilder {
         });
         let each = stream::iter(each.collect::<Vec<_>>()).buffer_unordered(MAX_CONCURRENT_ARRAYS);
         found.extend(each.try_collect::<Vec<_>>().await?.into_iter().flatten());
+        for presence in &presences {
+            presence.check().await?;
+        }
         found.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(found)
     }

@@ -176,3 +176,14 @@ async fn verify_and_copy_leave_out_what_is_pending() {
         assert!(!hyperslab::verify(&group).run().await.unwrap().is_sound());
     }
 }
+
+#[tokio::test]
+async fn a_coordinate_that_rounds_its_labels_is_refused() {
+    let store = Scripted::default();
+    let group = Group::create(store.at("data")).await.unwrap();
+    let time = Array::builder([0], DataType::Float64).dimension_names(["time"]);
+    time.filters([hyperslab::Codec::bitround(4)]).create_in(&group, "time").await.unwrap();
+    let dataset = Dataset::from_group(&group).await.unwrap();
+    let rows = Rows::new("time", Slab::from_vec([1], vec![1.001]).unwrap());
+    refused(dataset.append(rows).await, Unsupported, "`bitround` may change labels");
+}

@@ -381,16 +381,11 @@ fn every_promise_is_kept_over_the_first_seeds() {
     every_promise_is_kept(0..30);
 }
 
+/// For a longer run, set `HYPERSLAB_TEST_SEEDS`.
 #[test]
 fn every_promise_is_kept_over_the_next_seeds() {
-    every_promise_is_kept(30..60);
-}
-
-/// The long run: `cargo test --test suite many_seeds -- --ignored`.
-#[test]
-#[ignore = "it takes minutes"]
-fn every_promise_is_kept_over_many_seeds() {
-    every_promise_is_kept(60..3000);
+    let end = std::env::var("HYPERSLAB_TEST_SEEDS").map_or(60, |seeds| seeds.parse().unwrap());
+    every_promise_is_kept(30..end);
 }
 
 #[test]

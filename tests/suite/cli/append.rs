@@ -70,6 +70,7 @@ async fn attributes_and_nodes_change_with_their_consolidated_metadata() {
         scratch.json("info --json weather.zarr t2m")
     );
     scratch.fails(1, "create weather.zarr/d2m --shape 1 --type int8", "already exists");
+    scratch.fails(1, "create v3.zarr --like weather.zarr/t2m --zarr-format 3", "missing values");
     scratch.fails(2, "create a.zarr --shape 1", "--type");
     scratch.fails(1, "rm weather.zarr t2n", "t2m");
     scratch.ok("rm weather.zarr t2m");

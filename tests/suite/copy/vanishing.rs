@@ -145,3 +145,16 @@ async fn a_destination_that_is_moved_fails_the_copy_and_is_not_made_again() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_source_that_is_moved_fails_statistics_and_comparisons() {
+    let folder = tempfile::tempdir().unwrap();
+    let (old, new) = (folder.path().join("g"), folder.path().join("moved"));
+    let source = group(Location::new(&old), ZarrFormat::V2, [4, 64]).await;
+    let dataset = hyperslab::Dataset::from_group(&source).await.unwrap();
+    let comparison =
+        hyperslab::diff(&source, &source).on_progress(move |_| _ = std::fs::rename(&old, &new));
+    refused(comparison.run().await.map(drop), ErrorKind::NotFound, "has gone");
+    let statistics = dataset.variable("v").unwrap().statistics(hyperslab::Query::all()).await;
+    refused(statistics.map(drop), ErrorKind::NotFound, "has gone");
+}

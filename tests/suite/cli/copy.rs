@@ -59,7 +59,8 @@ async fn every_command_works_on_shards() {
     assert_eq!(grid("d t2m"), json!([2, [2, 1, 4], null]));
     for store in ["b", "weather.zarr"] {
         scratch.ok(&format!("consolidate {store}"));
-        assert_eq!(scratch.ok(&format!("put {store}/t2m day.npy --append time")), "2:3\n");
+        let append = format!("put {store}/t2m day.npy --append time");
+        assert_eq!(scratch.fails(0, &append, "now shorter"), "2:3\n");
         scratch.ok(&format!("put {store}/t2m day.npy --at 1,0,0"));
         scratch.ok(&format!("resize {store}/t2m 2,3,3"));
         assert!(scratch.ok(&format!("verify {store}")).contains("no errors"));

@@ -1,6 +1,6 @@
 //! A file server on loopback that is slow in the ways of a distant object store, and takes little
-//! CPU from the program that is being timed. It has enough of S3 to get and put whole chunks, and
-//! checks no signature.
+//! CPU from the program that is being timed. It has enough of S3 to get and put chunks, whole or in
+//! parts, and checks no signature.
 //!
 //! Usage: slow-server PORT FOLDER DELAY_MS [tail=SHARE,MS] [cap=BYTES_PER_SECOND]
 
@@ -76,8 +76,20 @@ impl Server {
             if path.contains("..") {
                 return Err("the path leaves the folder".into());
             }
+            let (path, query) = path.split_once('?').unwrap_or((path, ""));
             let path = format!("{}{path}", self.folder);
+            if method == "POST" {
+                let len = header(&request, "content-length").unwrap_or("0").parse()?;
+                let mut parts = String::new();
+                reader.by_ref().take(len).read_to_string(&mut parts)?;
+                let reply = multipart(&path, parts.matches("<PartNumber>").count())?;
+                send_head(stream, "200 OK", reply.len() as u64)?;
+                reader.get_mut().write_all(reply.as_bytes())?;
+                continue;
+            }
             if method == "PUT" {
+                let part = query.split('&').find_map(|pair| pair.strip_prefix("partNumber="));
+                let path = part.map_or(path.clone(), |number| format!("{path}.part{number}"));
                 let status = self.receive(&mut reader, &request, &path)?;
                 send_head(stream, status, 0)?;
                 continue;
@@ -153,6 +165,21 @@ impl Server {
         *due += Duration::from_secs_f64(len as f64 / self.cap);
         thread::sleep(due.saturating_duration_since(Instant::now()));
     }
+}
+
+/// Begins an upload, or joins its parts if it has any. Returns the body of the reply.
+fn multipart(path: &str, parts: usize) -> Result<&'static str> {
+    if parts == 0 {
+        return Ok("<InitiateMultipartUploadResult><UploadId>1</UploadId>\
+                   </InitiateMultipartUploadResult>");
+    }
+    std::fs::rename(format!("{path}.part1"), path)?;
+    let mut whole = File::options().append(true).open(path)?;
+    for part in (2..=parts).map(|number| format!("{path}.part{number}")) {
+        whole.write_all(&std::fs::read(&part)?)?;
+        std::fs::remove_file(part)?;
+    }
+    Ok("<CompleteMultipartUploadResult><ETag>1</ETag></CompleteMultipartUploadResult>")
 }
 
 /// No file is replaced, so one version serves for every file.

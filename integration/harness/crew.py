@@ -1,6 +1,7 @@
 """Runs processes of the program in `integration/driver`, so that their work overlaps."""
 
 import subprocess
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -42,3 +43,15 @@ def run(driver: Path, jobs: Iterable[Sequence[object]], **options: Any) -> list[
     """Runs the jobs at once, and returns what each printed. The last number is its conflicts."""
     with started(driver, jobs, **options) as processes:
         return [finish(process) for process in processes]
+
+
+def peak_bytes(command: Sequence[object]) -> int:
+    """Runs a command, and returns the most memory that it had at once."""
+    # A child's peak starts at its parent's size, so a small process stands between.
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    words = [sys.executable, "-c", script, *map(str, command)]
+    printed = subprocess.check_output(words, stdin=subprocess.DEVNULL)
+    return int(printed.split()[-1]) * (1 if sys.platform == "darwin" else 1024)

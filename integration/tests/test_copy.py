@@ -2,7 +2,6 @@
 
 import signal
 import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -10,6 +9,8 @@ import xarray
 import zarr
 from numcodecs import Blosc
 from zarr.storage import FsspecStore
+
+from harness import crew
 
 SHAPE = (24, 60, 80)
 SERIES = ["--chunks", "24,4,4"]
@@ -185,14 +186,6 @@ def test_xarray_sees_one_dataset_in_both_formats(hyperslab, tmp_path, folder, fi
         source = dest
 
 
-def peak_mebibytes(*command):
-    """Runs it from a small process, since a child's peak starts at the size of its parent."""
-    script = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
-    script += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-    peak = int(subprocess.check_output([sys.executable, "-c", script, *command]).split()[-1])
-    return peak >> (20 if sys.platform == "darwin" else 10)
-
-
 def test_a_shard_of_384_mebibytes_passes_through_little_memory(binary, tmp_path, folder):
     source = tmp_path / "source.zarr"
     shape, options = (96, 1 << 20), {"dtype": "i4", "compressors": None}
@@ -202,8 +195,9 @@ def test_a_shard_of_384_mebibytes_passes_through_little_memory(binary, tmp_path,
     steps = ["--shards=-1,-1", "--zarr-format=3", f"--chunks=2,{1 << 17}", "--zarr-format=2"]
     for number, flag in enumerate(steps):
         dest = f"{folder}/{number}.zarr"
-        assert peak_mebibytes(binary, "copy", "--memory=16MiB", flag, source, dest) < 200, flag
-        assert peak_mebibytes(binary, "verify", dest) < 200, flag
+        peak = crew.peak_bytes([binary, "copy", "--memory=16MiB", flag, source, dest])
+        assert peak < 200 << 20, flag
+        assert crew.peak_bytes([binary, "verify", dest]) < 200 << 20, flag
         found = zarr.open_array(store(dest), mode="r")
         np.testing.assert_array_equal(found[:, 777_777], np.arange(96) + 777_778)
         source = dest

@@ -1,8 +1,5 @@
 """What shards cost on real stores, in requests and in memory."""
 
-import os
-import sys
-
 import numpy as np
 import pytest
 import zarr
@@ -23,9 +20,7 @@ def test_a_window_on_s3_costs_two_requests_the_next_one_and_a_whole_shard_one(
 
 def test_a_large_shard_is_written_from_a_stream_in_little_memory(driver, writable):
     mebibytes = 2048
-    with crew.started(driver, [("stream", writable, mebibytes)]) as [writer]:
-        assert writer.stdout.read() == b"0\n"
-        peak = writer_peak(writer)
+    peak = crew.peak_bytes([driver, "stream", writable, mebibytes])
     print(f"{mebibytes} MiB were written in {peak >> 20} MiB")
     assert peak < 256 << 20
     array = zarr.open_array(writable, mode="r+")
@@ -34,9 +29,3 @@ def test_a_large_shard_is_written_from_a_stream_in_little_memory(driver, writabl
         assert (array[row] == row).all()
     # Its folder is kept for a while after the tests.
     array.resize((0, 0))
-
-
-def writer_peak(process):
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)

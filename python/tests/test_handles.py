@@ -27,10 +27,10 @@ def test_the_public_names_and_their_types():
     assert public(hyperslab) == "Array Group create create_group open"
     assert public(hyperslab.Array) == (
         "append attrs chunks dimension_names dtype fill_value ndim oindex read refresh resize "
-        "shape size write"
+        "shape shards size write zarr_format"
     )
     assert public(hyperslab.Group) == (
-        "attrs consolidate create create_group get items keys refresh values"
+        "attrs consolidate create create_group get items keys refresh values zarr_format"
     )
     assert all((files(hyperslab) / name).is_file() for name in ["py.typed", "_native.pyi"])
 

@@ -77,11 +77,33 @@ impl Template {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
             node => node?,
         };
-        Ok(catalog.members("", false).await?.iter().any(|(_, node)| {
+        let members = catalog.members("", false).await?;
+        let has_rows = members.iter().any(|(_, node)| {
             let shape = node.array.iter().flat_map(|array| &array.metadata.shape);
             let mut axes = node.dimension_names().unwrap_or_default().into_iter().zip(shape);
             axes.any(|(name, &len)| name == self.dimension && len > 0)
-        }))
+        });
+        let is_there = |name: &String| members.iter().any(|(own, _)| own == name);
+        if !has_rows && !is_there(&self.dimension) {
+            for (name, _) in self.fixed.iter().filter(|(name, _)| is_there(name)) {
+                self.check_no_other_wrote(catalog, name).await?;
+            }
+        }
+        Ok(has_rows)
+    }
+
+    /// A creator makes the coordinate before it writes values, so values without one are another's.
+    async fn check_no_other_wrote(&self, catalog: &Catalog, name: &str) -> Result<()> {
+        let array = Group::of_catalog(catalog.detached("")).await?.array(name).await?.current();
+        let dimension = &self.dimension;
+        if array.list_objects().await?.is_empty()
+            || catalog.members("", false).await?.iter().any(|(own, _)| own == dimension)
+        {
+            return Ok(());
+        }
+        let problem = format!("it has values, in a dataset with no {dimension:?} to append along");
+        let error = Error::invalid(problem).with_kind(ErrorKind::AlreadyExists);
+        Err(error.advise("append to another place").at(catalog.url(name)))
     }
 
     async fn write_fixed(&self, dataset: &Dataset) -> Result<()> {

@@ -27,6 +27,8 @@ pub struct Rows {
     variables: BTreeMap<String, Values>,
     /// The coordinates of their other dimensions, if they are known.
     grid: Vec<Variable>,
+    /// The arrays of their source that lack the dimension.
+    fixed: Vec<String>,
     pub(super) ascending: bool,
 }
 
@@ -46,7 +48,8 @@ impl Rows {
 
     /// All rows of another dataset, which are read in bounded memory when they are used.
     ///
-    /// Its coordinates of the other dimensions must equal those of the dataset that takes the rows.
+    /// Its `units`, other than those of times, and its coordinates over the other dimensions must
+    /// equal those of the dataset that takes the rows.
     /// Its other arrays without this dimension are left out.
     pub fn of(source: &Dataset, dimension: &str) -> Rows {
         let source = source.snapshot();
@@ -61,10 +64,14 @@ impl Rows {
         for (name, member) in source.members.iter().filter(|(name, _)| *name != dimension) {
             if member.dimension_names().iter().any(|own| own == dimension) {
                 rows.variables.insert(name.clone(), Values::Of(member.clone()));
-            } else if member.labels_a_dimension() {
-                rows.grid.push(member.clone());
+            } else {
+                rows.fixed.push(name.clone());
             }
         }
+        rows.grid = source.members_where(true);
+        rows.grid.retain(|own| {
+            !own.shape().is_empty() && rows.fixed.iter().any(|name| name == own.name())
+        });
         rows
     }
 
@@ -81,13 +88,21 @@ impl Rows {
     }
 
     fn labelled(dimension: &str, labels: Result<Values>) -> Rows {
-        let (variables, grid) = Default::default();
-        Rows { dimension: dimension.to_owned(), labels, variables, grid, ascending: false }
+        let (variables, grid, fixed) = Default::default();
+        Rows { dimension: dimension.to_owned(), labels, variables, grid, fixed, ascending: false }
     }
 
     /// Refuses whatever can be refused, and changes nothing.
     pub(super) async fn check(&self, dimension: &Dimension) -> Result<CheckedRows> {
         let coordinate = &dimension.arrays[dimension.coordinate].variable;
+        if let Some(name) = self.fixed.iter().find(|name| dimension.find(name).is_some()) {
+            let problem = format!("the rows have it, but not over {:?}", self.dimension);
+            let error = Error::invalid(problem).advise("give it that dimension first");
+            return Err(error.at(dimension.variable(name)?.variable.url()));
+        }
+        if let Ok(Values::Of(source)) = &self.labels {
+            values::check_units(source, coordinate).map_err(|error| error.at(coordinate.url()))?;
+        }
         let packed = self.labels.clone()?.pack_all(coordinate).await?;
         let count = packed.len() as u64;
         values::check_shape(packed.shape(), &[count])

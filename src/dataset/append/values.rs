@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::chunks::{ArraySnapshot, BandWriter};
 use crate::dataset::variable::Variable;
-use crate::dtype::ByteOrder;
+use crate::dtype::{ByteOrder, DataType};
 use crate::error::{Error, Result};
 use crate::selection::{self, Bands, Line, Region};
 use crate::slab::Slab;
@@ -69,6 +69,7 @@ async fn check_source(source: &Variable, target: &Variable, shape: &[u64]) -> Re
         return Err(Error::invalid(problem));
     }
     check_shape(source.shape(), shape)?;
+    check_units(source, target)?;
     let (array, item) = (source.array().current(), target.array().current().item_bytes());
     array.pipeline()?;
     target.array().current().pipeline()?.check_writable()?;
@@ -80,6 +81,19 @@ async fn check_source(source: &Variable, target: &Variable, shape: &[u64]) -> Re
         }
     }
     Ok(Checked::Of(source.clone()))
+}
+
+/// Only times are converted. Other numbers would keep their size and change their meaning.
+pub(super) fn check_units(source: &Variable, target: &Variable) -> Result<()> {
+    let is_time = matches!(target.data_type()?, DataType::DateTime(_) | DataType::TimeDelta(_));
+    let (given, wanted) = (source.array().attributes(), target.array().attributes());
+    match (given["units"].as_str(), wanted["units"].as_str()) {
+        (Some(given), Some(wanted)) if given != wanted && !is_time => {
+            let problem = format!("the values have the `units` {given:?}, but need {wanted:?}");
+            Err(Error::invalid(problem).advise("convert them, or spell equal `units` alike"))
+        }
+        _ => Ok(()),
+    }
 }
 
 impl Checked {

@@ -180,7 +180,10 @@ impl Encoding {
         let times = self.times(values)?;
         let count = |time: Nanos| {
             let since = time - clock.epoch;
-            (since / clock.unit) as f64 + (since % clock.unit) as f64 / clock.unit as f64
+            // One division of two exact numbers rounds once, so equal times get equal labels.
+            let divides = |step: &Nanos| since % step == 0 && clock.unit % step == 0;
+            let step = [1_000_000_000, 1_000_000, 1000].into_iter().find(divides).unwrap_or(1);
+            (since / step) as f64 / (clock.unit / step) as f64
         };
         let packed =
             self.pack(values, times.iter().map(|it| it.map_or(f64::NAN, count)).collect())?;

@@ -16,6 +16,19 @@ pub(crate) fn is_longitude(name: &str, attributes: &Attributes) -> bool {
     matches!(direction, Some("e" | "east")) || (is_named && direction == Some(""))
 }
 
+/// The labels of an axis that crosses the seam, such as 350, 355, 0, 5, made to run on beyond it.
+pub(super) fn unwrapped(labels: &[f64]) -> Vec<f64> {
+    let is_monotonic = |all: &[f64]| all.is_sorted() || all.is_sorted_by(|a, b| a >= b);
+    let run_on = |last: &mut Option<f64>, &label: &f64| {
+        let turns = ((last.unwrap_or(label) - label) / TURN).round();
+        Some(*last.insert(label + turns * TURN))
+    };
+    let turned: Vec<f64> = labels.iter().scan(None, run_on).collect();
+    let is_one_turn = turned.iter().all(|label| (label - turned[0]).abs() <= TURN);
+    let crosses = !is_monotonic(labels) && is_monotonic(&turned) && is_one_turn;
+    if crosses { turned } else { labels.to_vec() }
+}
+
 /// The same meridian in the turn that starts at `west`.
 fn east_of(west: f64, longitude: f64) -> f64 {
     longitude - ((longitude - west) / TURN).floor() * TURN

@@ -40,7 +40,8 @@ enum Meaning {
 struct Reals {
     labels: Sorted<f64>,
     is_single: bool,
-    is_longitude: bool,
+    /// The same labels without a seam, if they are longitudes.
+    longitudes: Option<Sorted<f64>>,
 }
 
 /// What one label selects.
@@ -82,12 +83,12 @@ impl LabelIndex {
             }
             _ if is_float(data_type) || is_longitude => {
                 let all: Vec<f64> = values.cast(DataType::Float64)?.to_vec()?;
-                let labels = Sorted::new(all.into_iter().map(|it| (!it.is_nan()).then_some(it)));
-                Keys::Real(Reals {
-                    labels,
-                    is_single: *data_type == DataType::Float32,
-                    is_longitude,
-                })
+                let is_single = *data_type == DataType::Float32;
+                let sorted = |all: &[f64]| {
+                    Sorted::new(all.iter().map(|&it| (!it.is_nan()).then(|| round(it, is_single))))
+                };
+                let longitudes = is_longitude.then(|| sorted(&longitude::unwrapped(&all)));
+                Keys::Real(Reals { labels: sorted(&all), is_single, longitudes })
             }
             _ if is_integer(data_type) || *data_type == DataType::Bool => {
                 let labels = values.integers()?.into_iter().map(|it| Some(it * ONE));
@@ -137,7 +138,7 @@ impl LabelIndex {
                 labels.nearest(start).map(|key| labels.between(Some(key), Some(key)))
             }
             Keys::Real(reals) => {
-                reals.nearest(real(label)?).map(|key| reals.labels.between(Some(key), Some(key)))
+                reals.nearest(real(label)?).map(|key| reals.axis().between(Some(key), Some(key)))
             }
             Keys::Text(positions) => positions.get(&label.to_string()).cloned(),
         };
@@ -174,7 +175,7 @@ impl LabelIndex {
                 labels.ends().map(|ends| <[_; 2]>::from(ends).map(|end| meaning.spell(end)))
             }
             Keys::Real(reals) => {
-                reals.labels.ends().map(|ends| <[_; 2]>::from(ends).map(|end| reals.spell(end)))
+                reals.axis().ends().map(|ends| <[_; 2]>::from(ends).map(|end| reals.spell(end)))
             }
             Keys::Text(all) => {
                 const SHOWN: usize = 10;
@@ -259,10 +260,14 @@ fn as_selection(error: Error) -> Error {
     error.with_kind(ErrorKind::InvalidSelection)
 }
 
+/// Rounds a number as storing it would, so that 0.1 equals a single-precision 0.1.
+fn round(number: f64, is_single: bool) -> f64 {
+    if is_single { f64::from(number as f32) } else { number }
+}
+
 impl Reals {
-    /// Rounds a number as storing it would, so that 0.1 equals a single-precision 0.1.
-    fn round(&self, number: f64) -> f64 {
-        if self.is_single { f64::from(number as f32) } else { number }
+    fn axis(&self) -> &Sorted<f64> {
+        self.longitudes.as_ref().unwrap_or(&self.labels)
     }
 
     fn spell(&self, key: f64) -> String {
@@ -270,16 +275,17 @@ impl Reals {
     }
 
     fn nearest(&self, wanted: f64) -> Option<f64> {
-        match self.is_longitude {
-            true => longitude::nearest(&self.labels, wanted, |it| self.round(it)),
-            false => self.labels.nearest(self.round(wanted)),
+        let round = |number| round(number, self.is_single);
+        match &self.longitudes {
+            Some(longitudes) => longitude::nearest(longitudes, wanted, round),
+            None => self.labels.nearest(round(wanted)),
         }
     }
 
     fn between(&self, first: Option<f64>, last: Option<f64>) -> Vec<u64> {
-        let round = |number| self.round(number);
+        let round = |number| round(number, self.is_single);
         match first.zip(last) {
-            Some(ends) if self.is_longitude => longitude::between(&self.labels, ends, round),
+            Some(ends) if self.longitudes.is_some() => longitude::between(self.axis(), ends, round),
             Some((a, b)) => self.labels.between(Some(round(a.min(b))), Some(round(a.max(b)))),
             None => self.labels.between(first.map(round), last.map(round)),
         }

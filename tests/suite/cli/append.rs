@@ -85,3 +85,34 @@ async fn attributes_and_nodes_change_with_their_consolidated_metadata() {
     assert_eq!(facts, [json!(3), json!([2]), json!(["x"])]);
     assert_eq!(scratch.ok("cat a.zarr"), "-7\n-7\n-7\n");
 }
+
+#[tokio::test]
+async fn a_source_that_means_something_else_is_refused() {
+    let scratch = Scratch::new();
+    for (name, hour) in [("a", 0), ("b", 6), ("c", 12)] {
+        write_run(&scratch, name, hour, 1.0).await;
+    }
+    let add = async |source: &str, name: &str, value: f32| {
+        let group = Group::create(scratch.place(source)).await;
+        let group = group.or(Group::open(scratch.place(source)).await).unwrap();
+        let array = Array::builder([2], DataType::Float32).chunks([1]).dimension_names(["x"]);
+        array.create_in(&group, name).await.unwrap().write(0, value.into()).await.unwrap();
+    };
+    add("a.zarr", "lat", 1.0).await;
+    scratch.ok("attrs a.zarr t2m --set units=K --set coordinates=lat");
+    scratch.ok("copy a.zarr all.zarr --append time");
+
+    scratch.ok("attrs b.zarr t2m --set units=degC");
+    scratch.fails(1, "copy b.zarr all.zarr --append time", r#""degC", but need "K""#);
+    add("b.zarr", "lat", 2.0).await;
+    scratch.ok("attrs b.zarr t2m --set units=K --set coordinates=lat");
+    scratch.fails(1, "copy b.zarr all.zarr --append time", "other values of this coordinate");
+    scratch.ok("rm c.zarr t2m");
+    add("c.zarr", "t2m", 1.0).await;
+    scratch.fails(1, "copy c.zarr all.zarr --append time", r#"not over "time""#);
+    assert_eq!(scratch.ok("cat all.zarr t2m"), "1.0\n");
+
+    add("static.zarr", "lat", 7.0).await;
+    scratch.fails(1, "copy a.zarr static.zarr --append time", "it has values");
+    assert!(scratch.ok("cat static.zarr lat").starts_with("7.0"));
+}

@@ -104,6 +104,9 @@ async fn longitudes_are_found_across_the_seam() {
         ("lon=170..-90", "[2, 3]"),
     ];
     check(&descending, &cases).await;
+    let across = axis("lon", list([350, 355, 0, 5, 10]), "").await;
+    let cases = [("lon=5", "3"), ("lon=-5..5", "[1, 2, 3]"), ("lon=120", "outside its range")];
+    check(&across, &cases).await;
     let region = axis("lon", list([359.7_f32, 359.8, 359.9]), "").await;
     let cases = [("lon=-0.2..-0.1", "[1, 2]"), ("lon=-0.3", "0"), ("lon=10", "359.7 to 359.9")];
     check(&region, &cases).await;

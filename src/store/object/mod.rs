@@ -1,5 +1,7 @@
 //! A [`Store`] on top of an `ObjectStore`: our own for S3, or the caller's.
 
+mod configuration;
+mod connector;
 mod encoding;
 #[cfg(feature = "object_store-0_14")]
 mod foreign;

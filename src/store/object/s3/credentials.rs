@@ -11,10 +11,11 @@ use object_store::{CredentialProvider, RetryConfig, StaticCredentialProvider};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::connector::{Connector, Failure};
-use super::settings::{Profile, Settings, parse_endpoint};
+use super::settings::{Profile, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::net;
+use crate::store::object::configuration::parse_endpoint;
+use crate::store::object::connector::{Connector, Failure};
 use crate::store::object::encoding::is_printable;
 
 const REMEDY: &str = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; \

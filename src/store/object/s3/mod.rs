@@ -1,6 +1,5 @@
 //! S3, and the services that speak its protocol.
 
-mod connector;
 mod credentials;
 mod settings;
 #[cfg(test)]
@@ -18,8 +17,9 @@ use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 use parking_lot::RwLock;
 use url::Url;
 
-use self::connector::{Connector, Failure};
-use self::settings::{Environment, Settings, is_plain_name};
+use self::settings::Settings;
+use super::configuration::{Environment, is_plain_name};
+use super::connector::{Connector, Failure};
 use super::service::{Attempts, Fault, Objects, Page, Service, page_of};
 use crate::error::{Error, ErrorKind, Mark, Result};
 use crate::store::{Store, StoreOptions, check_key, net};

@@ -17,10 +17,10 @@ use object_store::client::{
     HttpResponseBody, HttpService,
 };
 
-use super::settings::is_plain_name;
+use super::configuration::is_plain_name;
+use super::service::Attempts;
 use crate::error::{Error, ErrorKind, Mark};
 use crate::store::net;
-use crate::store::object::service::Attempts;
 
 #[derive(Clone, Debug)]
 pub(super) struct Connector {

@@ -92,14 +92,18 @@ pub fn explain(error: hyperslab::Error, dimension: &str) -> anyhow::Error {
     }
 }
 
+/// The labels of a pending append, as `--where` takes them.
+pub fn labels(dataset: &Dataset, pending: &PendingAppend) -> Result<Vec<value::Value>> {
+    let (coordinate, labels) = (dataset.variable(pending.dimension())?, pending.labels());
+    value::physical(labels, coordinate.calendar(), || coordinate.dates(labels))
+}
+
 /// The cells of a pending append, as `info` shows it.
 pub fn describe(dataset: &Dataset, pending: &PendingAppend) -> Result<Vec<String>> {
-    let (coordinate, labels) = (dataset.variable(pending.dimension())?, pending.labels());
-    let labels =
-        match &value::physical(labels, coordinate.calendar(), || coordinate.dates(labels))?[..] {
-            [first, .., last] => format!("{first} to {last}"),
-            one => one.iter().map(ToString::to_string).collect(),
-        };
+    let labels = match &labels(dataset, pending)?[..] {
+        [first, .., last] => format!("{first} to {last}"),
+        one => one.iter().map(ToString::to_string).collect(),
+    };
     let state = if pending.is_complete() { "complete" } else { "unfinished" };
     let rows = format!("  {} {}", pending.dimension(), spell(pending.rows()));
     Ok(vec![rows, state.into(), labels, format!("[{}]", pending.variables().join(", "))])

@@ -35,6 +35,16 @@ async fn runs_are_appended_held_back_abandoned_and_updated() {
     let listed = "pending appends\n  time 1:2  unfinished  2024-03-01T06:00:00  [t2m]\n  \
                   time 2:3  complete    2024-03-01T12:00:00  [t2m]\n";
     assert!(scratch.ok("info all.zarr").ends_with(listed), "{}", scratch.ok("info all.zarr"));
+    let pending = |start: u64, complete, label| {
+        json!({
+            "dimension": "time", "start": start, "stop": start + 1, "complete": complete,
+            "labels": [label], "variables": ["t2m"],
+        })
+    };
+    assert_eq!(
+        scratch.json("info --json all.zarr")["pending_appends"],
+        json!([pending(1, false, "2024-03-01T06:00:00"), pending(2, true, "2024-03-01T12:00:00")])
+    );
     scratch.fails(1, "copy late.zarr all.zarr --append time --ascending", "must ascend");
     scratch.fails(1, "rm all.zarr t2m", "are pending");
     scratch.fails(1, "abandon all.zarr time 0:1", "[time 1:2, time 2:3]");

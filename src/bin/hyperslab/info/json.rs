@@ -1,20 +1,40 @@
 //! `info` for programs. Members may be added, but none is ever renamed or removed.
 
 use anyhow::Result;
-use hyperslab::{Attribute, Attributes, Codec, Node, ZarrFormat};
+use hyperslab::{Attribute, Attributes, Codec, Dataset, Group, Node, PendingAppend, ZarrFormat};
 
 use super::entry::{Entry, fill_value, order};
-use crate::value::Json;
+use crate::value::{Json, Value};
+use crate::{append, output};
 
 /// `nodes` is `None` for a group that cannot be listed.
-pub(super) fn document(top: &Entry, nodes: Option<&[Entry]>) -> Result<String> {
+pub(super) async fn document(top: &Entry, nodes: Option<&[Entry]>) -> Result<String> {
     let mut document = facts(Attributes::new(), top)?;
-    if let Node::Group(_) = top.node {
+    if let Node::Group(group) = &top.node {
         let one = |entry: &Entry| facts([("path", &entry.path)].into(), entry);
         let all = |nodes: &[Entry]| nodes.iter().map(one).collect::<Result<Attribute>>();
         document.insert("nodes", nodes.map(all).transpose()?);
+        if nodes.is_some() {
+            // A damaged ledger must not hide the rest.
+            let pending = pending_appends(group).await.inspect_err(|error| output::report(error));
+            document.insert("pending_appends", pending.ok());
+        }
     }
     Ok(document.to_json_string())
+}
+
+async fn pending_appends(group: &Group) -> Result<Attribute> {
+    let dataset = Dataset::from_group(group).await?;
+    let one = |pending: &PendingAppend| {
+        let labels = Json(&Value::List(append::labels(&dataset, pending)?)).to_string();
+        let mut facts = Attributes::from([("dimension", pending.dimension())]);
+        facts.extend([("start", pending.rows().start), ("stop", pending.rows().end)]);
+        facts.insert("complete", pending.is_complete());
+        facts.insert("labels", labels.parse::<Attribute>()?);
+        facts.insert("variables", pending.variables().to_vec());
+        Ok(facts)
+    };
+    dataset.pending_appends().await?.iter().map(one).collect()
 }
 
 // `Attributes` keeps the order of members and the digits of big integers, unlike a JSON value.

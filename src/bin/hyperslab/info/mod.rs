@@ -27,8 +27,8 @@ const AT_ONCE: usize = 16;
 
 /// Show the facts of an array, or the tree of a group
 ///
-/// It reads only metadata and, except for --json, the coordinates, whose ranges it shows with
-/// the appends that are pending.
+/// It reads only metadata, the appends that are pending and, except for --json, the coordinates,
+/// whose ranges it shows.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Info {
@@ -78,8 +78,8 @@ impl Info {
                 pending,
             )?);
         }
-        let mut out = output::stdout();
-        writeln!(out, "{}", escape::json(&json::document(&top, nodes.as_deref())?))?;
+        let (document, mut out) = (json::document(&top, nodes.as_deref()).await?, output::stdout());
+        writeln!(out, "{}", escape::json(&document))?;
         Ok(out.flush()?)
     }
 

@@ -53,6 +53,19 @@ fn physical_values_are_packed() {
 }
 
 #[test]
+fn a_time_that_is_stored_as_a_float_is_rounded_once() {
+    // As nanoseconds these counts have more digits than a float, and would be rounded twice.
+    let encoding = encoding(&DataType::Float64, r#""units": "seconds since 0001-01-01""#);
+    let since_1970 = Vec::from_iter(1_700_000_000..1_700_001_000_i64);
+    let dates = since_1970.iter().copied().map(Some);
+    let dates = Slab::from_times("<M8[s]".parse().unwrap(), [1000], dates).unwrap();
+    let counts = encoding.encode(&dates).unwrap().to_vec::<f64>().unwrap();
+    // The first day of the Julian calendar lies 719,164 days before 1970.
+    let exact = since_1970.iter().map(|second| (second + 719_164 * 86_400) as f64);
+    assert_eq!(counts, Vec::from_iter(exact));
+}
+
+#[test]
 fn integers_are_packed_exactly_though_they_decode_as_floats() {
     let (encoding, values) =
         (encoding(&DataType::Int64, r#""missing_value": 0"#), two(i64::MAX, 1));

@@ -20,9 +20,9 @@ EPOCH = np.datetime64("1970-01-01T00")
 pytestmark = pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
 
 
-def exists(url):
-    files, path = fsspec.url_to_fs(url, use_listings_cache=False)
-    return files.exists(path)
+def is_created(url):
+    files, ledger = fsspec.url_to_fs(f"{url}/time/.hyperslab-appends", use_listings_cache=False)
+    return files.exists(ledger) and b'"creating"' not in files.cat_file(ledger)
 
 
 def read_runs(url):
@@ -66,7 +66,7 @@ def test_no_reader_sees_half_a_run(driver, hyperslab, writable, layout):
     def poll():
         lengths, earlier = set(), []
         while not ended.wait(0.02):
-            if earlier or exists(f"{writable}/time/.hyperslab-appends"):
+            if earlier or is_created(writable):
                 hours = read_runs(writable)
                 assert hours[: len(earlier)] == earlier
                 lengths.add(len(earlier := hours))

@@ -35,6 +35,8 @@ pub(crate) struct Ledger {
     /// Each begins where the one before it ends.
     pub claims: Vec<LedgerClaim>,
     pub abandoned: Vec<StoredLabel>,
+    /// While the dataset is being created: the arrays without the dimension that its creators fill.
+    pub creating: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -128,6 +130,10 @@ impl Ledger {
             arrays: list(&document["arrays"], name)?,
             claims: list(&document["claims"], claim)?,
             abandoned: list(&document["abandoned"], label)?,
+            creating: match document.get("creating") {
+                Some(names) => Some(list(names, name)?),
+                None => None,
+            },
         })
     }
 
@@ -144,13 +150,16 @@ impl Ledger {
                 "state": state,
             })
         };
-        let document = json!({
+        let mut document = json!({
             "version": VERSION,
             "counter": self.counter,
             "arrays": self.arrays,
             "claims": self.claims.iter().map(claim).collect::<Value>(),
             "abandoned": labels(&self.abandoned),
         });
+        if let Some(names) = &self.creating {
+            document["creating"] = json!(names);
+        }
         document.to_string().into()
     }
 

@@ -1,7 +1,10 @@
 //! Creates an empty dataset to append to, also when many workers try at once.
 
+use std::collections::BTreeMap;
+use std::slice;
+
 use super::values::{self, Values};
-use crate::catalog::{Catalog, Existing, Ledger, NewNode};
+use crate::catalog::{Catalog, Existing, Ledger, NewNode, NodeMetadata};
 use crate::chunks::grid::Cells;
 use crate::dataset::handle::Dataset;
 use crate::dataset::variable::Variable;
@@ -50,55 +53,56 @@ impl Template {
         Err(Error::invalid(format_args!("to append along {dimension:?}, {name:?} {problem}")))
     }
 
-    /// The ledger comes last, and shows that all else is done. So a creator that is killed leaves
-    /// what the next one completes.
+    /// The ledger says that creation is under way until all is done. So a creator that is killed
+    /// leaves what the next one completes.
     pub async fn open_or_create(&self, catalog: Catalog) -> Result<Dataset> {
         let dimension = &self.dimension;
-        if !self.arrays.iter().any(|(name, _)| name == dimension) {
+        let Some(coordinate) = self.arrays.iter().find(|(name, _)| name == dimension) else {
             let problem = format!("an array named {dimension:?} must label that dimension's rows");
             return Err(Error::invalid(problem).at(catalog.url("")));
+        };
+        if catalog.ledger(dimension).await?.is_some_and(|ledger| ledger.creating.is_none()) {
+            return open(catalog).await;
         }
-        if catalog.ledger(dimension).await?.is_none() && !self.has_rows(&catalog).await? {
-            let group = NewNode::group(catalog.format, self.attributes.clone());
-            catalog.create("", &group, Existing::Open, |_| Ok(())).await?;
-            catalog.create_or_adopt(&self.arrays).await?;
-            self.write_fixed(&open(catalog.detached("")).await?).await?;
+        let members = members(&catalog).await?;
+        if self.has_rows(&members) {
+            return open(catalog).await;
+        }
+        self.check_not_static(&catalog, &members).await?;
+        let group = NewNode::group(catalog.format, self.attributes.clone());
+        catalog.create("", &group, Existing::Open, |_| Ok(())).await?;
+        // The ledger lies in its folder.
+        catalog.create_or_adopt(slice::from_ref(coordinate)).await?;
+        if let Some(own) = self.begin(&catalog, &members).await? {
+            let others = self.arrays.iter().filter(|(name, _)| name != dimension);
+            catalog.create_or_adopt(&Vec::from_iter(others.cloned())).await?;
+            self.write_fixed(&open(catalog.detached("")).await?, &own).await?;
             catalog.consolidate("").await?;
-            let create =
-                |old: Option<Ledger>| async move { Ok((old.is_none().then(Ledger::default), ())) };
-            catalog.update_ledger(dimension, create).await?;
+            let end = |old: Option<Ledger>| async move {
+                let mut ledger = old.unwrap_or_default();
+                Ok((ledger.creating.take().map(|_| ledger), ()))
+            };
+            catalog.update_ledger(dimension, end).await?;
         }
         open(catalog).await
     }
 
-    /// Whether a dataset is there that was written in another way.
-    async fn has_rows(&self, catalog: &Catalog) -> Result<bool> {
-        match catalog.node("", Some(NodeKind::Group)).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
-            node => node?,
-        };
-        let members = catalog.members("", false).await?;
-        let has_rows = members.iter().any(|(_, node)| {
+    fn has_rows(&self, members: &Members) -> bool {
+        members.values().any(|node| {
             let shape = node.array.iter().flat_map(|array| &array.metadata.shape);
             let mut axes = node.dimension_names().unwrap_or_default().into_iter().zip(shape);
             axes.any(|(name, &len)| name == self.dimension && len > 0)
-        });
-        let is_there = |name: &String| members.iter().any(|(own, _)| own == name);
-        if !has_rows && !is_there(&self.dimension) {
-            for (name, _) in self.fixed.iter().filter(|(name, _)| is_there(name)) {
-                self.check_no_other_wrote(catalog, name).await?;
-            }
-        }
-        Ok(has_rows)
+        })
     }
 
-    /// A creator makes the coordinate before it writes values, so values without one are another's.
-    async fn check_no_other_wrote(&self, catalog: &Catalog, name: &str) -> Result<()> {
-        let array = Group::of_catalog(catalog.detached("")).await?.array(name).await?.current();
+    /// Refuses a dataset that has a fixed array but no coordinate, which a creator makes first.
+    async fn check_not_static(&self, catalog: &Catalog, listed: &Members) -> Result<()> {
         let dimension = &self.dimension;
-        if array.list_objects().await?.is_empty()
-            || catalog.members("", false).await?.iter().any(|(own, _)| own == dimension)
-        {
+        let Some((name, _)) = self.fixed.iter().find(|(name, _)| listed.contains_key(name)) else {
+            return Ok(());
+        };
+        // A listing is not of one moment, and may have missed it.
+        if listed.contains_key(dimension) || members(catalog).await?.contains_key(dimension) {
             return Ok(());
         }
         let problem = format!("it has values, in a dataset with no {dimension:?} to append along");
@@ -106,12 +110,27 @@ impl Template {
         Err(error.advise("append to another place").at(catalog.url(name)))
     }
 
-    async fn write_fixed(&self, dataset: &Dataset) -> Result<()> {
-        for (name, values) in &self.fixed {
+    /// The fixed arrays that creators may write to, unless one has finished. Those that were there
+    /// before the ledger are another program's, and its absent chunks are values too.
+    async fn begin(&self, catalog: &Catalog, members: &Members) -> Result<Option<Vec<String>>> {
+        let decide = |old: Option<Ledger>| async move {
+            if let Some(old) = old {
+                return Ok((None, old.creating));
+            }
+            let names = self.fixed.iter().map(|(name, _)| name.clone());
+            let mut ledger = Ledger::default();
+            ledger.creating = Some(names.filter(|name| !members.contains_key(name)).collect());
+            Ok((Some(ledger.clone()), ledger.creating))
+        };
+        catalog.update_ledger(&self.dimension, decide).await
+    }
+
+    async fn write_fixed(&self, dataset: &Dataset, own: &[String]) -> Result<()> {
+        for (name, values) in self.fixed.iter().filter(|(name, _)| own.contains(name)) {
             let target = dataset.variable(name)?;
             let array = target.array().current();
-            let stored = array.list_objects().await?.len() as u64;
-            if stored < Cells::of(&array.metadata).count() {
+            // If it has all its chunks, another creator's values stay.
+            if (array.list_objects().await?.len() as u64) < Cells::of(&array.metadata).count() {
                 let shape = &array.metadata.shape;
                 let checked = values.check(&target, shape).await?;
                 checked.write(&target, array.clone(), values::whole(shape)).await?;
@@ -119,6 +138,17 @@ impl Template {
         }
         Ok(())
     }
+}
+
+type Members = BTreeMap<String, NodeMetadata>;
+
+/// Those of the group, if there is one.
+async fn members(catalog: &Catalog) -> Result<Members> {
+    match catalog.node("", Some(NodeKind::Group)).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Members::new()),
+        node => node?,
+    };
+    Ok(catalog.members("", false).await?.into_iter().collect())
 }
 
 async fn open(catalog: Catalog) -> Result<Dataset> {

@@ -4,6 +4,7 @@ use std::slice;
 
 use super::calendar::Calendar;
 use super::clock::Clock;
+use super::date::SECOND;
 use crate::dtype::DataType::{self, *};
 use crate::error::{Error, Result};
 use crate::metadata::{ArrayMetadata, Attribute, Attributes};
@@ -98,6 +99,13 @@ impl Encoding {
             DateTime(_) => Some(Calendar::ProlepticGregorian),
             _ => self.clock.as_ref()?.calendar,
         }
+    }
+
+    /// Whether it holds times as 64-bit counts of a unit that is longer than a second.
+    pub fn counts_coarsely(&self) -> bool {
+        self.packed == Int64
+            && !self.is_scaled()
+            && self.clock.as_ref().is_some_and(|clock| clock.unit > SECOND)
     }
 
     pub(super) fn is_scaled(&self) -> bool {

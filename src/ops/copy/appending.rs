@@ -3,12 +3,14 @@
 use super::settings::Settings;
 use crate::catalog::{Catalog, NewNode};
 use crate::dataset::{Dataset, Template, Variable};
-use crate::dtype::DataType;
 use crate::error::Result;
-use crate::metadata::{ArrayMetadata, Attributes};
+use crate::metadata::{Codec, CodecKind};
 
 /// Every append reads the whole coordinate, which must not take a request for each earlier one.
 const MIN_COORDINATE_CHUNK: u64 = 4096;
+
+/// The attributes that are given in a variable's units.
+const RANGES: [&str; 4] = ["actual_range", "valid_range", "valid_min", "valid_max"];
 
 pub(super) async fn open_or_create(
     source: &Dataset,
@@ -23,32 +25,38 @@ pub(super) async fn open_or_create(
     for member in &members {
         let (mut new, mut attributes) =
             settings.apply(member.name(), member.array(), false, dest.format)?;
-        if member.name() == dimension && member.labels_a_dimension() {
-            if new.chunks[0] < MIN_COORDINATE_CHUNK {
-                new.unpack_shards();
-                (new.chunks, new.shards) = (vec![MIN_COORDINATE_CHUNK], None);
-            }
-            refine_units(member, &new, &mut attributes).await?;
+        let is_coordinate = member.name() == dimension && member.labels_a_dimension();
+        if is_coordinate && new.chunks[0] < MIN_COORDINATE_CHUNK {
+            new.unpack_shards();
+            (new.chunks, new.shards) = (vec![MIN_COORDINATE_CHUNK], None);
+        }
+        if member.dimension_names().iter().any(|name| name == dimension)
+            && let Some(units) = in_seconds(member, source)
+        {
+            attributes.insert("units", units);
         }
         template.add_like(member, NewNode::array(&new, attributes)?)?;
     }
     template.open_or_create(dest).await
 }
 
-/// xarray stores a lone time as 0 days since itself, in which no other hour could be appended.
-async fn refine_units(
-    coordinate: &Variable,
-    new: &ArrayMetadata,
-    attributes: &mut Attributes,
-) -> Result<()> {
-    let units = attributes["units"].as_str().and_then(|units| units.strip_prefix("days since "));
-    // Bounds may share the units, and are no lone zero.
-    if let Some(finer) = units.map(|epoch| format!("seconds since {epoch}"))
-        && (&new.descr.data_type, &new.shape[..]) == (&DataType::Int64, &[1])
-        && attributes.get("bounds").is_none()
-        && coordinate.array().read(..).await?.as_slice::<i64>()? == [0]
-    {
-        attributes.insert("units", finer);
-    }
-    Ok(())
+/// A time variable's units as seconds, if they are longer and nothing depends on them. xarray picks
+/// the longest that fit the times at hand, and no time between those could be appended.
+fn in_seconds(variable: &Variable, dataset: &Dataset) -> Option<String> {
+    let attributes = variable.array().attributes();
+    let units = attributes["units"].as_str()?.trim_start();
+    let bounds = attributes["bounds"].as_str().and_then(|name| dataset.variable(name).ok());
+    let heir = bounds.filter(|bounds| bounds.array().attributes().get("units").is_none());
+    let epoch = &units[units.find(' ').unwrap_or(units.len())..];
+    (can_count_seconds(variable) && heir.as_ref().is_none_or(can_count_seconds))
+        .then(|| format!("seconds{epoch}"))
+}
+
+fn can_count_seconds(variable: &Variable) -> bool {
+    let (attributes, array) = (variable.array().attributes(), variable.stored());
+    // Such a filter was set for the size of the old counts.
+    let is_numeric = |codec: &Codec| matches!(codec.0, CodecKind::Numeric { .. });
+    variable.encoding().is_ok_and(|encoding| encoding.counts_coarsely())
+        && !array.metadata.codecs.iter().any(is_numeric)
+        && RANGES.iter().all(|name| attributes.get(name).is_none())
 }

@@ -261,8 +261,8 @@ impl CopyBuilder {
     /// dimension, as [`DatasetBuilder::open_or_create`](crate::DatasetBuilder::open_or_create) does.
     /// [`Rows::of`](crate::Rows::of) then gives the source's rows, to append.
     ///
-    /// Subgroups are left out. The coordinate gets chunks of at least 4,096 labels. If it is a lone time
-    /// of 0 days, as xarray stores one, it counts seconds, so that other hours fit.
+    /// Subgroups are left out. The coordinate gets chunks of at least 4,096 labels. Times along the
+    /// dimension that are `int64` counts of days, hours or minutes count seconds, so that later ones fit.
     ///
     /// # Errors
     ///

@@ -113,7 +113,7 @@ async fn the_ledger_has_this_format() {
         store.json(LEDGER).await,
         json!({
             "version": 1,
-            "counter": 6,
+            "counter": 7,
             "arrays": ["heat", "rain", "time"],
             "claims": [claim],
             "abandoned": ["AQAAAAAAAAA="],

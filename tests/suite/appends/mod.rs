@@ -12,6 +12,8 @@ use hyperslab::{
 };
 use serde_json::json;
 
+use crate::workers::scripted::Scripted;
+
 /// How a dataset is stored.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Layout {
@@ -50,6 +52,12 @@ impl Layout {
             .variable("rain", array(&["time"], DataType::Int16, 1).attributes(packing.unwrap()))
             .fixed("x", x, Slab::from_vec([2], vec![10, 20]).unwrap())
     }
+}
+
+/// Whether a creator has finished the dataset that has this ledger.
+async fn is_created(store: &Scripted, ledger: &str) -> bool {
+    store.keys("").await.iter().any(|key| key == ledger)
+        && store.json(ledger).await.get("creating").is_none()
 }
 
 fn labels(labels: &[i64]) -> Slab {

@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::omission::{Omission, Omitting};
-use super::{LAYOUTS, Layout, MISSING, Stored, bare, heat, rain, run};
+use super::{LAYOUTS, Layout, MISSING, Stored, bare, heat, is_created, rain, run};
 use crate::workers::scripted::{Act, LATEST, Scripted, millis, weather};
 
 const WORKERS: usize = 3;
@@ -111,7 +111,8 @@ impl World {
     }
 
     async fn wait_for_creation(&self) {
-        while !self.has(&format!("{}/time/.hyperslab-appends", self.groups[0])).await {
+        while !is_created(&self.store, &format!("{}/time/.hyperslab-appends", self.groups[0])).await
+        {
             sleep(millis(200)).await;
         }
     }

@@ -60,6 +60,7 @@ mod handles;
 mod location;
 mod metadata;
 mod ops;
+mod remedy;
 mod selection;
 mod slab;
 pub mod store;
@@ -83,6 +84,7 @@ pub use ops::{
     Bundle, CopyBuilder, DiffBuilder, Difference, Finding, Progress, Report, VerifyBuilder, copy,
     diff, verify,
 };
+pub use remedy::{Interface, set_interface};
 pub use selection::{Axis, AxisKey, Selection};
 pub use slab::{Slab, SlabBytes};
 

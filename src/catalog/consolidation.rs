@@ -18,6 +18,7 @@ use super::walk::{concurrently, contents, walk};
 use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{Consolidated, Documents, Listing, NodeKind, ZarrFormat, v2};
+use crate::remedy;
 use crate::store::{ancestors, join, relative, split};
 
 /// A node that was changed, and its kind unless it was deleted.
@@ -210,7 +211,8 @@ async fn check_nothing_is_lost(
             && !contents(client, &array).await?.is_empty()
         {
             let problem = "this array has chunks, but its only metadata is the consolidated, which would be replaced";
-            let advice = "make a whole store with `hyperslab copy`, or delete these chunks";
+            let advice =
+                format!("make a whole store with {}, or delete these chunks", remedy::COPY);
             return Err(Error::corrupt(problem).advise(advice).at(client.describe(&array)));
         }
     }

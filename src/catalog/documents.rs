@@ -7,6 +7,7 @@ use tokio::try_join;
 use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{DOCUMENTS, Document, Documents, Listing, NodeKind, ZarrFormat, v2};
+use crate::remedy;
 use crate::store::{Get, join};
 
 /// Past this much JSON, the work on it would stall the caller's runtime for about a millisecond.
@@ -118,9 +119,11 @@ pub(super) async fn fetch_listing(
 
 /// Adds the remedy for damaged consolidated metadata.
 fn advise_mending(error: Error) -> Error {
-    error.advise(
-        "set the option `consolidated=false` to ignore it, and run `hyperslab consolidate` to mend it",
-    )
+    error.advise(format_args!(
+        "set {} to ignore it, and {} to mend it",
+        remedy::option("consolidated=false"),
+        remedy::CONSOLIDATE
+    ))
 }
 
 /// Whether `folder` is an array or a group.

@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::files::Format;
 use crate::location::{Location, ResolvedLocation};
 use crate::metadata::{NodeKind, ZarrFormat};
+use crate::remedy;
 use crate::store::ancestors;
 
 /// What a creator says of the format.
@@ -34,13 +35,13 @@ impl Catalog {
         if Format::from_name(&key).is_some_and(Format::is_writable)
             && !holds_node(&client, &key).await?
         {
-            let advice = "write a single file with `Slab::save`, `Bundle` or `copy`";
+            let advice = format!("write a single file with {}", remedy::SAVE);
             let problem = "this would make a Zarr folder with the name of a single file";
             return Err(Error::invalid(problem).advise(advice).at(location));
         }
         let required = choice.required.or(client.policy.zarr_format);
         if let Some(option) = client.policy.zarr_format {
-            let checked = check_format(required, option, "the option `zarr_format`");
+            let checked = check_format(required, option, &remedy::option("zarr_format"));
             checked.map_err(|error| error.at(location))?;
         }
         let own = async {

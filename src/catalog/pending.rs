@@ -8,6 +8,7 @@ use super::nodes::{Catalog, NodeMetadata};
 use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{Consolidated, Documents, NodeKind};
+use crate::remedy;
 use crate::store::{join, split};
 
 /// An array's shape and the names of its dimensions, if it has any.
@@ -132,7 +133,10 @@ impl Catalog {
                 let dimension = split(&coordinate).1;
                 let problem =
                     format!("appends along {dimension:?} are pending, in the rows {rows:?}");
-                let advice = "run them again or abandon them first; `hyperslab info` lists them";
+                let advice = format!(
+                    "run them again or abandon them first; {} lists them",
+                    remedy::PENDING_APPENDS
+                );
                 return Err(Error::new(ErrorKind::Conflict, problem)
                     .advise(advice)
                     .at(self.url(path)));

@@ -11,6 +11,7 @@ use crate::engine::StoreClient;
 use crate::error::{Error, Result};
 use crate::files::File;
 use crate::metadata::{Consolidated, Documents, Listing, NodeKind, ZarrFormat, v2, v3};
+use crate::remedy;
 use crate::store::{ancestors, join, relative, split};
 
 /// What is stored at and beneath a node.
@@ -214,7 +215,7 @@ impl Surveyor<'_> {
         let url = self
             .client
             .describe(&join(&listing.folder, Listing::name(listing.entries.root().format)));
-        Some(Error::corrupt(stale).advise("run `hyperslab consolidate`").at(url))
+        Some(Error::corrupt(stale).advise(remedy::CONSOLIDATE).at(url))
     }
 
     /// Whether only groups lie between a group and a node, as far as they were looked at.

@@ -6,6 +6,7 @@ use super::documents;
 use crate::engine::StoreClient;
 use crate::error::{Error, Result};
 use crate::metadata::{Documents, NodeKind, ZarrFormat};
+use crate::remedy;
 use crate::store::{Entry, List, relative, split};
 
 /// Groups nested deeper than this are taken for a loop of links.
@@ -33,7 +34,7 @@ pub(super) async fn walk(
     if !client.store.capabilities().list {
         let problem = "cannot list this group: its store has no listings, and no consolidated metadata is in use";
         let advice =
-            "open a child by its name, or run `hyperslab consolidate` where the data is kept";
+            format!("open a child by its name, or {} where the data is kept", remedy::CONSOLIDATE);
         return Err(Error::unsupported(problem).advise(advice).at(client.describe(folder)));
     }
     let width = client.engine()?.max_requests();

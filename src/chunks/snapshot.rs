@@ -11,6 +11,7 @@ use crate::dtype::DataType;
 use crate::engine::{Fetched, StoreClient};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::ArrayMetadata;
+use crate::remedy;
 use crate::selection::{ChunkSelection, Plan, Region};
 use crate::slab::Slab;
 use crate::store::{ByteRange, ReadAt, join};
@@ -204,7 +205,7 @@ impl ArraySnapshot {
 
     /// Refuses an absent chunk, if the caller asked for that.
     pub(super) fn check_may_be_absent(&self) -> Result<()> {
-        let problem = "the chunk is absent, and the option `strict` is on";
+        let problem = format!("the chunk is absent, and {} is set", remedy::switch("strict"));
         if self.client.policy.strict {
             Err(Error::new(ErrorKind::MissingChunk, problem))
         } else {

@@ -9,6 +9,7 @@ use super::labeled::LabeledSlab;
 use super::query::Query;
 use super::variable::Variable;
 use crate::error::{Error, Result};
+use crate::remedy;
 use crate::selection::{Line, Region, Selection, axis_named, invalid};
 use crate::slab::Slab;
 
@@ -70,7 +71,7 @@ impl Variable {
 
     fn positions(&self, dimension: &str, line: &Line) -> Result<LabeledSlab> {
         if line.len() > self.stored().client.engine()?.max_read() / 8 {
-            let cause = format_args!("{} positions are past the engine's `max_read`", line.len());
+            let cause = format_args!("{} positions are past {}", line.len(), remedy::MAX_READ);
             return Err(Error::too_large(cause).advise("select less").at(self.url()));
         }
         let positions =

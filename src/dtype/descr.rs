@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::swap::FieldSwaps;
 use super::{ByteOrder, DataType, Field, Swap, python_literal, type_string};
 use crate::error::{Error, ErrorKind, Result};
+use crate::remedy;
 
 /// The kind of document that a descr stands in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,7 +128,8 @@ impl Descr {
             }
             (Dialect::Npy, _) => Err(Error::unsupported(format_args!(
                 "NumPy has no data type for {data_type}; use another format, or convert the \
-                 values with `Slab::cast`"
+                 values with {}",
+                remedy::CAST
             ))),
             (Dialect::Zarr, DataType::String | DataType::Bytes) => Ok(type_string::OBJECT.into()),
             (Dialect::Zarr, DataType::Unsupported(spelling)) => from_text(spelling),

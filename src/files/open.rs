@@ -13,9 +13,12 @@ use crate::engine::StoreClient;
 use crate::error::{Error, Result};
 use crate::location::MappedPath;
 use crate::metadata::Attributes;
+use crate::remedy;
 use crate::store::Version;
 
-const READ_ONLY: &str = "a single file is read-only; convert it to Zarr with `hyperslab copy`";
+fn read_only() -> String {
+    format!("a single file is read-only; convert it to Zarr with {}", remedy::COPY)
+}
 
 /// What a file holds.
 pub(crate) enum Opened {
@@ -54,7 +57,7 @@ pub(super) async fn read(blob: Arc<Blob>, client: &Arc<StoreClient>, key: &str) 
             if ZipStore::recognises(&members) {
                 let store = blob.compute(move || Ok(ZipStore::new(file, members))).await?;
                 let client = client.nested(Arc::new(store));
-                client.refuse_writes(READ_ONLY, blob.url());
+                client.refuse_writes(&read_only(), blob.url());
                 return Ok(Opened::Store(Arc::new(client), blob.version()));
             }
             sources(blob.compute(move || npz::arrays(members)).await?, Source::Npz)
@@ -71,7 +74,7 @@ pub(super) async fn read(blob: Arc<Blob>, client: &Arc<StoreClient>, key: &str) 
             sources(checkpoint::read(&blob, client, key).await?, Source::Checkpoint)
         }
     };
-    client.refuse_writes(READ_ONLY, blob.url());
+    client.refuse_writes(&read_only(), blob.url());
     let (client, file) = (client.clone(), blob.clone());
     blob.compute(move || Ok(Opened::File(File::new(client, file, arrays, attributes)))).await
 }

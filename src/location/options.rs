@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::engine::Policy;
 use crate::error::{Error, Result};
 use crate::metadata::ZarrFormat;
+use crate::remedy;
 use crate::store::{StoreOptions, parse_switch};
 
 const FORMAT: &str = "zarr_format";
@@ -40,7 +41,9 @@ pub(super) fn parse(options: &[(String, String)]) -> Result<(Policy, StoreOption
                 .collect::<Vec<_>>()
                 .join(", ");
             let unknown = Error::invalid(format_args!("unknown option {name:?}"));
-            return Err(unknown.advise(format_args!("the options are {known}")));
+            return Err(
+                unknown.advise(format_args!("the options are {known}{}", remedy::OWN_OPTIONS))
+            );
         }
     }
     if policy.timeout.is_zero() {

@@ -7,6 +7,7 @@ use std::slice;
 use super::Slab;
 use crate::dtype::Element;
 use crate::error::Result;
+use crate::remedy;
 
 #[cfg(target_endian = "big")]
 compile_error!("hyperslab views little-endian bytes as numbers, so it needs such a target");
@@ -50,7 +51,9 @@ impl Slab {
 
     fn check_element<T: Element>(&self) -> Result<()> {
         if *self.data_type() != T::DATA_TYPE {
-            return Err(self.not(T::DATA_TYPE).advise("numbers convert with `Slab::cast`"));
+            return Err(self
+                .not(T::DATA_TYPE)
+                .advise(format_args!("numbers convert with {}", remedy::CAST)));
         }
         Ok(())
     }

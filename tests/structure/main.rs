@@ -14,6 +14,9 @@ use source::Crate;
 const KNOW_DOCUMENTS: &[&str] =
     &["metadata/", "catalog/", "files/zip/", "location/mod.rs", "bin/hyperslab/source.rs"];
 
+/// Apart from the table of remedies, these have messages that only a Rust caller can meet.
+const RUST_ONLY: &[&str] = &["remedy.rs", "dtype/index.rs", "metadata/order.rs", "store/direct.rs"];
+
 /// The Rust files at or beneath `path`, but for tests, which may use the whole crate.
 fn sources(path: PathBuf) -> Vec<PathBuf> {
     if path.file_stem().is_some_and(|name| name == "tests") {
@@ -75,6 +78,20 @@ fn documents_named(code: &Crate) -> BTreeSet<String> {
     faults.map(|(file, what)| format!("{file}: {what}")).collect()
 }
 
+/// The messages that name a remedy as only one interface spells it.
+fn remedies_spelled(code: &Crate) -> Vec<String> {
+    let is_own = |quote: &str| {
+        quote.starts_with("hyperslab ") || quote.starts_with("--") || quote.contains("::")
+    };
+    let names_remedy = |text: &str| {
+        text.split('`').skip(1).step_by(2).any(is_own)
+            || ["set the option", "raise the option"].iter().any(|words| text.contains(words))
+    };
+    let faults =
+        code.literals().filter(|(file, text)| !RUST_ONLY.contains(file) && names_remedy(text));
+    faults.map(|(file, text)| format!("{file}: {text}")).collect()
+}
+
 /// The uses that lie on a circle of files.
 fn circles(code: &Crate) -> BTreeSet<String> {
     let uses: Vec<_> = code.uses().filter(|(file, _, from)| file != from).collect();
@@ -112,6 +129,15 @@ fn modules_depend_one_way() {
 fn documents_are_known_only_where_they_belong() {
     for of_command in [false, true] {
         assert_none(documents_named(&Crate::new(&files(of_command))), "name a document");
+    }
+}
+
+#[test]
+fn remedies_are_spelled_for_each_interface() {
+    assert_none(remedies_spelled(&library()), "must take their remedy from src/remedy.rs");
+    for text in ["run `hyperslab rm`", "use `Slab::cast`", "add `--json`", "set the option `a`"] {
+        let code = planted("handles/node.rs", &format!("const A: &str = {text:?};"));
+        assert_eq!(remedies_spelled(&code).len(), 1, "{text}");
     }
 }
 

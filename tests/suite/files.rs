@@ -272,7 +272,7 @@ async fn idx_opens_plain_and_gzipped_and_is_read_only() {
         assert_eq!(array.read(0).await.unwrap().to_vec::<i16>().unwrap(), [256, -2]);
         let error = array.write((0, 0), Slab::scalar(1_i16)).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::ReadOnly);
-        assert!(error.to_string().contains("hyperslab copy"), "{error}");
+        assert!(error.to_string().contains("`hyperslab::copy`"), "{error}");
     }
 }
 

@@ -81,6 +81,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    hyperslab::set_interface(hyperslab::Interface::CommandLine);
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if output::is_closed(&error) => ExitCode::SUCCESS,

@@ -10,6 +10,7 @@ use crate::chunks::snapshot::ArraySnapshot;
 use crate::codec::Output;
 use crate::engine::{on_own_task, on_tasks};
 use crate::error::{Error, Result};
+use crate::remedy;
 use crate::selection::Region;
 use crate::slab::Slab;
 
@@ -40,8 +41,7 @@ impl ArraySnapshot {
                 "a read of shape {:?} is too large: the limit is {limit} bytes",
                 region.shape()
             );
-            return Err(Error::too_large(problem)
-                .advise("select less, read a stream, or raise the engine's `max_read`"));
+            return Err(Error::too_large(problem).advise(remedy::READ_LESS));
         }
         if let Some(slab) = self.borrow(region).await? {
             return Ok(slab);

@@ -10,6 +10,7 @@ use crate::chunks::extent::{Extent, Pin};
 use crate::chunks::snapshot::ArraySnapshot;
 use crate::engine::{Budgets, REOPENS, Update};
 use crate::error::{Error, Mark, Result};
+use crate::remedy;
 use crate::store::{
     ByteRange, Condition, Direct, Put, ReadAt, StagedWriter, Upload, blocking, split,
 };
@@ -169,10 +170,11 @@ impl Swap {
                 "this write covers only part of a shard of over {limit} bytes, which is more than \
                  this store can swap safely within the engine's memory"
             ))
-            .advise(
-                "write whole shards, use smaller ones, give the engine more `memory`, or, if \
-                 nothing else writes here, set the option `single_writer`",
-            )
+            .advise(format_args!(
+                "write whole shards, use smaller ones, {}, or, if nothing else writes here, set {}",
+                remedy::MORE_MEMORY,
+                remedy::switch("single_writer")
+            ))
         };
         let bytes = self.array.object_bytes().min(limit);
         let (old, _permit) = match reads {

@@ -4,6 +4,7 @@ use crate::chunks::grid::Cells;
 use crate::chunks::shard::{Change, Coverage, ShardEdit};
 use crate::chunks::snapshot::ArraySnapshot;
 use crate::error::{Error, ErrorKind, Result};
+use crate::remedy;
 use crate::selection::ChunkTask;
 use crate::slab::Slab;
 
@@ -16,7 +17,7 @@ impl ArraySnapshot {
         if given != stored {
             let problem = format!("cannot write {given} values to an array of {stored}");
             return Err(Error::mismatch(problem)
-                .advise("convert them with `Slab::cast`")
+                .advise(format_args!("convert them with {}", remedy::CAST))
                 .at(self.url()));
         }
         Ok(())

@@ -41,7 +41,7 @@ impl Template {
             _ if name.is_empty() || name.contains('/') => "is no name of an array in one group",
             _ if name == dimension && names != [name] => "must be over that one dimension",
             (Some(_), Some(_)) => "has the dimension, so it cannot be fixed",
-            (None, None) => "lacks the dimension; give it `dimension_names`, or make it fixed",
+            (None, None) => "lacks the dimension; name its dimensions, or make it fixed",
             _ => {
                 crate::catalog::check_name(name)?;
                 axis.into_iter().for_each(|axis| shape[axis] = 0);

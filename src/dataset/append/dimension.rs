@@ -10,6 +10,7 @@ use crate::dataset::snapshot::DatasetSnapshot;
 use crate::dataset::variable::Variable;
 use crate::error::{Error, ErrorKind, Result};
 use crate::handles::{Group, Node};
+use crate::remedy;
 use crate::selection::Region;
 
 /// A dimension as it was when an append began.
@@ -69,8 +70,10 @@ impl Dimension {
                 "its filter `{}` may change labels, so a repeated append would not find its own",
                 filter.name()
             );
-            let advice =
-                "write the dataset anew without that filter, as `hyperslab copy --compressor` does";
+            let advice = format!(
+                "write the dataset anew without that filter, as {} does",
+                remedy::RECOMPRESS
+            );
             return Err(Error::unsupported(problem).advise(advice).at(labels.url()));
         }
         Ok(Dimension { name: name.to_owned(), catalog, dataset, arrays, coordinate })
@@ -168,7 +171,7 @@ impl GrowingArray {
         len.ok_or_else(|| {
             let problem = "the array was changed or deleted, or consolidated metadata is stale";
             Error::new(ErrorKind::Conflict, problem)
-                .advise("run `hyperslab consolidate`, and then this again")
+                .advise(format_args!("{}, and then try again", remedy::CONSOLIDATE))
                 .at(known.url())
         })
     }

@@ -9,6 +9,7 @@ use super::dimension::Dimension;
 use super::labels::StoredLabels;
 use crate::catalog::{ClaimState, Ledger, LedgerClaim, StoredLabel, concurrently};
 use crate::error::{Error, ErrorKind, Result};
+use crate::remedy;
 
 /// What an append asks for.
 pub(super) struct Request {
@@ -120,7 +121,8 @@ async fn check(dimension: &Dimension, ledger: &Ledger, lengths: &[u64]) -> Resul
         "the dimension {name:?} has the lengths {wanted} in {name:?} and {} in {:?}",
         lengths[at], dimension.arrays[at].name
     );
-    Err(Error::invalid(problem).advise("`resize` its arrays to one length first"))
+    Err(Error::invalid(problem)
+        .advise(format_args!("first give its arrays one length with {}", remedy::RESIZE)))
 }
 
 fn check_lengths(dimension: &Dimension, lengths: &[u64], fits: impl Fn(u64) -> bool) -> Result<()> {
@@ -129,7 +131,10 @@ fn check_lengths(dimension: &Dimension, lengths: &[u64], fits: impl Fn(u64) -> b
         "{:?} was given the length {} along {:?} while appends were pending",
         dimension.arrays[at].name, lengths[at], dimension.name
     );
-    Err(conflict(problem).advise("abandon them, then `resize` the arrays to one length"))
+    Err(conflict(problem).advise(format_args!(
+        "abandon them, then give the arrays one length with {}",
+        remedy::RESIZE
+    )))
 }
 
 /// Fails if a variable was added, since some pending append would leave its rows unwritten.
@@ -144,7 +149,7 @@ async fn check_arrays(dimension: &Dimension, ledger: &Ledger) -> Result<()> {
     for name in ledger.arrays.iter().filter(|name| dimension.find(name).is_none()) {
         if dimension.catalog.fetch_array(name).await?.is_some() {
             let problem = format!("the variable {name:?} was added during this append");
-            let advice = "run it again; if that fails too, run `hyperslab consolidate` first";
+            let advice = format!("run it again; if that fails too, {} first", remedy::CONSOLIDATE);
             return Err(conflict(problem).advise(advice));
         }
     }

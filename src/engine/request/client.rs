@@ -16,6 +16,7 @@ use crate::engine::budgets::{Budgets, Link};
 use crate::engine::handle::Engine;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::ZarrFormat;
+use crate::remedy;
 use crate::store::{
     Condition, Direct, Entry, List, Put, Store, Upload, blocking, runtime, time_to_send,
 };
@@ -124,13 +125,13 @@ impl StoreClient {
             return Err(refusal.clone());
         }
         let reason = if !self.store.capabilities().write {
-            "this store is read-only"
+            "this store is read-only".into()
         } else if self.policy.read_only {
-            "it was opened with the option `read_only`"
+            format!("it was opened with {}", remedy::switch("read_only"))
         } else {
             return Ok(());
         };
-        Err(cannot_write(reason).at(self.describe(key)))
+        Err(cannot_write(&reason).at(self.describe(key)))
     }
 
     /// Refuses every write from now on, for a reason that lies with what is at `url`.

@@ -10,6 +10,7 @@ use super::retry::Backoff;
 use super::{Fetched, StoreClient};
 use crate::engine::budget::Permit;
 use crate::error::{Error, ErrorKind, Mark, Result};
+use crate::remedy;
 use crate::store::{Claim, Condition, Get, Put, Version, blocking};
 
 const SHORTEST_ATTEMPT: Duration = Duration::from_micros(500);
@@ -204,6 +205,7 @@ impl StoreClient {
 }
 
 fn cannot_swap(why: &str) -> Error {
-    Error::unsupported(format_args!("this write could undo another writer's, since {why}"))
-        .advise("if nothing else writes here, set the option `single_writer`")
+    Error::unsupported(format_args!("this write could undo another writer's, since {why}")).advise(
+        format_args!("if nothing else writes here, set {}", remedy::switch("single_writer")),
+    )
 }

@@ -10,6 +10,7 @@ use super::Array;
 use crate::chunks::{ArraySnapshot, BandWriter, Traversal};
 use crate::engine::on_own_task;
 use crate::error::{Error, Mark, Result};
+use crate::remedy;
 use crate::selection::{self, Bands, Region, Selection};
 use crate::slab::Slab;
 use crate::store::BoxStream;
@@ -223,7 +224,7 @@ impl Array {
 
     async fn read_reusing(&self, selection: Selection, spare: Option<Slab>) -> Result<Slab> {
         let chunks = self.current();
-        let stale = self.advising("if the array has grown since it was opened, call `refresh`");
+        let stale = self.advising("if the array has grown since it was opened", remedy::REFRESH);
         let region = self.region(&chunks, &selection).map_err(stale)?;
         chunks.read(&region, spare).boxed().await
     }
@@ -259,15 +260,19 @@ impl Array {
         }
         self.0.reload().await?;
         let chunks = self.current();
-        let short = self.advising("to make room, call `grow_to`");
+        let short = self.advising("to make room", remedy::GROW);
         fit(chunks.clone()).map_err(short)
     }
 
     /// Adds advice to the error for a selection past the end, if the array is one that can grow.
-    fn advising(&self, advice: &'static str) -> impl Fn(Error) -> Error {
+    fn advising(&self, case: &'static str, remedy: remedy::Remedy) -> impl Fn(Error) -> Error {
         let can_grow = || self.0.catalog().file_url(self.path()).is_none();
         move |error| {
-            if error.is(Mark::PastTheEnd) && can_grow() { error.advise(advice) } else { error }
+            if error.is(Mark::PastTheEnd) && can_grow() {
+                error.advise(format_args!("{case}, {remedy}"))
+            } else {
+                error
+            }
         }
     }
 }

@@ -6,9 +6,10 @@ use super::plan::ArrayCopy;
 use super::transfer::Transfer;
 use super::{recode, undecoded};
 use crate::catalog::Presence;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ops::inventory;
 use crate::ops::progress::{Observer, ProgressTracker};
+use crate::remedy;
 
 /// Small arrays one after another would only wait for the network.
 const MAX_CONCURRENT_ARRAYS: usize = 8;
@@ -23,10 +24,15 @@ pub(super) async fn copy_all(
         ProgressTracker::start(observer, arrays.iter().map(|it| transfer.value_bytes(it)));
     let copies: Vec<_> = arrays.iter().map(|it| copy(transfer, it, presence, &progress)).collect();
     stream::iter(copies).buffer_unordered(MAX_CONCURRENT_ARRAYS).try_collect::<()>().await?;
-    presence.check().await.map_err(|error| error.advise(INCOMPLETE))
+    presence.check().await.map_err(incomplete)
 }
 
-const INCOMPLETE: &str = "the copy is incomplete, and `resume` can finish it";
+fn incomplete(error: Error) -> Error {
+    error.advise(format_args!(
+        "the copy is incomplete, and {} can finish it",
+        remedy::setting("resume")
+    ))
+}
 
 async fn copy(
     transfer: &Transfer,
@@ -60,5 +66,5 @@ async fn copy(
         let steps = |count| progress.steps(value_bytes, count);
         Box::pin(recode::run(transfer, array, stored, &wanted, steps)).await
     };
-    copy.await.map_err(|error| error.advise(INCOMPLETE))
+    copy.await.map_err(incomplete)
 }

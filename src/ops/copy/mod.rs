@@ -33,6 +33,7 @@ use crate::ops::cut::Cut;
 use crate::ops::export;
 use crate::ops::inventory;
 use crate::ops::progress::{Observer, Progress};
+use crate::remedy;
 
 const DEFAULT_MEMORY: u64 = 1 << 30;
 
@@ -247,7 +248,8 @@ impl CopyBuilder {
     pub async fn run(self) -> Result<()> {
         let copy = async {
             if self.memory == 0 {
-                return Err(Error::invalid("the `memory` of a copy must be above 0"));
+                let memory = remedy::setting("memory");
+                return Err(Error::invalid(format_args!("the {memory} of a copy must be above 0")));
             }
             match export::is_export(&self.dest) {
                 true => self.write_file().await,
@@ -274,9 +276,10 @@ impl CopyBuilder {
         let open = async {
             let is_cut = self.cut.query.is_some() || self.cut.variables.is_some();
             if is_cut || self.part.is_some() || self.resume || self.overwrite {
-                return Err(Error::invalid(
-                    "an append takes the whole source, and none of `part`, `resume` and `overwrite`",
-                ));
+                let names = ["part", "resume", "overwrite"].map(remedy::setting).join(", ");
+                return Err(Error::invalid(format_args!(
+                    "an append takes the whole source, and none of {names}"
+                )));
             }
             let source = Dataset::from_group(&self.source.clone().into_group()?).await?;
             let (kind, choice) = (self.source.kind(), self.format_choice()?);
@@ -301,7 +304,8 @@ impl CopyBuilder {
             ("resume", self.resume),
         ];
         if let Some((name, _)) = settings.iter().find(|(_, is_set)| *is_set) {
-            let problem = format!("`{name}` does not apply to a copy into a single file");
+            let problem =
+                format!("{} does not apply to a copy into a single file", remedy::setting(name));
             return Err(Error::invalid(problem).advise("leave it out, or copy to a Zarr store"));
         }
         let (members, resolved) =
@@ -336,7 +340,8 @@ impl CopyBuilder {
 
     fn existing(&self) -> Result<Existing> {
         let clash = |name, why| {
-            Err(Error::invalid(format_args!("`overwrite` cannot go with `{name}`: {why}")))
+            let [overwrite, other] = ["overwrite", name].map(remedy::setting);
+            Err(Error::invalid(format_args!("{overwrite} cannot go with {other}: {why}")))
         };
         match (self.overwrite, self.part.is_some(), self.resume) {
             (true, true, _) => clash("part", "each part would delete the work of the others"),

@@ -9,6 +9,7 @@ use crate::chunks::grid::Cells;
 use crate::error::{Error, Result};
 use crate::handles::{Array, Node};
 use crate::ops::cut::{Members, Window};
+use crate::remedy;
 use crate::store::relative;
 
 /// The longest name, in bytes, that common file systems take.
@@ -140,7 +141,9 @@ impl ArrayCopy {
             "a chunk of {:?} takes {bytes} bytes, which is past the memory limit of {memory}",
             dest.metadata.chunks
         );
-        Err(Error::too_large(problem).advise("allow more `memory`, or choose smaller `chunks`"))
+        let [memory, chunks] = ["memory", "chunks"].map(remedy::setting);
+        Err(Error::too_large(problem)
+            .advise(format_args!("allow more {memory}, or choose smaller {chunks}")))
     }
 }
 

@@ -6,6 +6,7 @@ use crate::handles::Array;
 use crate::metadata::{
     self, ArrayMetadata, Attributes, Codec, CodecKind, Compressor, ShardSpec, ZarrFormat,
 };
+use crate::remedy;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Settings {
@@ -21,7 +22,7 @@ impl Settings {
     pub fn required_format(&self) -> Result<Option<ZarrFormat>> {
         match (self.format, self.new_shards()) {
             (Some(ZarrFormat::V2), Some(_)) => {
-                let advice = "leave out `shards`, or the format";
+                let advice = format!("leave out {}, or the format", remedy::setting("shards"));
                 Err(Error::invalid("Zarr v2 has no shards").advise(advice))
             }
             (format, shards) => Ok(format.or(shards.map(|_| ZarrFormat::V3))),

@@ -7,6 +7,7 @@ use super::plan::ArrayCopy;
 use crate::chunks::grid::{Cells, Coords};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ops::inventory;
+use crate::remedy;
 
 /// More bytes in flight than this make nothing faster.
 pub(super) const MAX_BYTES_IN_FLIGHT: u64 = 128 << 20;
@@ -91,8 +92,10 @@ impl Transfer {
             Some(coords) if !self.resume => {
                 let what = if dest.is_sharded() { "shard" } else { "chunk" };
                 let problem = format!("a {what} of this part already exists");
-                let error = Error::new(ErrorKind::AlreadyExists, problem)
-                    .advise("`resume` to finish an earlier run, or choose another place");
+                let error = Error::new(ErrorKind::AlreadyExists, problem).advise(format_args!(
+                    "use {} to finish an earlier run, or choose another place",
+                    remedy::setting("resume")
+                ));
                 Err(dest.error_at(coords, error))
             }
             _ => Ok(wanted),

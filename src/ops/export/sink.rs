@@ -12,6 +12,7 @@ use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::Format;
 use crate::location::{Location, ResolvedLocation};
+use crate::remedy;
 use crate::store::{Condition, Direct, StagedWriter, Upload, blocking, split};
 
 pub(super) enum Sink {
@@ -130,8 +131,8 @@ impl Destination {
 
     async fn check_absent(&self) -> Result<()> {
         if !self.overwrite && self.client.exists(&self.key).await? {
-            let problem = "a file exists there already; to replace it, set `overwrite` on a \
-                           `Bundle` or a copy (`--overwrite`)";
+            let problem =
+                format!("a file exists there already; to replace it, {}", remedy::OVERWRITE_FILE);
             return Err(
                 Error::new(ErrorKind::AlreadyExists, problem).at(self.client.describe(&self.key))
             );

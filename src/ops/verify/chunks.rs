@@ -14,6 +14,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{ArrayMetadata, KeyEncoding};
 use crate::ops::inventory;
 use crate::ops::progress::ProgressTracker;
+use crate::remedy;
 use crate::selection::Plan;
 use crate::store::{ReadAt, join};
 
@@ -43,7 +44,11 @@ pub(super) async fn check(
     }
     if array.client.policy.strict && count < grid.count() {
         let what = if array.is_sharded() { "shards" } else { "chunks" };
-        let problem = format!("{} {what} are absent, and `strict` is on", grid.count() - count);
+        let problem = format!(
+            "{} {what} are absent, and {} is set",
+            grid.count() - count,
+            remedy::switch("strict")
+        );
         log.fault(Error::new(ErrorKind::MissingChunk, problem).at(array.url()));
     }
     let array =

@@ -26,6 +26,7 @@ use super::messages::*;
 use super::token::{TokenCache, secret_header};
 use super::{StoreOptions, net};
 use crate::error::{Error, ErrorKind, Mark, Result};
+use crate::remedy;
 
 const MAX_REDIRECTS: usize = 10;
 /// The pauses in which a file that has just changed comes to rest.
@@ -181,8 +182,10 @@ fn redirect_target(url: &Uri, response: &Response) -> Result<Uri> {
 impl Store for HttpStore {
     fn get<'a>(&'a self, key: &'a str, request: Get) -> BoxFuture<'a, Option<Object>> {
         Box::pin(async move {
-            let advice =
-                "if the host answers so for absent keys, set the option `forbidden_as_absent`";
+            let advice = format!(
+                "if the host answers so for absent keys, set {}",
+                remedy::switch("forbidden_as_absent")
+            );
             let explain =
                 |error: Error| if error.is(Mark::Forbidden) { error.advise(advice) } else { error };
             self.fetch(key, &request).await.map_err(|error| explain(error).at(self.describe(key)))

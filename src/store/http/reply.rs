@@ -9,6 +9,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_RANGE, DATE, ETAG, HeaderName, LAST
 
 use super::body;
 use crate::error::{Error, ErrorKind, Result};
+use crate::remedy;
 use crate::store::messages::*;
 use crate::store::net;
 
@@ -45,9 +46,10 @@ pub(super) async fn interpret(
         416 if *asked == FIRST_BYTE => Ok(Answer::AskFor(ByteRange::All)),
         416 if *asked != ByteRange::All => Ok(Answer::AskFor(FIRST_BYTE)),
         412 if request.version.is_some() => Err(changed()),
-        401 => {
-            Err(error.advise("give valid credentials, as with the option `header.Authorization`"))
-        }
+        401 => Err(error.advise(format_args!(
+            "give valid credentials, as with {}",
+            remedy::option("header.Authorization")
+        ))),
         _ => Err(error),
     }
 }

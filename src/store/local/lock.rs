@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::mount::Mounts;
 use super::system::{self, FileSystem};
 use crate::error::{Error, ErrorKind, Mark, Result};
+use crate::remedy;
 
 /// It is named like a staged file, which the first release passes over too.
 pub(super) const LOCK_FILE: &str = ".hyperslab-lock.partial";
@@ -112,7 +113,10 @@ impl Locks {
         let (folder, timeout) = (folder.display(), self.timeout);
         let problem = format!("another writer has held the lock on {folder} for {timeout:.1?}");
         Error::new(ErrorKind::Unavailable, problem)
-            .advise("resume or end it if it is suspended, or raise the option `timeout_seconds`")
+            .advise(format_args!(
+                "resume or end it if it is suspended, or raise {}",
+                remedy::option("timeout_seconds")
+            ))
             .marked(Mark::GivenUp)
     }
 

@@ -14,6 +14,7 @@ use super::folder::{self, parent};
 use super::lock::{Locking, Locks};
 use super::system;
 use crate::error::{Error, ErrorKind, Result};
+use crate::remedy;
 use crate::store::direct::{Staged, StagedWriter};
 use crate::store::messages::{Condition, changed, occupied};
 
@@ -199,7 +200,10 @@ impl StagedFile {
                     if system::OPENS_FOLDERS && *condition != Condition::Always =>
                 {
                     let error = Error::unsupported(format_args!("cannot lock the folder: {cause}"));
-                    let advice = "if nothing else writes here, set the option `single_writer`";
+                    let advice = format!(
+                        "if nothing else writes here, set {}",
+                        remedy::switch("single_writer")
+                    );
                     return Err(error.advise(advice).at(folder.display()));
                 }
                 _ => {}

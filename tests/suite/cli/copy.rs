@@ -97,3 +97,14 @@ async fn an_interrupted_export_leaves_no_file() {
         assert_eq!((copy.wait().unwrap().signal(), files()), (Some(signal), 0));
     }
 }
+
+#[tokio::test]
+async fn remedies_are_flags_and_commands() {
+    let scratch = Scratch::with_weather().await;
+    scratch.ok("copy day.npy a.npy");
+    scratch.fails(1, "copy day.npy a.npy", "to replace it, add `--overwrite`");
+    scratch.fails(1, "copy day.npy b.npy --zarr-format 3", "`--zarr-format` does not apply");
+    scratch.fails(1, "copy day.npy b -o read_only=true", "with `-o read_only=true`");
+    scratch.fails(1, "create c.npy --shape 2 --type u1", "a single file with `hyperslab copy`");
+    scratch.fails(1, "resize a.npy 9", "to Zarr with `hyperslab copy`");
+}

@@ -175,7 +175,7 @@ async fn a_damaged_zmetadata_is_named_and_consolidating_mends_it() {
     let (store, group, array) = dataset().await;
     let in_v3 = r#"{"zarr_format": 3, "node_type": "group", "consolidated_metadata": 7}"#;
     store.set("g/.zmetadata", if is_v2() { "{" } else { in_v3 }).await;
-    refused(array.grow_to([8]).await, Corrupt, "hyperslab consolidate");
+    refused(array.grow_to([8]).await, Corrupt, "`Group::consolidate`");
     group.consolidate().await.unwrap();
     assert!(store.is_true("g").await);
 }

@@ -10,6 +10,7 @@ use crate::handles::state::Tree;
 use crate::handles::{Array, Group};
 use crate::location::Location;
 use crate::metadata::{self, DIMENSIONS, NodeKind, ZarrFormat};
+use crate::remedy;
 use crate::store::join;
 
 impl ArrayBuilder {
@@ -75,7 +76,9 @@ impl ArrayBuilder {
 
     fn existing(&self, opens: bool) -> Result<Existing> {
         match (opens, self.overwrite) {
-            (true, true) => Err(Error::invalid("`open_or_create` cannot overwrite")),
+            (true, true) => {
+                Err(Error::invalid(format_args!("{} cannot overwrite", remedy::OPEN_OR_CREATE)))
+            }
             (true, false) => Ok(Existing::Open),
             (false, true) => Ok(Existing::Replace),
             (false, false) => Ok(Existing::Refuse),
@@ -92,7 +95,8 @@ impl ArrayBuilder {
                         "the attribute {DIMENSIONS} is {names}, but the shape is {:?}",
                         new.shape
                     );
-                    Error::invalid(problem).advise("remove it, or set `dimension_names`")
+                    Error::invalid(problem)
+                        .advise(format_args!("remove it, or set {}", remedy::DIMENSION_NAMES))
                 })?)
             }
             (names, _) => names.clone(),

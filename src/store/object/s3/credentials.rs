@@ -13,13 +13,14 @@ use tokio::time::Instant;
 
 use super::settings::{Profile, Settings};
 use crate::error::{Error, ErrorKind, Result};
+use crate::remedy;
 use crate::store::net;
 use crate::store::object::configuration::parse_endpoint;
 use crate::store::object::connector::{Connector, Failure};
 use crate::store::object::encoding::is_printable;
 
 const REMEDY: &str = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; \
-    to read a public bucket anonymously, set the option `anonymous=true`";
+    to read a public bucket anonymously, set";
 
 /// Outside EC2 the metadata address often swallows packets, so the wait for it is short.
 const INSTANCE_WAIT: Duration = Duration::from_secs(3);
@@ -86,7 +87,8 @@ fn from_profile(
         None => Ok(None),
         Some(kind) => Err(Error::unsupported(format_args!(
             "{origin} uses `{kind}`, which is not supported; export its keys with `aws configure \
-             export-credentials --format env`, or set the option `anonymous=true` for a public bucket"
+             export-credentials --format env`, or set {} for a public bucket",
+            remedy::option("anonymous=true")
         ))),
     };
     if let Some(role) = web_identity(settings, |name| profile.get(name))? {
@@ -159,7 +161,8 @@ fn from_machine(settings: &Settings<'_>) -> Result<AwsCredentialProvider> {
 }
 
 fn no_credentials() -> Error {
-    Error::new(ErrorKind::PermissionDenied, "found no AWS credentials").advise(REMEDY)
+    Error::new(ErrorKind::PermissionDenied, "found no AWS credentials")
+        .advise(format_args!("{REMEDY} {}", remedy::option("anonymous=true")))
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -22,6 +22,7 @@ use super::configuration::{Environment, is_plain_name};
 use super::connector::{Connector, Failure};
 use super::service::{Attempts, Fault, Objects, Page, Service, page_of};
 use crate::error::{Error, ErrorKind, Mark, Result};
+use crate::remedy;
 use crate::store::{Store, StoreOptions, check_key, net};
 
 /// The store for `bucket/key`, and that key. The key is literal: `%20` is three characters.
@@ -146,11 +147,16 @@ impl S3 {
             (416, _) => return Fault::MaybeRange(error),
             (403, None | Some("AccessDenied")) => error.advise(format_args!(
                 "{}S3 also answers so for an absent key unless you have the permission \
-                 s3:ListBucket, in which case set the option `forbidden_as_absent`",
+                 s3:ListBucket, in which case set {}",
                 if self.anonymous { "the request was anonymous; " } else { "" },
+                remedy::switch("forbidden_as_absent"),
             )),
             (401 | 403, _) => error.advise("check the credentials"),
-            (301 | 307, _) => error.advise("check the options `region` and `endpoint`"),
+            (301 | 307, _) => error.advise(format_args!(
+                "check {} and {}",
+                remedy::option("region"),
+                remedy::option("endpoint")
+            )),
             _ => match &self.endpoint {
                 Some(url) if error.is(Mark::Unreachable) => {
                     error.advise(format_args!("the endpoint is {url}"))

@@ -26,7 +26,7 @@
 //! | Write from many workers | [`Array::append`], [`Array::grow_to`], [`ArrayBuilder::open_or_create`] |
 //! | Set limits, cache and count | [`Engine`] |
 //! | Rechunk, convert and check | [`copy`], [`Bundle`], [`verify`], [`diff`] |
-//! | Bring a store of your own | [`store`] |
+//! | Bring a store or a codec of your own | [`store`], [`Codec::register`] |
 //!
 //! Calls need a tokio runtime with its I/O and time drivers on. Leave out the command's dependencies:
 //!
@@ -39,6 +39,7 @@
 //! | `cli` (default) | The `hyperslab` command. |
 //! | `ndarray-0_17` | Slabs as `ndarray` arrays, and back. |
 //! | `object_store-0_14` | Any `ObjectStore` as a store, such as GCS or Azure. |
+//! | `pcodec` | The codec of that name. `cli` turns it on. |
 
 // These keep the public API able to grow, and its failures documented.
 #![warn(
@@ -78,7 +79,8 @@ pub use half::{bf16, f16};
 pub use handles::{Array, ArrayBuilder, Group, Node, StoredChunk, open};
 pub use location::Location;
 pub use metadata::{
-    Attribute, Attributes, BloscCodec, BloscShuffle, Codec, Compressor, Order, ZarrFormat,
+    Attribute, Attributes, BloscCodec, BloscShuffle, Codec, CodecContext, Compressor, CustomCodec,
+    Order, ZarrFormat,
 };
 pub use ops::{
     Bundle, CopyBuilder, DiffBuilder, Difference, Finding, Progress, Report, VerifyBuilder, copy,

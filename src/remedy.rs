@@ -57,6 +57,12 @@ pub(crate) const RECOMPRESS: Remedy = Remedy(
     "`hyperslab.copy` with `compressor`",
     "`hyperslab copy --compressor`",
 );
+pub(crate) const SUPPLY_CODEC: Remedy = Remedy(
+    "supply it with `Codec::register`",
+    "register it with numcodecs",
+    "if numcodecs has it and it builds no objects, convert the array in Python, with \
+     `hyperslab.copy(source, dest, compressor=\"zstd\")`",
+);
 pub(crate) const PENDING_APPENDS: Remedy =
     Remedy("`Dataset::pending_appends`", "`Dataset.pending_appends()`", "`hyperslab info`");
 pub(crate) const RESIZE: Remedy = Remedy("`Array::resize`", "`Array.resize`", "`hyperslab resize`");

@@ -5,7 +5,7 @@ use hyperslab_fuzz::{block_on, read_chunk};
 use libfuzzer_sys::fuzz_target;
 use serde_json::{Value, json};
 
-const COMPRESSORS: [&str; 10] = [
+const COMPRESSORS: [&str; 13] = [
     "null",
     r#"{"id": "zlib"}"#,
     r#"{"id": "gzip"}"#,
@@ -16,9 +16,12 @@ const COMPRESSORS: [&str; 10] = [
     r#"{"id": "lzma"}"#,
     r#"{"id": "lzma", "format": 2}"#,
     r#"{"id": "lzma", "format": 3, "filters": [{"id": 3, "dist": 2}, {"id": 33}]}"#,
+    r#"{"id": "pcodec"}"#,
+    r#"{"id": "imagecodecs_lzw"}"#,
+    r#"{"id": "imagecodecs_zstd"}"#,
 ];
 
-const ITEMS: [(&str, &str); 10] = [
+const ITEMS: [(&str, &str); 14] = [
     ("|u1", "[]"),
     ("|O", r#"[{"id": "vlen-utf8"}]"#),
     ("|O", r#"[{"id": "vlen-bytes"}]"#),
@@ -32,6 +35,10 @@ const ITEMS: [(&str, &str); 10] = [
     ("<i2", r#"[{"id": "astype", "encode_dtype": "<f4", "decode_dtype": "<i2"}]"#),
     ("|u1", r#"[{"id": "fletcher32"}]"#),
     ("|u1", r#"[{"id": "crc32"}]"#),
+    ("<f4", "[]"),
+    ("|O", r#"[{"id": "json2"}]"#),
+    (">u2", r#"[{"id": "imagecodecs_delta", "dtype": ">u2"}]"#),
+    ("<i4", r#"[{"id": "imagecodecs_delta", "dtype": "<i4", "shape": [2, 3], "axis": 0}]"#),
 ];
 
 fuzz_target!(|input: &[u8]| {

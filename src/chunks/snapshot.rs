@@ -30,7 +30,7 @@ pub(crate) struct ArraySnapshot {
     map: ChunkMap,
     /// The stored objects, sorted, if they are known.
     listing: Option<Arc<[Coords]>>,
-    pipeline: OnceLock<Result<Pipeline>>,
+    pipeline: OnceLock<Pipeline>,
     origin: OnceLock<u64>,
 }
 
@@ -67,10 +67,14 @@ impl ArraySnapshot {
         self.listing.is_some() || self.table().is_some()
     }
 
-    /// Built on first use, so that an array which cannot be read still opens.
+    /// Built on first use, so that an array which cannot be read still opens. A failure is not kept,
+    /// since the codec that was lacking may yet be registered.
     pub fn pipeline(&self) -> Result<&Pipeline> {
-        let built = self.pipeline.get_or_init(|| Pipeline::new(&self.metadata));
-        built.as_ref().map_err(|error| error.clone().at(self.url()))
+        if let Some(built) = self.pipeline.get() {
+            return Ok(built);
+        }
+        let built = Pipeline::new(&self.metadata).map_err(|error| error.at(self.url()))?;
+        Ok(self.pipeline.get_or_init(|| built))
     }
 
     /// The array, as messages name it.

@@ -10,6 +10,9 @@ use crate::error::{Error, Result};
 /// The bytes in a count or a length.
 pub(super) const PREFIX: usize = 4;
 
+/// Stands for an item of a `json2` chunk that is no string. It is not UTF-8, so no string equals it.
+pub(super) const NO_STRING: &[u8] = b"\xffjson2";
+
 /// Where each item of a chunk starts, and then where the last one ends.
 pub(super) struct Bounds(Vec<usize>);
 
@@ -85,7 +88,12 @@ impl Picked {
             batch.pairs().try_for_each(|(index, slab_index)| {
                 let item = item(index);
                 if is_text && let Err(cause) = str::from_utf8(item) {
-                    return Err(damaged(format_args!("item {index} is not UTF-8 ({cause})")));
+                    return Err(match item {
+                        NO_STRING => Error::unsupported(format_args!(
+                            "json2: item {index} is no string, and only strings can be read"
+                        )),
+                        _ => damaged(format_args!("item {index} is not UTF-8 ({cause})")),
+                    });
                 }
                 reserve(&mut bytes, item.len())?;
                 items.push((slab_index, bytes.len()..bytes.len() + item.len()));

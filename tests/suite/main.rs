@@ -8,6 +8,7 @@ mod attributes;
 mod bad_input;
 #[cfg(feature = "cli")]
 mod cli;
+mod codecs;
 mod copy;
 mod export;
 mod files;

@@ -59,7 +59,7 @@ pub struct Copy {
     zarr_format: Option<ZarrFormat>,
     /// The new compressor, such as zstd:3, blosc:lz4 or none
     ///
-    /// It is none, lz4, NAME[:LEVEL] for zstd, gzip, zlib, bz2 and lzma,
+    /// It is none, lz4, NAME[:LEVEL] for zstd, gzip, zlib, bz2, lzma and pcodec,
     /// blosc[:CODEC[:LEVEL[:SHUFFLE]]], or a numcodecs configuration in JSON.
     #[arg(long, value_hint = ValueHint::Other)]
     compressor: Option<Compressor>,

@@ -4,11 +4,11 @@ mod stage;
 
 use std::ops::Range;
 
-pub(crate) use self::stage::ShapedCodec;
-use self::stage::{Action, MAX_OVERHEAD, MakeShaped, Produced, Stage};
+use self::stage::{Action, MakeShaped, Produced, Stage};
+pub(crate) use self::stage::{MAX_OVERHEAD, ShapedCodec};
 use super::streams::{Contexts, Size, lzma};
 use super::walk::Walk;
-use crate::dtype::Descr;
+use crate::dtype::{DataType, Descr};
 use crate::error::{Error, ErrorKind, Result, refuse_lfs_pointer};
 use crate::metadata::{Checksum, Codec, CodecKind, Compression, Flow, bind};
 
@@ -51,7 +51,7 @@ impl Chain {
         descr: &Descr,
         decoded_len: Option<usize>,
     ) -> Result<Chain> {
-        Chain::with_shaped(codecs, descr, decoded_len, &mut |codec, _| Err(codec.unsupported()))
+        Chain::with_shaped(codecs, descr, decoded_len, &mut |codec, _, _| Err(codec.unsupported()))
     }
 
     pub(crate) fn with_shaped(
@@ -60,8 +60,12 @@ impl Chain {
         decoded_len: Option<usize>,
         shaped: MakeShaped,
     ) -> Result<Chain> {
-        if let Some(unknown) = codecs.iter().find(|it| matches!(it.0, CodecKind::Unknown { .. })) {
-            return Err(unknown.unsupported());
+        for unknown in codecs.iter().filter(|codec| codec.is_unknown()) {
+            // No codec from bytes to bytes makes Python objects.
+            if matches!(descr.data_type, DataType::Unsupported(_)) {
+                return Err(unknown.unsupported());
+            }
+            unknown.registered()?;
         }
         let decoded = decoded_len.map_or(Size::AtMost(Size::LIMIT), Size::Exact);
         let (mut flow, mut stored, mut stages) = (Flow::new(descr), decoded, Vec::new());

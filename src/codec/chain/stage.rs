@@ -2,16 +2,22 @@
 
 use std::ops::Range;
 
-use crate::codec::filters::{BitRound, Numeric, checksum, packbits};
+use crate::codec::filters::{BitRound, Numeric, Predictor, checksum, json, packbits};
 use crate::codec::streams::deflate::Wrapper;
-use crate::codec::streams::{Contexts, Size, bz2, lz4, lzma, sized};
+use crate::codec::streams::{Contexts, Size, bz2, lz4, lzma, lzw, pcodec, sized};
 use crate::codec::walk::Walk;
 use crate::codec::{blosc, simd};
+use crate::dtype::DataType;
 use crate::error::{Error, Result};
-use crate::metadata::{Checksum, Codec, CodecKind, Compression, Flow, LzmaFormat, Member};
+use crate::metadata::{
+    Checksum, Codec, CodecKind, Compression, Decoder, Flow, LzmaFormat, Member, read_only,
+};
 
 /// The bytes allowed for headers, padding and trailing bytes around compressed data.
-pub(super) const MAX_OVERHEAD: usize = 1 << 20;
+pub(crate) const MAX_OVERHEAD: usize = 1 << 20;
+
+/// The most that pcodec adds for each of its pages.
+const PCODEC_PAGE_OVERHEAD: usize = 256;
 
 pub(super) struct Stage {
     pub name: String,
@@ -21,7 +27,10 @@ pub(super) struct Stage {
 }
 
 pub(super) enum Action {
-    Compress { compression: Compression, item_size: usize },
+    Compress { compression: Compression, item_size: usize, data_type: Option<DataType> },
+    Lzw,
+    Predictor(Predictor),
+    Json,
     Shuffle(usize),
     Numeric(Numeric),
     BitRound(BitRound),
@@ -43,8 +52,9 @@ pub(crate) trait ShapedCodec: Send + Sync {
     fn encode(&self, src: &[u8], out: &mut Vec<u8>) -> Result<usize>;
 }
 
-/// Makes the next such codec of a chain.
-pub(crate) type MakeShaped<'a> = &'a mut dyn FnMut(&Codec, &Flow) -> Result<Box<dyn ShapedCodec>>;
+/// Makes the next such codec of a chain, for a decoded side of this size.
+pub(crate) type MakeShaped<'a> =
+    &'a mut dyn FnMut(&Codec, &Flow, Size) -> Result<Box<dyn ShapedCodec>>;
 
 /// Where a stage left its result.
 pub(super) enum Produced {
@@ -53,7 +63,7 @@ pub(super) enum Produced {
 }
 
 impl Stage {
-    /// None if the codec changes nothing. The chain has refused unknown ones.
+    /// None if the codec changes nothing.
     pub(super) fn new(
         codec: &Codec,
         flow: &Flow,
@@ -65,7 +75,9 @@ impl Stage {
             Size::AtMost(_) => Ok(()),
         };
         let action = match &codec.0 {
-            CodecKind::Identity | CodecKind::Unknown { .. } => None,
+            CodecKind::Identity => None,
+            #[cfg(not(feature = "pcodec"))]
+            CodecKind::Compress(Compression::Pcodec(_)) => return Err(pcodec::missing()),
             CodecKind::Compress(compression) => {
                 if let Compression::Lzma(settings) = compression
                     && settings.format == LzmaFormat::Raw
@@ -73,8 +85,16 @@ impl Stage {
                     lzma::check(settings)?;
                 }
                 let item_size = flow.compressed_item_size();
-                Some(Action::Compress { compression: compression.clone(), item_size })
+                let data_type = flow.items.as_ref().map(|items| items.data_type.clone());
+                Some(Action::Compress { compression: compression.clone(), item_size, data_type })
             }
+            CodecKind::ReadOnly { decoder, .. } => Some(match decoder {
+                Decoder::Lzw => Action::Lzw,
+                Decoder::Predictor(it) => {
+                    Action::Predictor(Predictor::new(it, flow.items.as_ref())?)
+                }
+                Decoder::Json => Action::Json,
+            }),
             CodecKind::Shuffle { size } => {
                 // numcodecs refuses a remainder. netCDF-C, which gives no size, copies it.
                 size.map_or(Ok(()), whole_items)?;
@@ -95,8 +115,8 @@ impl Stage {
                 Some(Action::Checksum { algorithm, at_end })
             }
             CodecKind::Member(member) => Some(Action::Member(*member)),
-            CodecKind::Transpose(_) | CodecKind::Sharding(_) => {
-                Some(Action::Shaped(shaped(codec, flow)?))
+            CodecKind::Transpose(_) | CodecKind::Sharding(_) | CodecKind::Unknown { .. } => {
+                Some(Action::Shaped(shaped(codec, flow, size)?))
             }
         };
         Ok(action.map(|action| Stage { name: codec.name().to_owned(), action, size }))
@@ -108,9 +128,18 @@ impl Stage {
         let compressed =
             |len: usize| Size::AtMost(len.saturating_add(len / 4).saturating_add(MAX_OVERHEAD));
         match &self.action {
+            Action::Compress { compression: Compression::Pcodec(settings), item_size, .. } => {
+                let pages = self.size.max() / item_size / settings.page_len;
+                compressed(
+                    self.size.max().saturating_add(pages.saturating_mul(PCODEC_PAGE_OVERHEAD)),
+                )
+            }
             Action::Compress { .. } => compressed(self.size.max()),
+            // At worst it spends 12 bits on a byte.
+            Action::Lzw => compressed(self.size.max().saturating_add(self.size.max() / 4)),
+            Action::Json => Size::AtMost(Size::LIMIT),
             Action::Member(member) => compressed(self.inflated_max(member)),
-            Action::Shuffle(_) | Action::BitRound(_) => self.size,
+            Action::Shuffle(_) | Action::BitRound(_) | Action::Predictor(_) => self.size,
             Action::Shaped(codec) => codec.stored_size(self.size),
             Action::Numeric(numeric) => {
                 let (decoded, stored) = numeric.item_sizes();
@@ -140,6 +169,25 @@ impl Stage {
                 size.check(src.len())?;
                 simd::unshuffle(src, sized(out, src.len())?, *item_size);
                 src.len()
+            }
+            Action::Lzw => {
+                lzw::decode(src, size, out).and_then(|len| size.check(len).map(|()| len))?
+            }
+            Action::Predictor(predictor) => {
+                predictor
+                    .len
+                    .map_or(size, Size::Exact)
+                    .check(src.len())
+                    .and(size.check(src.len()))?;
+                count_items(src.len(), predictor.item_size())?;
+                let items = sized(out, src.len())?;
+                items.copy_from_slice(src);
+                predictor.decode(items);
+                src.len()
+            }
+            Action::Json => {
+                *out = json::decode(src)?;
+                out.len()
             }
             Action::BitRound(_) => return unchanged(),
             Action::Numeric(numeric) if numeric.decodes_to_itself() => return unchanged(),
@@ -171,8 +219,8 @@ impl Stage {
         contexts: &mut Contexts,
     ) -> Result<usize> {
         match &self.action {
-            Action::Compress { compression, item_size } => {
-                compress(compression, src, *item_size, out, contexts)
+            Action::Compress { compression, item_size, data_type } => {
+                compress(compression, src, *item_size, data_type.as_ref(), out, contexts)
             }
             Action::Shuffle(item_size) => {
                 count_items(src.len(), *item_size)?;
@@ -192,7 +240,9 @@ impl Stage {
             &Action::Checksum { algorithm, at_end } => {
                 checksum::encode(algorithm, at_end, src, out)
             }
-            Action::Member(_) => Err(Error::unsupported("it can be read but not written")),
+            Action::Member(_) | Action::Lzw | Action::Predictor(_) | Action::Json => {
+                Err(read_only())
+            }
         }
     }
 
@@ -248,6 +298,7 @@ fn decompress(
         Compression::Zstd { .. } => return contexts.zstd.decode(src, size, needed, out),
         Compression::Zlib { .. } => contexts.deflate.decode(src, Wrapper::Zlib, size, out)?,
         Compression::Gzip { .. } => contexts.deflate.decode(src, Wrapper::Gzip, size, out)?,
+        Compression::Pcodec(_) => pcodec::decode(src, size, out)?,
         Compression::Bz2 { .. } => bz2::decode(src, size, out)?,
         Compression::Lzma(settings) => lzma::decode(src, settings, size, out)?,
         Compression::Blosc(_) => {
@@ -261,6 +312,7 @@ fn compress(
     compression: &Compression,
     src: &[u8],
     item_size: usize,
+    data_type: Option<&DataType>,
     out: &mut Vec<u8>,
     contexts: &mut Contexts,
 ) -> Result<usize> {
@@ -269,6 +321,7 @@ fn compress(
         Compression::Gzip { level } => contexts.deflate.encode(src, Wrapper::Gzip, level, out),
         Compression::Zstd { level, checksum } => contexts.zstd.encode(src, level, checksum, out),
         Compression::Lz4 { acceleration } => lz4::encode(src, acceleration, out),
+        Compression::Pcodec(ref settings) => pcodec::encode(src, data_type, settings, out),
         Compression::Bz2 { level } => bz2::encode(src, level, out),
         Compression::Lzma(ref settings) => lzma::encode(src, settings, out),
         Compression::Blosc(ref settings) => {

@@ -4,9 +4,12 @@
 mod bitround;
 pub(super) mod checksum;
 mod delta;
+pub(super) mod json;
 mod number;
 mod numeric;
 pub(super) mod packbits;
+mod predictor;
 
 pub(super) use bitround::BitRound;
 pub(super) use numeric::Numeric;
+pub(super) use predictor::Predictor;

@@ -1,6 +1,7 @@
 //! All that lies between an array's stored chunks and the items of a slab.
 
 mod blocks;
+mod custom;
 mod fragments;
 mod nested;
 mod read;
@@ -19,7 +20,7 @@ use super::walk::Walk;
 use super::{blosc, vlen};
 use crate::dtype::{DataType, Swap};
 use crate::error::{Error, Result};
-use crate::metadata::{ArrayMetadata, AxisOrder, CodecKind, Compression};
+use crate::metadata::{ArrayMetadata, AxisOrder, Codec, CodecKind, Compression};
 use crate::selection::ChunkSelection;
 
 /// What a variable-length item is taken to cost, for budgets.
@@ -51,8 +52,10 @@ impl Pipeline {
         let len = len.ok_or_else(|| too_large(chunks))?;
 
         let mut shape = metadata.order.to_stored(chunks);
-        let shaped =
-            &mut |codec: &_, flow: &_| Pipeline::shaped_codec(metadata, codec, flow, &mut shape);
+        let shaped = &mut |codec: &Codec, flow: &_, size| match codec.is_unknown() {
+            true => custom::shaped_codec(codec, flow, size, &shape),
+            false => Pipeline::shaped_codec(metadata, codec, flow, &mut shape),
+        };
         let chain = Chain::with_shaped(codecs, descr, item_size.map(|_| len), shaped)?;
         if item_size.is_none() && !matches!(descr.data_type, DataType::String | DataType::Bytes) {
             let data_type = &descr.data_type;

@@ -7,6 +7,9 @@ pub(crate) mod bz2;
 pub(crate) mod deflate;
 pub(crate) mod lz4;
 pub(crate) mod lzma;
+pub(crate) mod lzw;
+#[cfg(feature = "pcodec")]
+pub(crate) mod pcodec;
 mod scratch;
 pub(crate) mod zstd;
 
@@ -14,6 +17,32 @@ use scratch::damaged;
 pub(crate) use scratch::{Size, sized};
 
 use crate::error::Result;
+
+/// What is left of pcodec without its feature.
+#[cfg(not(feature = "pcodec"))]
+pub(crate) mod pcodec {
+    use super::Size;
+    use crate::dtype::DataType;
+    use crate::error::{Error, Result};
+    use crate::metadata::PcodecSettings;
+
+    pub(crate) fn missing() -> Error {
+        Error::unsupported("this build lacks it").advise("turn on hyperslab's feature `pcodec`")
+    }
+
+    pub(crate) fn decode(_: &[u8], _: Size, _: &mut Vec<u8>) -> Result<usize> {
+        Err(missing())
+    }
+
+    pub(crate) fn encode(
+        _: &[u8],
+        _: Option<&DataType>,
+        _: &PcodecSettings,
+        _: &mut Vec<u8>,
+    ) -> Result<usize> {
+        Err(missing())
+    }
+}
 
 /// The state that one thread's compressors keep between chunks.
 #[derive(Default)]

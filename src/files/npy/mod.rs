@@ -12,7 +12,7 @@ use super::tensor::Tensor;
 use super::window::Window;
 use crate::dtype::DataType;
 use crate::error::Result;
-use crate::metadata::{Codec, CodecKind};
+use crate::metadata::{Codec, CodecKind, Role};
 
 /// Enough for the header of any array but one of large records.
 pub(super) const LIKELY_HEADER_LEN: u64 = 1024;
@@ -46,7 +46,8 @@ pub(super) async fn read_member(member: Content) -> Result<Tensor> {
 /// Stands for the pickle, which no pipeline decodes.
 fn pickle() -> Codec {
     let id = "hyperslab.pickle";
-    Codec(CodecKind::Unknown { id: id.into(), configuration: serde_json::json!({"id": id}) })
+    let configuration = serde_json::json!({"id": id});
+    Codec(CodecKind::Unknown { id: id.into(), configuration, role: Role::Opaque })
 }
 
 /// The header, parsed and as bytes.

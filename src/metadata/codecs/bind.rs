@@ -1,7 +1,7 @@
 //! Follows the type of the items along a list of codecs, to complete and check their settings.
 
 use super::settings::check_range;
-use super::{Codec, CodecKind, Operation};
+use super::{Codec, CodecKind, Compression, Decoder, Operation, Role, read_only};
 use crate::dtype::{ByteOrder, DataType, Descr, Swap};
 use crate::error::{Error, Result};
 
@@ -41,6 +41,7 @@ impl Flow {
         self.item_size = codec.item_size_after(self.item_size);
         match &codec.0 {
             CodecKind::Identity | CodecKind::BitRound { .. } | CodecKind::Transpose(_) => {}
+            CodecKind::ReadOnly { decoder: Decoder::Predictor(_), .. } => {}
             CodecKind::Numeric { decoded, stored, .. } => {
                 self.items = self.types(decoded.as_ref(), stored.as_ref()).ok().map(|both| both.1);
             }
@@ -74,11 +75,6 @@ impl Codec {
             _ => item_size,
         }
     }
-
-    /// The error for using a codec that is unknown.
-    pub(crate) fn unsupported(&self) -> Error {
-        Error::unsupported(format_args!("the codec {:?} is not supported", self.name()))
-    }
 }
 
 /// Fills in the types and sizes that `codecs` leave open, for an array of the type `descr`, and
@@ -89,7 +85,7 @@ pub(crate) fn bind(codecs: &[Codec], descr: &Descr) -> Result<Vec<Codec>> {
     for codec in codecs {
         match codec.0 {
             CodecKind::Identity => continue,
-            CodecKind::Unknown { .. } => return Err(codec.unsupported()),
+            CodecKind::Unknown { role: Role::Opaque, .. } => return Err(codec.unsupported()),
             _ => bound.push(bind_one(codec, &flow).map_err(|error| error.context(codec.name()))?),
         }
         flow.pass(codec);
@@ -108,6 +104,11 @@ fn bind_one(codec: &Codec, flow: &Flow) -> Result<Codec> {
             let (decoded, stored) = (Some(decoded), Some(stored));
             return Ok(Codec(CodecKind::Numeric { operation, decoded, stored }));
         }
+        CodecKind::Compress(Compression::Pcodec(_))
+            if !flow.items.as_ref().is_some_and(suits_pcodec) =>
+        {
+            return Err(flow.refuse("little-endian integers, floats or times"));
+        }
         CodecKind::Compress(compression) => compression.check()?,
         CodecKind::BitRound { keep_bits } => {
             let bits =
@@ -117,7 +118,7 @@ fn bind_one(codec: &Codec, flow: &Flow) -> Result<Codec> {
         CodecKind::PackBits if flow.data_type() != Some(&DataType::Bool) => {
             return Err(flow.refuse("booleans"));
         }
-        CodecKind::Member(_) => return Err(Error::unsupported("it can be read but not written")),
+        CodecKind::Member(_) | CodecKind::ReadOnly { .. } => return Err(read_only()),
         _ => {}
     }
     Ok(codec.clone())
@@ -165,6 +166,12 @@ pub(crate) fn mantissa_bits(data_type: &DataType) -> Option<u32> {
         DataType::Float64 => Some(52),
         _ => None,
     }
+}
+
+fn suits_pcodec(descr: &Descr) -> bool {
+    let is_number =
+        is_integer(descr) || is_time(descr) || mantissa_bits(&descr.data_type).is_some();
+    is_number && !is_big_endian(descr)
 }
 
 fn is_integer(descr: &Descr) -> bool {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::{
     BloscCodec, BloscSettings, BloscShuffle, Codec, CodecKind, Compression, LzmaFormat,
-    LzmaSettings,
+    LzmaSettings, PcodecSettings,
 };
 use crate::error::{Error, Result};
 
@@ -14,8 +14,8 @@ use crate::error::{Error, Result};
 /// The default is Blosc with LZ4 at level 5 and byte shuffle, which is fast and which every Zarr
 /// reader has. A level out of range is an error when the array is created.
 ///
-/// As text, a compressor is `none`, `lz4`, `NAME[:LEVEL]` for `zstd`, `gzip`, `zlib`, `bz2` and
-/// `lzma`, `blosc[:CODEC[:LEVEL[:SHUFFLE]]]`, or a numcodecs configuration in JSON.
+/// As text, a compressor is `none`, `lz4`, `NAME[:LEVEL]` for `zstd`, `gzip`, `zlib`, `bz2`, `lzma`
+/// and `pcodec`, `blosc[:CODEC[:LEVEL[:SHUFFLE]]]`, or a numcodecs configuration in JSON.
 ///
 /// # Example
 ///
@@ -79,6 +79,14 @@ impl Compressor {
         Compressor::new(Compression::Blosc(settings))
     }
 
+    /// pcodec, at a level from 0 to 12. Level 8 is the usual one.
+    ///
+    /// It takes little-endian integers, floats and times, so no shuffle may come before it. It needs
+    /// the feature `pcodec`.
+    pub fn pcodec(level: u8) -> Compressor {
+        Compressor::new(Compression::Pcodec(PcodecSettings { level, ..PcodecSettings::default() }))
+    }
+
     pub(crate) fn into_codec(self) -> Option<Codec> {
         self.0
     }
@@ -105,6 +113,7 @@ impl Compressor {
             "zlib" => Compressor::zlib(level(words.next(), 6)?),
             "bz2" => Compressor::bz2(level(words.next(), 9)?),
             "lzma" => Compressor::lzma(level(words.next(), 6)?),
+            "pcodec" => Compressor::pcodec(level(words.next(), PcodecSettings::default().level)?),
             "blosc" => {
                 let default = BloscSettings::default();
                 Compressor::blosc(
@@ -115,7 +124,7 @@ impl Compressor {
             }
             _ => {
                 return Err(Error::invalid("unknown name")
-                    .advise("use blosc, zstd, lz4, gzip, zlib, bz2, lzma or none"));
+                    .advise("use blosc, zstd, lz4, gzip, zlib, bz2, lzma, pcodec or none"));
             }
         };
         match words.next() {
@@ -138,6 +147,7 @@ impl Compressor {
             | Compression::Gzip { level }
             | Compression::Zstd { level, .. }
             | Compression::Bz2 { level } => format!("{name}:{level}"),
+            Compression::Pcodec(settings) => format!("{name}:{}", settings.level),
             Compression::Lz4 { .. } => name.to_owned(),
             Compression::Lzma(settings) => format!("{name}:{}", settings.preset?),
             Compression::Blosc(BloscSettings { inner, level, shuffle, .. }) => {

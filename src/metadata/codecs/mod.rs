@@ -2,7 +2,9 @@
 
 mod bind;
 mod compressor;
+mod custom;
 mod lossy;
+mod pcodec;
 mod settings;
 
 use std::fmt;
@@ -11,10 +13,13 @@ use serde_json::Value;
 
 pub(crate) use bind::{Flow, bind, components, mantissa_bits};
 pub use compressor::Compressor;
+pub(crate) use custom::read_only;
+pub use custom::{CodecContext, CustomCodec};
+pub(crate) use pcodec::{PcodecDelta, PcodecSettings};
 pub use settings::{BloscCodec, BloscShuffle, Codec};
 pub(crate) use settings::{
-    BloscSettings, Checksum, CodecKind, Compression, IndexSpec, LzmaFilter, LzmaFormat,
-    LzmaSettings, Member, Operation, Scalar, Sharding,
+    BloscSettings, Checksum, CodecKind, Compression, Decoder, IndexSpec, LzmaFilter, LzmaFormat,
+    LzmaSettings, Member, NUMCODECS_PREFIX, Operation, PredictorSettings, Role, Scalar, Sharding,
 };
 
 use crate::dtype::{ByteOrder, DataType, Descr};
@@ -92,6 +97,7 @@ impl Codec {
             CodecKind::Member(_) => Member::NAME,
             CodecKind::Transpose(_) => "transpose",
             CodecKind::Sharding(_) => Sharding::NAME,
+            CodecKind::ReadOnly { decoder, .. } => decoder.name(),
             CodecKind::Unknown { id, .. } => id,
         }
     }
@@ -100,10 +106,30 @@ impl Codec {
     pub(crate) fn takes_items(&self) -> bool {
         use CodecKind::{BitRound, Numeric, PackBits, Sharding, Transpose};
         matches!(self.0, Numeric { .. } | BitRound { .. } | PackBits | Transpose(_) | Sharding(_))
+            || matches!(self.decoder(), Some(Decoder::Predictor(_)))
+    }
+
+    /// Whether Zarr v3 has it in the place of the `bytes` codec.
+    pub(crate) fn is_serializer(&self) -> bool {
+        matches!(
+            self.0,
+            CodecKind::Compress(Compression::Pcodec(_))
+                | CodecKind::Unknown { role: Role::Serializer, .. }
+        )
+    }
+
+    pub(crate) fn is_unknown(&self) -> bool {
+        matches!(self.0, CodecKind::Unknown { .. })
+    }
+
+    /// What it is, if it is decoded but never written.
+    pub(crate) fn decoder(&self) -> Option<&Decoder> {
+        if let CodecKind::ReadOnly { decoder, .. } = &self.0 { Some(decoder) } else { None }
     }
 
     pub(crate) fn is_compressor(&self) -> bool {
         matches!(self.0, CodecKind::Compress(_) | CodecKind::Member(_))
+            || self.decoder() == Some(&Decoder::Lzw)
     }
 
     fn numeric(operation: Operation, stored: Option<DataType>) -> Codec {
@@ -146,6 +172,18 @@ pub(crate) fn split_codecs(codecs: &[Codec]) -> (&[Codec], Option<&Codec>) {
         Some((last, filters)) if last.is_compressor() => (filters, Some(last)),
         _ => (codecs, None),
     }
+}
+
+/// Puts the default compressor in the place of the codecs that new chunks do not inherit: those that
+/// are only read, and a caller's, which may lose data or suit only one shape.
+pub(crate) fn replace_foreign(codecs: &mut Vec<Codec>) {
+    let is_foreign = |codec: &Codec| codec.is_unknown() || codec.decoder().is_some();
+    let Some(last) = codecs.iter().rposition(is_foreign) else { return };
+    if !codecs.iter().any(|codec| codec.is_compressor() && !is_foreign(codec)) {
+        let after_filters = codecs.iter().rposition(Codec::takes_items).map_or(0, |at| at + 1);
+        codecs.insert(last.max(after_filters), Compressor::default().into());
+    }
+    codecs.retain(|codec| !is_foreign(codec));
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::pcodec::{PcodecDelta, PcodecSettings};
 use crate::dtype::{ByteOrder, Descr};
 use crate::error::{Error, Result};
 use crate::metadata::order::AxisOrder;
@@ -60,10 +61,63 @@ pub(crate) enum CodecKind {
     Transpose(AxisOrder),
     /// Sharding within what is read and written as one chunk.
     Sharding(Arc<Sharding>),
+    ReadOnly {
+        decoder: Decoder,
+        configuration: Value,
+    },
+    /// One that is not built in. A caller may register it.
     Unknown {
         id: String,
         configuration: Value,
+        role: Role,
     },
+}
+
+/// What zarr-python puts before the id of a codec of numcodecs in Zarr v3.
+pub(crate) const NUMCODECS_PREFIX: &str = "numcodecs.";
+
+/// What the place of an unknown codec tells about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It takes bytes, as every codec of Zarr v2 does.
+    Bytes,
+    /// It stands in for the `bytes` codec of Zarr v3.
+    Serializer,
+    /// It may change types and shapes, so no registered codec can serve.
+    Opaque,
+}
+
+/// The codecs that are decoded but never written.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Decoder {
+    Lzw,
+    Predictor(PredictorSettings),
+    /// In the place of `vlen-utf8`.
+    Json,
+}
+
+impl Decoder {
+    pub(crate) const LZW: &str = "imagecodecs_lzw";
+    pub(crate) const PREDICTOR: &str = "imagecodecs_delta";
+    pub(crate) const JSON: &str = "json2";
+
+    pub(super) fn name(&self) -> &'static str {
+        match self {
+            Decoder::Lzw => Decoder::LZW,
+            Decoder::Predictor(_) => Decoder::PREDICTOR,
+            Decoder::Json => Decoder::JSON,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PredictorSettings {
+    /// Without one, it is the incoming type.
+    pub descr: Option<Descr>,
+    /// Without one, the chunk is a single row.
+    pub shape: Option<Vec<u64>>,
+    pub axis: i64,
+    pub distance: i64,
 }
 
 /// The settings of `sharding_indexed`, along the axes of what reaches it.
@@ -107,6 +161,7 @@ pub(crate) enum Compression {
     Bz2 { level: i32 },
     Lzma(LzmaSettings),
     Blosc(BloscSettings),
+    Pcodec(PcodecSettings),
 }
 
 impl Compression {
@@ -119,6 +174,7 @@ impl Compression {
             Compression::Bz2 { .. } => "bz2",
             Compression::Lzma(_) => "lzma",
             Compression::Blosc(_) => "blosc",
+            Compression::Pcodec(_) => "pcodec",
         }
     }
 
@@ -137,6 +193,12 @@ impl Compression {
                     .advise("use another compressor, such as Blosc with lz4"))
             }
             Compression::Blosc(settings) => check_range("the level", settings.level, 0..=9),
+            Compression::Pcodec(settings) => {
+                if let PcodecDelta::Consecutive(order) = settings.delta {
+                    check_range("the order of differences", order, 0..=7)?;
+                }
+                check_range("the level", settings.level, 0..=12)
+            }
         }
     }
 }

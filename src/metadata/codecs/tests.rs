@@ -59,7 +59,7 @@ fn malformed_configurations_name_the_setting() {
         (json!("zlib"), "string \"id\""),
         (json!({"id": 3}), "string \"id\""),
         (json!({"id": "zlib", "level": "high"}), "codec zlib: \"level\" cannot be `high`"),
-        (json!({"id": "shuffle", "elementsize": -4}), "\"elementsize\" cannot be `-4`"),
+        (json!({"id": "shuffle", "elementsize": 0.5}), "\"elementsize\" cannot be `0.5`"),
         (json!({"id": "quantize", "dtype": "<f4"}), "\"digits\" is missing"),
         (json!({"id": "crc32", "location": "middle"}), "one of start, end"),
     ] {

@@ -10,7 +10,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use super::fill::{default_fill, padded};
 use super::{
     ArrayMetadata, Attribute, Attributes, AxisOrder, Codec, CodecKind, Compression, Flow,
-    ZarrFormat, components, fill_value, mantissa_bits, v2,
+    ZarrFormat, components, fill_value, mantissa_bits, replace_foreign, v2,
 };
 use crate::dtype::{ByteOrder, DataType, Descr, Dialect};
 use crate::error::{Error, Result};
@@ -38,6 +38,13 @@ impl ArrayMetadata {
         }
         let names = self.dimension_names(&attributes);
         new.set_format(format);
+        if format == ZarrFormat::V2 {
+            new.unpack_shards();
+        }
+        for unknown in new.codecs.iter().filter(|codec| codec.is_unknown()) {
+            unknown.registered()?;
+        }
+        replace_foreign(&mut new.codecs);
         match format {
             ZarrFormat::V2 => to_v2(&mut new, &mut attributes, names)?,
             ZarrFormat::V3 => to_v3(&mut new, &mut attributes, names)?,
@@ -153,10 +160,6 @@ fn to_v2(
     attributes: &mut Attributes,
     names: Option<Vec<String>>,
 ) -> Result<()> {
-    new.unpack_shards();
-    if let Some(unknown) = new.codecs.iter().find(|it| matches!(it.0, CodecKind::Unknown { .. })) {
-        return Err(unknown.unsupported());
-    }
     new.codecs.retain(|codec| !matches!(codec.0, CodecKind::Transpose(_)));
     if matches!(new.order, AxisOrder::Permuted(_)) {
         new.order = AxisOrder::C;

@@ -45,6 +45,11 @@ impl Attribute {
         if let Value::String(text) = &self.0 { Some(text.as_str()) } else { None }
     }
 
+    /// The same, unless it has half of a surrogate pair.
+    pub(crate) fn as_unicode(&self) -> Option<&str> {
+        if let Value::String(Text::Unicode(text)) = &self.0 { Some(text) } else { None }
+    }
+
     /// The items, if the value is a list.
     pub fn as_array(&self) -> Option<&[Attribute]> {
         if let Value::Array(items) = &self.0 { Some(items) } else { None }

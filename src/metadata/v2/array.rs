@@ -8,8 +8,8 @@ use crate::metadata::members::{
     replace_zero_lengths, required, separator,
 };
 use crate::metadata::{
-    ArrayMetadata, Attributes, AxisOrder, Codec, CodecKind, Document, KeyEncoding, ZarrFormat,
-    fill_value,
+    ArrayMetadata, Attribute, Attributes, AxisOrder, Codec, CodecKind, Decoder, Document,
+    KeyEncoding, ZarrFormat, fill_value,
 };
 
 pub(crate) fn parse_array(document: &Document) -> Result<ArrayMetadata> {
@@ -21,7 +21,7 @@ fn read(document: &Document) -> Result<ArrayMetadata> {
     check_version(members, FORMAT, 2)?;
     let shape = lengths(members, "shape")?;
     let chunks = chunk_lengths(members, "chunks", &shape)?;
-    let (descr, codecs) = encoding(members)?;
+    let (descr, codecs) = encoding(members, shape.len())?;
     let order = required(members, "order")?;
     let order = match order.as_str() {
         Some("C") => AxisOrder::C,
@@ -45,7 +45,7 @@ fn read(document: &Document) -> Result<ArrayMetadata> {
 }
 
 /// The data type and the codecs, together because a codec tells what an object array holds.
-fn encoding(members: &Attributes) -> Result<(Descr, Vec<Codec>)> {
+fn encoding(members: &Attributes, rank: usize) -> Result<(Descr, Vec<Codec>)> {
     check_counts(members, &["dtype", "filters", "compressor"])?;
     let dtype = required(members, "dtype")?;
     let filters = match &members["filters"] {
@@ -68,17 +68,34 @@ fn encoding(members: &Attributes) -> Result<(Descr, Vec<Codec>)> {
         }
         _ => None,
     };
+    let json =
+        entries.next_if(|(_, entry)| code == Some("O") && has_json_strings(members, entry, rank));
+    let json = json.map(|(_, entry)| {
+        Codec(CodecKind::ReadOnly { decoder: Decoder::Json, configuration: entry.to_json() })
+    });
     let descr = match variable {
         Some(data_type) => {
             entries.next();
             Descr::new(data_type, ByteOrder::Little)
         }
+        None if json.is_some() => Descr::new(DataType::String, ByteOrder::Little),
         None => Descr::from_json(&dtype.to_json(), Dialect::Zarr)
             .map_err(|error| error.context("`dtype`"))?,
     };
     let codecs = entries
         .map(|(name, entry)| Codec::from_v2(&entry.to_json()).map_err(|error| error.context(name)));
-    Ok((descr, codecs.collect::<Result<_>>()?))
+    Ok((descr, json.map(Ok).into_iter().chain(codecs).collect::<Result<_>>()?))
+}
+
+/// Whether an object array whose first codec is `entry` can be read as strings in JSON.
+fn has_json_strings(members: &Attributes, entry: &Attribute, rank: usize) -> bool {
+    let text = entry["encoding"].as_str().unwrap_or("utf-8").to_ascii_lowercase();
+    let strings = Descr::new(DataType::String, ByteOrder::Little);
+    entry["id"].as_str() == Some(Decoder::JSON)
+        && ["utf-8", "utf8", "ascii"].contains(&&*text)
+        && fill_value::parse(&members["fill_value"], &strings, ZarrFormat::V2).is_ok()
+        // zarr-python writes such lists in C order and reads them in F order, so neither is sure.
+        && (rank < 2 || members["order"].as_str() == Some("C"))
 }
 
 /// The document of a new array.
@@ -89,8 +106,10 @@ pub(crate) fn array_document(metadata: &ArrayMetadata) -> Result<Document> {
     }
     let ArrayMetadata { descr, codecs, .. } = metadata;
     let mut filters = codecs_to_v2(codecs, descr.data_type.item_size().unwrap_or(1));
-    let compressor = filters.pop_if(|_| codecs.last().is_some_and(Codec::is_compressor));
+    let compresses = |last: &Codec| last.is_compressor() || last.is_unknown();
+    let compressor = filters.pop_if(|_| codecs.last().is_some_and(compresses));
     match descr.data_type {
+        _ if codecs.first().and_then(Codec::decoder) == Some(&Decoder::Json) => {}
         DataType::String => filters.insert(0, serde_json::json!({"id": "vlen-utf8"})),
         DataType::Bytes => filters.insert(0, serde_json::json!({"id": "vlen-bytes"})),
         _ => {}

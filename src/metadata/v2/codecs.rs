@@ -4,12 +4,13 @@ use std::str::FromStr;
 
 use serde_json::{Map, Value, json};
 
-use crate::dtype::{Descr, Dialect};
+use crate::dtype::{ByteOrder, DataType, Descr, Dialect};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::AxisOrder;
 use crate::metadata::codecs::{
-    BloscCodec, BloscSettings, BloscShuffle, Checksum, Codec, CodecKind, Compression, LzmaFilter,
-    LzmaFormat, LzmaSettings, Member, Operation, Scalar,
+    BloscCodec, BloscSettings, BloscShuffle, Checksum, Codec, CodecKind, Compression, Decoder,
+    LzmaFilter, LzmaFormat, LzmaSettings, Member, Operation, PcodecDelta, PcodecSettings,
+    PredictorSettings, Role, Scalar,
 };
 
 impl Codec {
@@ -19,7 +20,8 @@ impl Codec {
     ///
     /// # Errors
     ///
-    /// Fails if the configuration is malformed, or names a codec that hyperslab lacks.
+    /// Fails if the configuration is malformed, or names a codec that is neither built in nor
+    /// [registered](Codec::register).
     ///
     /// # Example
     ///
@@ -30,7 +32,7 @@ impl Codec {
     /// ```
     pub fn from_json(configuration: &Value) -> Result<Codec> {
         match Codec::from_v2(configuration) {
-            Ok(codec @ Codec(CodecKind::Unknown { .. })) => Err(codec.unsupported()),
+            Ok(codec) if codec.is_unknown() => codec.registered().map(|_| codec),
             other => other.map_err(|error| error.with_kind(ErrorKind::InvalidInput)),
         }
     }
@@ -38,7 +40,8 @@ impl Codec {
     /// The codec's `id` and its settings in one object, as numcodecs spells them.
     pub fn to_json(&self) -> Value {
         let mut configuration = match &self.0 {
-            CodecKind::Unknown { configuration, .. } => return configuration.clone(),
+            CodecKind::Unknown { configuration, .. }
+            | CodecKind::ReadOnly { configuration, .. } => return configuration.clone(),
             CodecKind::Compress(compression) => spell_compression(compression),
             CodecKind::Shuffle { size } => json!({"elementsize": size.unwrap_or(0)}),
             CodecKind::Numeric { operation, decoded, stored } => {
@@ -113,6 +116,19 @@ fn spell_compression(compression: &Compression) -> Value {
         Compression::Blosc(BloscSettings { inner, level, shuffle, block_size }) => json!({
             "cname": inner.name(), "clevel": level, "shuffle": shuffle.number(), "blocksize": block_size,
         }),
+        Compression::Pcodec(PcodecSettings { level, classic, delta, page_len }) => {
+            let (delta, order) = match delta {
+                PcodecDelta::Auto => ("auto", None),
+                PcodecDelta::None => ("no_op", None),
+                PcodecDelta::Consecutive(order) => ("try_consecutive", Some(order)),
+                PcodecDelta::Lookback => ("try_lookback", None),
+            };
+            json!({
+                "level": level, "mode_spec": if *classic { "classic" } else { "auto" },
+                "delta_spec": delta, "delta_encoding_order": order,
+                "paging_spec": "equal_pages_up_to", "equal_pages_up_to": page_len,
+            })
+        }
         Compression::Lzma(LzmaSettings { format, check, preset, filters }) => {
             let spell = |filter: &LzmaFilter| {
                 let mut members = json!(filter.options);
@@ -163,11 +179,14 @@ impl Settings<'_> {
     fn codec(&self, id: &str) -> Result<CodecKind> {
         let level = |default| Ok::<_, Error>(self.get("level")?.unwrap_or(default));
         let compress = CodecKind::Compress;
+        let configuration = || Value::from(self.0.clone());
+        let read_only = |decoder| CodecKind::ReadOnly { decoder, configuration: configuration() };
         Ok(match id {
             "zlib" => compress(Compression::Zlib { level: level(1)? }),
             "gzip" => compress(Compression::Gzip { level: level(1)? }),
             "bz2" => compress(Compression::Bz2 { level: level(1)? }),
-            "zstd" => {
+            // That of imagecodecs is the same frame.
+            "zstd" | "imagecodecs_zstd" => {
                 let checksum = self.choice("checksum", ["false", "true", "0", "1", "no", "yes"])?;
                 let checksum = matches!(checksum, Some("true" | "1" | "yes"));
                 compress(Compression::Zstd { level: level(0)?, checksum })
@@ -177,17 +196,27 @@ impl Settings<'_> {
             }
             "lzma" => compress(Compression::Lzma(self.lzma()?)),
             "blosc" => compress(Compression::Blosc(self.blosc()?)),
+            "pcodec" => compress(Compression::Pcodec(self.pcodec()?)),
+            Decoder::LZW => read_only(Decoder::Lzw),
+            Decoder::PREDICTOR => read_only(Decoder::Predictor(self.predictor()?)),
             // netCDF-C writes 0 and means the item size.
             "shuffle" => {
-                let size = self.get("elementsize")?.unwrap_or(4);
-                CodecKind::Shuffle { size: (size > 0).then_some(size) }
+                let size: isize = self.get("elementsize")?.unwrap_or(4);
+                CodecKind::Shuffle { size: (size != 0).then_some(size.max(1).unsigned_abs()) }
             }
             "astype" => {
                 self.require::<String>("encode_dtype")?;
                 self.numeric(Operation::Cast)?
             }
             "delta" => self.numeric(Operation::Delta)?,
-            "quantize" => self.numeric(Operation::Quantize { digits: self.require("digits")? })?,
+            "quantize" => {
+                // numcodecs rounds a fraction away from zero.
+                let digits: f64 = self.require("digits")?;
+                let digits = digits.abs().ceil().copysign(digits).to_string().parse();
+                self.numeric(Operation::Quantize {
+                    digits: digits.map_err(|_| self.bad("digits"))?,
+                })?
+            }
             "fixedscaleoffset" => {
                 let (offset, scale) = (self.scalar("offset")?, self.scalar("scale")?);
                 self.numeric(Operation::ScaleOffset { offset, scale })?
@@ -203,7 +232,11 @@ impl Settings<'_> {
                 skip: self.get("skip")?.unwrap_or(0),
                 crc32: self.get("crc32")?,
             }),
-            _ => CodecKind::Unknown { id: id.to_owned(), configuration: self.0.clone().into() },
+            _ => CodecKind::Unknown {
+                id: id.to_owned(),
+                configuration: configuration(),
+                role: Role::Bytes,
+            },
         })
     }
 
@@ -215,6 +248,34 @@ impl Settings<'_> {
             level: self.get("clevel")?.unwrap_or(default.level),
             shuffle: shuffle.as_deref().map_or(Ok(default.shuffle), BloscShuffle::from_name)?,
             block_size: self.get("blocksize")?.unwrap_or(default.block_size),
+        })
+    }
+
+    fn pcodec(&self) -> Result<PcodecSettings> {
+        let default = PcodecSettings::default();
+        let deltas = ["auto", "no_op", "none", "try_consecutive", "try_lookback"];
+        let delta = match (self.choice("delta_spec", deltas)?, self.get("delta_encoding_order")?) {
+            (Some("no_op" | "none"), _) => PcodecDelta::None,
+            (Some("try_lookback"), _) => PcodecDelta::Lookback,
+            (_, Some(order)) => PcodecDelta::Consecutive(order),
+            (_, None) => PcodecDelta::Auto,
+        };
+        Ok(PcodecSettings {
+            level: self.get("level")?.unwrap_or(default.level),
+            classic: self.choice("mode_spec", ["auto", "classic"])? == Some("classic"),
+            delta,
+            page_len: self.get("equal_pages_up_to")?.unwrap_or(default.page_len),
+        })
+    }
+
+    fn predictor(&self) -> Result<PredictorSettings> {
+        let bytes = Descr::new(DataType::UInt8, ByteOrder::Little);
+        let shape = self.0.get("shape").cloned().unwrap_or_default();
+        Ok(PredictorSettings {
+            descr: Some(self.text("dtype").map_or(Ok(bytes), |text| Descr::parse(&text))?),
+            shape: serde_json::from_value(shape).map_err(|_| self.bad("shape"))?,
+            axis: self.get("axis")?.unwrap_or(-1),
+            distance: self.get("dist")?.unwrap_or(1),
         })
     }
 

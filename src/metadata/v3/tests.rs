@@ -241,7 +241,8 @@ fn unknown_names_are_refused_unless_they_need_not_be_understood() {
     for name in ["cog", "numcodecs.cog", "zlib", "numcodecs.hyperslab.member"] {
         let metadata = with(json!({"codecs": [bytes("little"), name]})).unwrap();
         let error = crate::codec::Pipeline::new(&metadata).err().unwrap();
-        assert_eq!(error.to_string(), format!("the codec {name:?} is not supported"));
+        let remedy = "supply it with `Codec::register`";
+        assert_eq!(error.to_string(), format!("the codec {name:?} is not supported; {remedy}"));
     }
 }
 

@@ -57,10 +57,14 @@ impl Settings {
         new.shards.take_if(|_| drops_shards);
         new.validate()?;
         if let Some(compressor) = &self.compressor {
+            metadata::replace_foreign(&mut new.codecs);
             set_compressor(&mut new.codecs, compressor.clone().into_codec());
         }
         if is_cut || !old.same_chunk_bytes(&new) {
             drop_lossy(&mut new.codecs);
+            if self.compressor.is_none() {
+                metadata::replace_foreign(&mut new.codecs);
+            }
             // What cannot be decoded is the first thing to know.
             source.pipeline()?;
             new.codecs = metadata::bind(&new.codecs, &new.descr)?;
@@ -144,6 +148,10 @@ fn set_compressor(codecs: &mut Vec<Codec>, compressor: Option<Codec>) {
     match last.filter(|&last| codecs[last].is_compressor()) {
         Some(old) => drop(codecs.splice(old..=old, compressor)),
         None => codecs.extend(compressor),
+    }
+    // It takes numbers, which a shuffle or a checksum before it would have made bytes.
+    if let Some(at) = codecs.iter().rposition(Codec::is_serializer) {
+        codecs.extract_if(..at, |codec| !codec.takes_items()).for_each(drop);
     }
 }
 

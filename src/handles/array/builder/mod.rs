@@ -110,7 +110,11 @@ impl ArrayBuilder {
         if chunks.is_whole_file() {
             return builder;
         }
-        let (filters, compressor) = split_codecs(&like.codecs);
+        let mut codecs = like.codecs.clone();
+        if codecs.iter().any(|codec| codec.decoder().is_some()) {
+            crate::metadata::replace_foreign(&mut codecs);
+        }
+        let (filters, compressor) = split_codecs(&codecs);
         ArrayBuilder {
             descr: Some(like.descr.clone()),
             chunks: Some(Ok(like.chunks.clone())),

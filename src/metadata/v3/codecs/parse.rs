@@ -7,8 +7,8 @@ use crate::error::{Error, Result};
 use crate::metadata::members::{lengths, malformed, required};
 use crate::metadata::v3::extension::{Extension, is_optional};
 use crate::metadata::{
-    ArrayMetadata, Attribute, Attributes, AxisOrder, Codec, CodecKind, Flow, IndexSpec, ShardSpec,
-    Sharding,
+    ArrayMetadata, Attribute, Attributes, AxisOrder, Codec, CodecKind, Decoder, Flow, IndexSpec,
+    NUMCODECS_PREFIX, Role, ShardSpec, Sharding,
 };
 
 /// Each level of shards within shards takes buffers of its own.
@@ -37,6 +37,8 @@ enum Entry<'a> {
     Transpose(Attributes),
     Filter(Codec),
     Serializer(Extension<'a>),
+    /// A serializer that is a codec of the model too.
+    OfItems(Codec),
     OfBytes(Codec),
     Unknown(Codec),
 }
@@ -72,7 +74,8 @@ impl<'a> Entry<'a> {
                 return Ok(Entry::Serializer(extension));
             }
             "blosc" | "crc32c" | "gzip" | "zstd" => Some(name),
-            _ => name.strip_prefix("numcodecs."),
+            _ if name.starts_with("imagecodecs_") => Some(name),
+            _ => name.strip_prefix(NUMCODECS_PREFIX),
         };
         let mut configuration = extension.configuration.to_json();
         configuration["id"] = id.into();
@@ -93,8 +96,10 @@ impl<'a> Entry<'a> {
         Ok(match kind.map(Codec) {
             None | Some(Codec(CodecKind::Unknown { .. } | CodecKind::Member(_))) => {
                 configuration["id"] = name.into();
-                Entry::Unknown(Codec(CodecKind::Unknown { id: name.into(), configuration }))
+                let role = Role::Opaque;
+                Entry::Unknown(Codec(CodecKind::Unknown { id: name.into(), configuration, role }))
             }
+            Some(codec) if codec.is_serializer() => Entry::OfItems(codec),
             Some(codec) if codec.takes_items() => Entry::Filter(codec),
             Some(codec) => Entry::OfBytes(codec),
         })
@@ -102,16 +107,41 @@ impl<'a> Entry<'a> {
 
     fn into_codec(self) -> Option<Codec> {
         match self {
-            Entry::Filter(codec) | Entry::OfBytes(codec) | Entry::Unknown(codec) => Some(codec),
+            Entry::Filter(codec)
+            | Entry::OfItems(codec)
+            | Entry::OfBytes(codec)
+            | Entry::Unknown(codec) => Some(codec),
             Entry::Transpose(_) | Entry::Serializer(_) => None,
         }
     }
 }
 
+/// Gives each unknown codec the role that its place leaves it, if there is only one.
+fn assign_roles<'a>(entries: Vec<Entry<'a>>, input: &Input) -> Vec<Entry<'a>> {
+    let unknown = entries.iter().filter(|entry| matches!(entry, Entry::Unknown(_))).count();
+    let serializer =
+        entries.iter().position(|entry| matches!(entry, Entry::Serializer(_) | Entry::OfItems(_)));
+    let assign = |(at, entry)| {
+        let Entry::Unknown(Codec(CodecKind::Unknown { id, configuration, .. })) = entry else {
+            return entry;
+        };
+        let with = |role| Codec(CodecKind::Unknown { id, configuration, role });
+        match serializer {
+            Some(serializer) if at > serializer => Entry::OfBytes(with(Role::Bytes)),
+            None if unknown == 1 && input.descr.data_type.item_size().is_some() => {
+                Entry::OfItems(with(Role::Serializer))
+            }
+            _ => Entry::Unknown(with(Role::Opaque)),
+        }
+    };
+    entries.into_iter().enumerate().map(assign).collect()
+}
+
 fn assemble(entries: Vec<Entry>, mut input: Input) -> Result<Encoding> {
     let mut encoding =
         Encoding { order: AxisOrder::C, byte_order: ByteOrder::Little, codecs: Vec::new() };
-    // An unknown codec may be of any kind, so the others cannot be judged. The array only opens.
+    let entries = assign_roles(entries, &input);
+    // Beside a codec that may be of any kind, the others cannot be judged. The array only opens.
     if entries.iter().any(|entry| matches!(entry, Entry::Unknown(_))) {
         encoding.codecs.extend(entries.into_iter().filter_map(Entry::into_codec));
         return Ok(encoding);
@@ -125,7 +155,10 @@ fn assemble(entries: Vec<Entry>, mut input: Input) -> Result<Encoding> {
                     .map_err(|error| error.context("transpose"))?;
                 continue;
             }
-            (Entry::Filter(codec), false) => {
+            (Entry::Filter(mut codec), false) => {
+                if let CodecKind::ReadOnly { decoder: Decoder::Predictor(it), .. } = &mut codec.0 {
+                    (it.descr, it.shape) = (None, Some(input.shape.clone()));
+                }
                 input.pass(&codec);
                 encoding.codecs.push(codec);
                 continue;
@@ -137,15 +170,20 @@ fn assemble(entries: Vec<Entry>, mut input: Input) -> Result<Encoding> {
                 is_serialized = true;
                 continue;
             }
-            (Entry::OfBytes(codec), true) => {
+            (Entry::OfItems(codec), false) | (Entry::OfBytes(codec), true) => {
                 encoding.codecs.push(codec);
+                is_serialized = true;
                 continue;
             }
             (Entry::Transpose(_), true) => "transpose".to_owned(),
             (Entry::Serializer(extension), true) => extension.name.to_owned(),
-            (Entry::Filter(codec) | Entry::OfBytes(codec) | Entry::Unknown(codec), _) => {
-                codec.name().to_owned()
-            }
+            (
+                Entry::Filter(codec)
+                | Entry::OfItems(codec)
+                | Entry::OfBytes(codec)
+                | Entry::Unknown(codec),
+                _,
+            ) => codec.name().to_owned(),
         };
         let side = if is_serialized { "after" } else { "before" };
         return Err(Error::corrupt(format_args!(

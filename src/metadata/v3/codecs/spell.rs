@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::metadata::v3::extension;
 use crate::metadata::{
     ArrayMetadata, Attribute, Attributes, AxisOrder, BloscSettings, Checksum, Codec, CodecKind,
-    Compression, Flow, IndexSpec, Sharding, components,
+    Compression, Flow, IndexSpec, NUMCODECS_PREFIX, Role, Sharding, components,
 };
 
 /// A shard is the only codec, with transposition and compression inside it.
@@ -27,7 +27,8 @@ fn spell_list(
     codecs: &[Codec],
 ) -> Result<Vec<Attribute>> {
     let (filters, rest) = codecs.split_at(codecs.iter().take_while(|it| it.takes_items()).count());
-    if let (Some(first), Some(late)) = (rest.first(), rest.iter().find(|it| it.takes_items())) {
+    let late = rest.iter().skip(1).find(|it| it.takes_items() || it.is_serializer());
+    if let (Some(first), Some(late)) = (rest.first(), late) {
         let (first, late) = (first.name(), late.name());
         let cause = format_args!("in Zarr v3 the codec {late:?} cannot come after {first:?}");
         return Err(Error::unsupported(cause).advise("put it first, or use Zarr v2"));
@@ -44,7 +45,8 @@ fn spell_list(
         Ok::<(), Error>(())
     };
     append(filters, &mut flow, &mut list)?;
-    if !matches!(filters.last(), Some(Codec(CodecKind::Sharding(_)))) {
+    let is_sharded = matches!(filters.last(), Some(Codec(CodecKind::Sharding(_))));
+    if !is_sharded && !rest.first().is_some_and(Codec::is_serializer) {
         list.push(serializer(&descr.data_type, &flow)?);
     }
     append(rest, &mut flow, &mut list)?;
@@ -72,7 +74,7 @@ fn serializer(data_type: &DataType, flow: &Flow) -> Result<Attribute> {
 
 fn spell_codec(codec: &Codec, flow: &Flow, array: &Descr, rank: usize) -> Result<Attribute> {
     let core = |configuration: Value| Ok(extension::spell(codec.name(), configuration));
-    let mut configuration = match &codec.0 {
+    let configuration = match &codec.0 {
         CodecKind::Compress(Compression::Gzip { level }) => {
             // zlib's -1 stands for its default.
             return core(json!({"level": if *level < 0 { 6 } else { *level }}));
@@ -90,9 +92,11 @@ fn spell_codec(codec: &Codec, flow: &Flow, array: &Descr, rank: usize) -> Result
             let descr = flow.items.as_ref().unwrap_or(array).with_byte_order(*byte_order);
             return spell_sharding(chunks, spell_list(&descr, order, chunks.len(), codecs)?, index);
         }
-        CodecKind::Identity | CodecKind::Member(_) | CodecKind::Unknown { .. } => {
-            return Err(codec.unsupported());
-        }
+        CodecKind::Identity
+        | CodecKind::Member(_)
+        | CodecKind::ReadOnly { .. }
+        | CodecKind::Unknown { role: Role::Opaque, .. } => return Err(codec.unsupported()),
+        CodecKind::Unknown { .. } => return core(without_id(codec.to_json())),
         &CodecKind::Numeric { operation, ref decoded, ref stored } => {
             let (decoded, stored) = flow.types(decoded.as_ref(), stored.as_ref())?;
             let numbers = |descr: &Descr| (components(descr), descr.data_type.item_size());
@@ -108,8 +112,12 @@ fn spell_codec(codec: &Codec, flow: &Flow, array: &Descr, rank: usize) -> Result
         }
         _ => codec.to_v2(flow.item_size),
     };
+    Ok(extension::spell(&format!("{NUMCODECS_PREFIX}{}", codec.name()), without_id(configuration)))
+}
+
+fn without_id(mut configuration: Value) -> Value {
     configuration.as_object_mut().and_then(|members| members.remove("id"));
-    Ok(extension::spell(&format!("numcodecs.{}", codec.name()), configuration))
+    configuration
 }
 
 fn blosc(settings: &BloscSettings, flow: &Flow) -> Value {

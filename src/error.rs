@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Write};
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// A result whose error is hyperslab's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -75,6 +76,7 @@ struct Inner {
     message: String,
     rows: Option<Range<u64>>,
     mark: Option<Mark>,
+    wait: Option<Duration>,
 }
 
 /// A cause that is treated apart from others of its kind.
@@ -98,7 +100,7 @@ impl Error {
     /// Makes an error, for a [`Store`](crate::store::Store) or a token source of your own.
     pub fn new(kind: ErrorKind, message: impl Display) -> Error {
         let message = brief(message);
-        Error(Arc::new(Inner { kind, place: None, message, rows: None, mark: None }))
+        Error(Arc::new(Inner { kind, place: None, message, rows: None, mark: None, wait: None }))
     }
 
     /// The kind of failure.
@@ -180,6 +182,15 @@ impl Error {
 
     pub(crate) fn with_kind(self, kind: ErrorKind) -> Error {
         self.edit(|inner| inner.kind = kind)
+    }
+
+    /// Notes how long the store asked to be left alone, as by `Retry-After`.
+    pub(crate) fn with_wait(self, wait: Duration) -> Error {
+        self.edit(|inner| inner.wait = Some(wait))
+    }
+
+    pub(crate) fn wait(&self) -> Option<Duration> {
+        self.0.wait
     }
 
     pub(crate) fn with_rows(self, rows: Range<u64>) -> Error {

@@ -2,6 +2,7 @@
 //!
 //! Local disk, S3 and HTTP need nothing from here, since a path or URL picks them.
 
+mod continuation;
 mod contract;
 mod descriptors;
 mod direct;
@@ -31,7 +32,7 @@ pub use memory::MemoryStore;
 pub use messages::{
     BoxFuture, BoxStream, ByteRange, Condition, Entry, Get, List, Object, Put, Upload, Version,
 };
-pub(crate) use net::time_to_send;
+pub(crate) use net::{asked_wait, time_to_send};
 #[cfg(feature = "object_store-0_14")]
 pub use object::from_object_store_0_14;
 pub(crate) use options::{StoreOptions, parse_switch};

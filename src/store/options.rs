@@ -27,12 +27,17 @@ pub(crate) struct StoreOptions {
     pub(super) access_key_id: Option<String>,
     pub(super) secret_access_key: Option<String>,
     pub(super) session_token: Option<String>,
+    pub(super) checksum_algorithm: Option<String>,
+    pub(super) server_side_encryption: Option<String>,
+    pub(super) sse_customer_key: Option<String>,
+    pub(super) sse_kms_key_id: Option<String>,
 }
 
 impl StoreOptions {
     pub(crate) const NAMES: &[&str] = &[
         "access_key_id",
         "anonymous",
+        "checksum_algorithm",
         "endpoint",
         "fsync",
         "header.NAME",
@@ -40,8 +45,11 @@ impl StoreOptions {
         "region",
         "requester_pays",
         "secret_access_key",
+        "server_side_encryption",
         "session_token",
         "sign_payload",
+        "sse_customer_key",
+        "sse_kms_key_id",
         "virtual_hosted",
     ];
 
@@ -51,14 +59,18 @@ impl StoreOptions {
         match name {
             "access_key_id" => self.access_key_id = text(),
             "anonymous" => self.anonymous = parse_switch(name, value)?,
+            "checksum_algorithm" => self.checksum_algorithm = text(),
             "endpoint" => self.endpoint = text(),
             "fsync" => self.skip_fsync = !parse_switch(name, value)?,
             "profile" => self.profile = text(),
             "region" => self.region = text(),
             "requester_pays" => self.requester_pays = parse_switch(name, value)?,
             "secret_access_key" => self.secret_access_key = text(),
+            "server_side_encryption" => self.server_side_encryption = text(),
             "session_token" => self.session_token = text(),
             "sign_payload" => self.sign_payload = parse_switch(name, value)?,
+            "sse_customer_key" => self.sse_customer_key = text(),
+            "sse_kms_key_id" => self.sse_kms_key_id = text(),
             "virtual_hosted" => self.virtual_hosted = parse_switch(name, value)?,
             _ => match name.strip_prefix("header.") {
                 Some(header) => self.set_header(header, value)?,

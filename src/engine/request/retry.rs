@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::error::{Error, ErrorKind, Mark, Result};
+use crate::store::asked_wait;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -36,6 +37,10 @@ impl Backoff {
         let patience = if mistyped { UNREACHABLE.min(patience) } else { patience };
         let spent = self.since.get_or_insert_with(Instant::now).elapsed();
         self.failures += 1;
+        if let Some(wait) = asked_wait(&error, patience.saturating_sub(spent))? {
+            tracing::debug!(%error, attempt = self.failures, ?wait, "retrying");
+            return Ok(wait);
+        }
         if spent >= patience {
             return Err(error
                 .marked(Mark::GivenUp)

@@ -10,6 +10,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_RANGE, DATE, ETAG, HeaderName, LAST
 use super::body;
 use crate::error::{Error, ErrorKind, Result};
 use crate::remedy;
+use crate::store::continuation::is_short;
 use crate::store::messages::*;
 use crate::store::net;
 
@@ -27,7 +28,8 @@ pub(super) enum Answer {
     AskFor(ByteRange),
 }
 
-/// Reads the reply to a request for `asked`, which was made to serve `request`.
+/// Reads the reply to a request for `asked`, which was made to serve `request`. The part that it
+/// finds may be short.
 pub(super) async fn interpret(
     response: Response,
     asked: &ByteRange,
@@ -39,8 +41,8 @@ pub(super) async fn interpret(
     } else if status.as_u16() == 206 {
         return part(response, asked, request);
     }
+    let error = net::with_retry_after(net::status_error(status), response.headers());
     discard(response).await;
-    let error = net::status_error(status);
     match status.as_u16() {
         404 | 410 => Ok(Answer::Absent),
         416 if *asked == FIRST_BYTE => Ok(Answer::AskFor(ByteRange::All)),
@@ -73,17 +75,19 @@ fn part(response: Response, asked: &ByteRange, request: &Get) -> Result<Answer> 
     if unusable && *asked != ByteRange::All {
         return Ok(Answer::AskFor(ByteRange::All));
     }
-    let parsed = parse_content_range(stated).filter(|(held, size)| *held == asked.within(*size));
+    let starts = |held: &Range<u64>, range: &Range<u64>| held == range || is_short(held, range);
+    let parsed =
+        parse_content_range(stated).filter(|(held, size)| starts(held, &asked.within(*size)));
     let Some((held, size)) = parsed.filter(|_| !unusable) else {
         let message = format!("the host sent other bytes than were asked for: `{stated}`");
         return Err(Error::new(ErrorKind::Io, message));
     };
     let version = checked_version(response.headers(), Some(size), request)?;
     let range = request.range.within(size);
-    let body = if range == held {
-        body::exactly(content(response), held.end - held.start)
+    let (body, range) = if starts(&held, &range) {
+        (body::exactly(content(response), held.end - held.start), held)
     } else if range.is_empty() {
-        stream::empty().boxed()
+        (stream::empty().boxed(), range)
     } else {
         // The host refused a range that the object has, as some refuse all suffixes.
         return Ok(Answer::AskFor(ByteRange::All));

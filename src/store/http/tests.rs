@@ -37,6 +37,7 @@ async fn only_404_and_410_are_absent_and_the_connection_lasts() {
         (405, Some(Io)),
         (408, Some(Unavailable)),
         (429, Some(Unavailable)),
+        (507, Some(Io)),
         (503, Some(Unavailable)),
         (302, Some(Io)),
     ];
@@ -132,7 +133,8 @@ async fn a_wrong_or_cut_reply_is_an_error() {
     let packed = gzip(b"abcdefgh");
     for (reply, kind) in [
         (ranged("bytes 0-3/9", "abcd"), Io),
-        (ranged("bytes 2-4/9", "cde"), Io),
+        (ranged("bytes 3-5/9", "def"), Io),
+        (ranged("bytes 2-1/9", ""), Io),
         (ranged("bytes 2-18446744073709551615/9", "cdef"), Io),
         (Reply::new(206, "cdef"), Io),
         (ranged("bytes 2-5/9", "cdefg"), Io),
@@ -208,4 +210,97 @@ async fn a_read_pinned_to_a_fresh_etag_waits_for_the_last_content_that_has_it() 
     let pinned = || store.get("a", Get { version: version.clone(), ..Get::default() });
     assert_eq!(content(pinned().await.unwrap().unwrap()).await.unwrap(), b"3");
     assert_eq!(pinned().await.unwrap_err().kind(), Conflict);
+}
+
+fn piece(span: &str, tag: &str, body: &str) -> Reply {
+    Reply::new(206, body).with("Content-Range", format!("bytes {span}/9")).with("ETag", tag)
+}
+
+#[tokio::test]
+async fn a_short_part_is_continued_at_its_version() {
+    let replies = [piece("2-4", "a", "cde"), piece("5-5", "a", "f"), piece("6-7", "a", "gh")];
+    let (host, store) = replying(replies).await;
+    let object = store.get("a", part(2..8)).await.unwrap().unwrap();
+    assert_eq!(object.range, Some(2..8));
+    assert_eq!(content(object).await.unwrap(), b"cdefgh");
+    let last = host.requests().pop().unwrap();
+    assert_eq!((last.header("range"), last.header("if-match")), (Some("bytes=6-7"), Some("a")));
+
+    let (_host, store) = replying([piece("0-4", "a", "abcde"), piece("5-8", "a", "fghi")]).await;
+    assert_eq!(read(&*store, "a").await.unwrap().unwrap(), b"abcdefghi");
+}
+
+#[tokio::test]
+async fn a_short_part_is_never_joined_to_other_bytes() {
+    for (second, version, kind) in [
+        (piece("5-5", "b", "f"), None, Unavailable),
+        (piece("5-5", "b", "f"), Some(Version::new("a")), Conflict),
+        (Reply::new(404, ""), None, Unavailable),
+        (piece("2-4", "a", "cde"), None, Io),
+        (Reply::new(200, "abcdefghi").with("ETag", "a"), None, Io),
+    ] {
+        let (_host, store) = replying([piece("2-4", "a", "cde"), second]).await;
+        let object = store.get("a", Get { version, ..part(2..6) }).await.unwrap().unwrap();
+        assert_eq!(content(object).await.unwrap_err().kind(), kind);
+    }
+}
+
+#[tokio::test]
+async fn a_redirect_is_followed_once_until_it_expires() {
+    let valid = Arc::new(AtomicUsize::new(0));
+    let (signed, checked) = (valid.clone(), valid.clone());
+    let cdn = Host::start(move |request| {
+        match request.target == format!("/f?sig={}", checked.load(Ordering::Relaxed)) {
+            true => piece("0-1", "a", "ab"),
+            false => Reply::new(404, "expired"),
+        }
+    })
+    .await;
+    let link = format!("{}/f?sig=", cdn.url);
+    let hub = Host::start(move |request| {
+        let link = format!("{link}{}", signed.load(Ordering::Relaxed));
+        let seconds = if request.target == "/lasting" { 3000 } else { 0 };
+        let lifetime = format!("private, max-age={seconds}");
+        Reply::new(302, "").with("Location", link).with("Cache-Control", lifetime)
+    })
+    .await;
+    let (store, _) = open(&hub.url, &[("header.X-Key", "hush")]);
+    let redirects_after = async |key, count| {
+        let get = |_| async { content(store.get(key, part(0..2)).await?.unwrap()).await };
+        let parts = future::try_join_all((0..count).map(get)).await.unwrap();
+        assert_eq!(parts, vec![b"ab"; count]);
+        hub.requests().len()
+    };
+    assert_eq!(redirects_after("a", 1).await, 1);
+    assert_eq!(redirects_after("a", 8).await, 1);
+    assert_eq!(redirects_after("lasting", 8).await, 2);
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(61)).await;
+    tokio::time::resume();
+    assert_eq!(redirects_after("lasting", 8).await, 2);
+    assert_eq!(redirects_after("a", 8).await, 3);
+    valid.store(1, Ordering::Relaxed);
+    assert_eq!(redirects_after("a", 8).await, 4);
+    store.get("a", Get::default()).await.unwrap();
+    assert_eq!(hub.requests().len(), 5);
+    assert!(cdn.requests().iter().all(|request| request.header("x-key").is_none()));
+}
+
+#[tokio::test]
+async fn retry_after_holds_every_store_of_that_host() {
+    let dated = Reply::new(503, "")
+        .with("Date", "Mon, 01 Jan 2024 00:00:00 GMT")
+        .with("Retry-After", "Mon, 01 Jan 2024 00:20:00 GMT");
+    for refusal in [Reply::new(429, "").with("Retry-After", 1200), dated] {
+        let (host, store) = replying([refusal, Reply::new(200, "data")]).await;
+        let wait = read(&*store, "a").await.unwrap_err().wait().unwrap();
+        assert_eq!(wait, Duration::from_secs(1200));
+        let (second, _) = open(format!("{}/elsewhere", host.url), &[]);
+        assert!(read(&*second, "b").await.unwrap_err().wait().unwrap() <= wait);
+        assert_eq!(host.requests().len(), 1);
+        tokio::time::pause();
+        tokio::time::advance(wait).await;
+        tokio::time::resume();
+        assert_eq!(read(&*second, "b").await.unwrap().unwrap(), b"data");
+    }
 }

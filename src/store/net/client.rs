@@ -1,5 +1,6 @@
 //! An HTTP client that makes one attempt, and leaves redirects and content encodings to its caller.
 
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker, ready};
@@ -15,6 +16,8 @@ use object_store::client::HttpRequestBody;
 use super::connection::{Connection, is_forwarded};
 use super::errors::transport_error;
 use super::pool::{Origin, Pool, count_connection};
+use super::throttle::Throttles;
+use super::tls::Tls;
 use crate::error::{Error, Result};
 
 const AGENT: HeaderValue =
@@ -25,6 +28,9 @@ const AGENT: HeaderValue =
 pub(in crate::store) struct HttpClient {
     proxies: Option<Arc<Matcher>>,
     pool: Arc<Pool>,
+    throttles: Arc<Throttles>,
+    /// `None` trusts the system's roots.
+    tls: Option<Tls>,
 }
 
 impl HttpClient {
@@ -33,7 +39,13 @@ impl HttpClient {
     }
 
     pub(super) fn through(proxies: Option<Matcher>) -> HttpClient {
-        HttpClient { proxies: proxies.map(Arc::new), pool: Pool::new() }
+        let (pool, throttles) = (Pool::new(), Arc::default());
+        HttpClient { proxies: proxies.map(Arc::new), pool, throttles, tls: None }
+    }
+
+    /// Trusts the certificates of a PEM file, if there is one, in place of the system's.
+    pub fn trusting(self, bundle: Option<PathBuf>) -> HttpClient {
+        HttpClient { tls: bundle.map(|bundle| Tls::new(Some(bundle))), ..self }
     }
 
     /// Sends a request with an absolute URL, and waits for the head of the reply.
@@ -41,6 +53,12 @@ impl HttpClient {
         let target = request.uri().clone();
         let origin = target.scheme().cloned().zip(target.authority().cloned());
         let origin = origin.ok_or_else(|| Error::invalid("invalid URL: it has no host"))?;
+        let throttle = self.throttles.of(&origin);
+        if let Some(delay) = throttle.delay()? {
+            Box::pin(tokio::time::sleep(delay)).await;
+            // It sits out one pause only, so that it cannot starve, but heeds a new `Retry-After`.
+            throttle.delay()?;
+        }
         let proxy = self.proxies.as_ref().and_then(|proxies| proxies.intercept(&target));
         let host = HeaderValue::from_str(origin.1.as_str()).map_err(Error::invalid)?;
         request.headers_mut().entry(HOST).or_insert(host);
@@ -64,7 +82,8 @@ impl HttpClient {
             let (mut connection, reused) = match idle {
                 Some(connection) => (connection, true),
                 None => {
-                    let open = Connection::open(&target, proxy.as_ref(), count_connection());
+                    let tls = self.tls.as_ref().unwrap_or_else(|| Tls::system());
+                    let open = Connection::open(&target, proxy.as_ref(), tls, count_connection());
                     (Box::pin(open).await?, false)
                 }
             };
@@ -75,6 +94,7 @@ impl HttpClient {
             let spare = (reused && request.method().is_safe()).then(|| request.clone());
             match connection.send(request).await {
                 Ok(reply) => {
+                    throttle.record(reply.status(), reply.headers());
                     // A refusal may come before all of an upload is sent, which clogs the connection.
                     let is_clean = !uploads || reply.status().is_success();
                     let pool = if is_clean { Arc::downgrade(&self.pool) } else { Weak::new() };

@@ -21,7 +21,7 @@ use object_store::client::HttpRequestBody;
 use tower_service::Service;
 
 use super::errors::connect_error;
-use super::tls;
+use super::tls::Tls;
 use crate::error::{Error, Result};
 
 /// Large enough for few system calls, and small enough to stay in the processor's cache.
@@ -45,6 +45,7 @@ impl Connection {
     pub async fn open(
         target: &Uri,
         proxy: Option<&Intercept>,
+        tls: &Tls,
         counted: Arc<()>,
     ) -> Result<Box<Connection>> {
         let mut tcp = HttpConnector::new();
@@ -54,7 +55,7 @@ impl Connection {
         tcp.set_keepalive_interval(Some(KEEPALIVE));
         tcp.set_keepalive_retries(Some(KEEPALIVE_PROBES));
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        let direct = HttpsConnector::from((tcp, tls::configuration()?));
+        let direct = HttpsConnector::from((tcp, tls.configuration()?));
         let io = match proxy {
             None => dial(direct, target).await?,
             Some(proxy) if !matches!(proxy.uri().scheme_str(), Some("http" | "https")) => {
@@ -66,7 +67,7 @@ impl Connection {
                 if let Some(credentials) = proxy.basic_auth() {
                     tunnel = tunnel.with_auth(credentials.clone());
                 }
-                dial(HttpsConnector::from((tunnel, tls::configuration()?)), target).await?
+                dial(HttpsConnector::from((tunnel, tls.configuration()?)), target).await?
             }
         };
         let handshake = http1::Builder::new().max_buf_size(READ_BUFFER).handshake(io).await;

@@ -1,22 +1,57 @@
 //! What the failures of HTTP requests mean.
 
 use std::error::Error as StdError;
+use std::time::{Duration, SystemTime};
 use std::{io, iter};
 
-use http::StatusCode;
+use http::header::{DATE, RETRY_AFTER};
+use http::{HeaderMap, StatusCode};
 
-use crate::error::{Error, ErrorKind, Mark};
+use crate::error::{Error, ErrorKind, Mark, Result};
 
 /// What a status other than success means. A 404 is the caller's to judge.
 pub(in crate::store) fn status_error(status: StatusCode) -> Error {
     let kind = match status.as_u16() {
         401 | 403 | 407 => ErrorKind::PermissionDenied,
         409 | 412 => ErrorKind::Conflict,
+        507 => ErrorKind::Io,
         408 | 429 | 500..=599 => ErrorKind::Unavailable,
         _ => ErrorKind::Io,
     };
     let error = Error::new(kind, format_args!("HTTP {status}"));
     if status == StatusCode::FORBIDDEN { error.marked(Mark::Forbidden) } else { error }
+}
+
+/// The wait that a reply's `Retry-After` asks for. A date is read by the host's own clock.
+pub(in crate::store) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let date = |name| httpdate::parse_http_date(text(name)?).ok();
+    let wait = match text(RETRY_AFTER)?.parse::<f64>() {
+        Ok(seconds) if seconds > 0.0 => Duration::from_secs_f64(seconds.min(u32::MAX.into())),
+        _ => date(RETRY_AFTER)?.duration_since(date(DATE).unwrap_or_else(SystemTime::now)).ok()?,
+    };
+    Some(wait).filter(|wait| !wait.is_zero())
+}
+
+/// Notes on the error of a reply how long that reply asks to wait.
+pub(in crate::store) fn with_retry_after(error: Error, headers: &HeaderMap) -> Error {
+    match retry_after(headers) {
+        Some(wait) => error.with_wait(wait),
+        None => error,
+    }
+}
+
+/// The wait that a failure asks for, if any. One that is longer than `patience` ends the retries.
+pub(crate) fn asked_wait(error: &Error, patience: Duration) -> Result<Option<Duration>> {
+    match error.wait() {
+        Some(wait) if wait > patience => {
+            Err(error.clone().marked(Mark::GivenUp).advise(format_args!(
+                "the host asks for a wait of {} s, which is past the option `retry_seconds`",
+                wait.as_millis().div_ceil(1000)
+            )))
+        }
+        wait => Ok(wait),
+    }
 }
 
 /// What a request that got no whole reply means.

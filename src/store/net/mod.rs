@@ -4,6 +4,7 @@ mod client;
 mod connection;
 mod errors;
 mod pool;
+mod throttle;
 mod tls;
 
 use std::time::Duration;
@@ -13,6 +14,7 @@ use futures::{Stream, TryStreamExt};
 use url::{Host, Url};
 
 pub(super) use self::client::{Body, HttpClient};
+pub(crate) use self::errors::asked_wait;
 pub(super) use self::errors::*;
 
 /// Replies that are not data are read only this far.

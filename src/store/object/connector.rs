@@ -8,14 +8,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
-use http::{Response, StatusCode};
+use http::{HeaderMap, Request, Response, StatusCode, Uri};
 use http_body_util::StreamBody;
 use hyper::body::Frame;
 use object_store::ClientOptions;
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
-    HttpResponseBody, HttpService,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpRequestBody,
+    HttpResponse, HttpResponseBody, HttpService,
 };
+use tokio::time::Instant;
 
 use super::configuration::is_plain_name;
 use super::service::Attempts;
@@ -28,11 +29,24 @@ pub(super) struct Connector {
     attempts: Attempts,
     /// Whether the endpoint has ever answered, and so is not a typo.
     reached: Arc<AtomicBool>,
+    /// How long a request that the engine cannot repeat obeys `Retry-After`.
+    patience: Duration,
+    /// The URL that tells the region of an S3 bucket.
+    bucket: Option<Uri>,
 }
 
 impl Connector {
     pub fn new(client: net::HttpClient) -> Connector {
-        Connector { client, attempts: Attempts::One, reached: Arc::default() }
+        let (attempts, patience) = (Attempts::One, Duration::from_secs(60));
+        Connector { client, attempts, reached: Arc::default(), patience, bucket: None }
+    }
+
+    pub fn with_patience(self, patience: Option<Duration>) -> Connector {
+        Connector { patience: patience.unwrap_or(self.patience), ..self }
+    }
+
+    pub fn with_bucket(self, url: &str) -> Connector {
+        Connector { bucket: url.parse().ok(), ..self }
     }
 
     pub fn with(&self, attempts: Attempts) -> Connector {
@@ -53,10 +67,34 @@ impl Connector {
             let (text, _) = body.split_once(&format!("<{name}>"))?.1.split_once('<')?;
             is_plain_name(text).then(|| text.to_owned())
         };
-        let region = head.headers.get("x-amz-bucket-region").and_then(|name| name.to_str().ok());
-        let region = region.filter(|name| is_plain_name(name)).map(str::to_owned);
-        let region = region.or_else(|| element("Region"));
-        Err(Failure::refusal(head.status, element("Code"), region))
+        let code = element("Code");
+        let mut region = bucket_region(&head.headers).or_else(|| element("Region"));
+        if region.is_none() && code.as_deref() == Some("IllegalLocationConstraintException") {
+            region = Box::pin(self.ask_for_region()).await;
+        }
+        let failure = Failure::refusal(head.status, code, region);
+        Err(Failure { error: net::with_retry_after(failure.error, &head.headers), ..failure })
+    }
+
+    /// Between an opt-in region and the others there are no redirects, but any reply about the
+    /// bucket itself names its region.
+    async fn ask_for_region(&self) -> Option<String> {
+        let request = Request::head(self.bucket.clone()?).body(HttpRequestBody::empty()).ok()?;
+        bucket_region(self.client.send(request).await.ok()?.headers())
+    }
+
+    /// `object_store` retries on a schedule of its own, so the waits that a host asks for are here.
+    async fn exchange_patiently(&self, request: HttpRequest) -> Result<HttpResponse, Failure> {
+        let started = Instant::now();
+        loop {
+            let outcome = self.exchange_in_full(request.clone()).await;
+            let passing = outcome.as_ref().err().filter(|failure| failure.may_pass());
+            let left = self.patience.saturating_sub(started.elapsed());
+            match passing.map_or(Ok(None), |failure| net::asked_wait(&failure.error, left))? {
+                Some(wait) => tokio::time::sleep(wait).await,
+                None => return outcome,
+            }
+        }
     }
 
     /// The engine does not watch these requests, so they get a time limit here. The reply is read
@@ -86,16 +124,21 @@ impl HttpService for Connector {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let outcome = match self.attempts {
             Attempts::One => self.exchange(request).await.map(|reply| reply.map(streamed)),
-            Attempts::Many => self.exchange_in_full(request).await,
+            Attempts::Many => Box::pin(self.exchange_patiently(request)).await,
         };
         outcome.map_err(|failure| {
-            let may_pass = failure.error.kind() == ErrorKind::Unavailable
+            let may_pass = failure.may_pass()
                 && (!failure.error.is(Mark::Unreachable) || self.reached.load(Ordering::Relaxed));
             // Where `object_store` may retry, it always retries the first kind and never the second.
             let kind = if may_pass { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
             HttpError::new(kind, failure)
         })
     }
+}
+
+fn bucket_region(headers: &HeaderMap) -> Option<String> {
+    let name = headers.get("x-amz-bucket-region")?.to_str().ok()?;
+    is_plain_name(name).then(|| name.to_owned())
 }
 
 fn streamed(body: net::Body) -> HttpResponseBody {
@@ -114,6 +157,10 @@ pub(super) struct Failure {
 }
 
 impl Failure {
+    fn may_pass(&self) -> bool {
+        self.error.kind() == ErrorKind::Unavailable && !self.error.is(Mark::GivenUp)
+    }
+
     fn refusal(status: StatusCode, code: Option<String>, region: Option<String>) -> Failure {
         let error = net::status_error(status);
         let kind = match code.as_deref().unwrap_or("") {

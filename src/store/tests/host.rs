@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::Write;
+use std::ops::Range;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -74,16 +75,18 @@ pub enum Manner {
     NoLength,
     Gzips,
     Redirects,
+    CapsRanges,
 }
 
 impl Manner {
-    pub const ALL: [Manner; 6] = [
+    pub const ALL: [Manner; 7] = [
         Self::Plain,
         Self::NoEtag,
         Self::IgnoresRange,
         Self::NoLength,
         Self::Gzips,
         Self::Redirects,
+        Self::CapsRanges,
     ];
 
     fn answer(self, request: &Request, files: &MemoryStore) -> Reply {
@@ -100,7 +103,9 @@ impl Manner {
         let content = if self == Manner::Gzips { gzip(&content) } else { content };
         let size = content.len() as u64;
         let range = request.range().filter(|_| self != Manner::IgnoresRange);
-        let reply = match range.map(|range| range.within(size)) {
+        let cap = if self == Manner::CapsRanges { size / 7 + 1 } else { size };
+        let capped = |held: Range<u64>| held.start..held.end.min(held.start + cap);
+        let reply = match range.map(|range| capped(range.within(size))) {
             None => Reply::new(200, content),
             Some(held) if held.is_empty() => return Reply::new(416, ""),
             Some(held) => Reply::new(206, &content[held.start as usize..held.end as usize])

@@ -125,6 +125,39 @@ async fn a_put_to_s3_is_repeated_when_s3_asks_for_that() {
     }
 }
 
+fn throttled(status: u16, seconds: &str) -> String {
+    refusal(status, "SlowDown").replacen("\r\n", &format!("\r\nRetry-After: {seconds}\r\n"), 1)
+}
+
+#[tokio::test]
+async fn retry_after_is_waited_for_or_else_fails_at_once() {
+    for store in 0..2 {
+        let server = Server::start().await;
+        let array = Array::open(&server.places()[store]).await.unwrap();
+        server.queue([throttled(503, "1")]);
+        let started = std::time::Instant::now();
+        assert_eq!(array.read(..).await.unwrap(), slab([7]));
+        assert!(started.elapsed() >= Duration::from_secs(1));
+
+        server.queue([throttled(429, "3000"), reply(200, CHUNK)]);
+        let error = array.read(..).await.unwrap_err();
+        assert_eq!(error.kind(), Unavailable);
+        assert!(error.to_string().contains("a wait of 3000 s"), "{error}");
+        assert!(array.read(..).await.unwrap_err().to_string().contains("`retry_seconds`"));
+        assert_eq!(server.queue.lock().len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_full_disk_is_not_retried() {
+    let server = Server::start().await;
+    let array = Array::open(&server.places()[1]).await.unwrap();
+    server.queue([refusal(507, "XMinioStorageFull"), reply(200, "")]);
+    let error = array.write(.., slab([1])).await.unwrap_err();
+    assert!(error.to_string().contains("507 Insufficient Storage"), "{error}");
+    assert_eq!(server.queue.lock().len(), 1);
+}
+
 #[tokio::test]
 async fn only_404_reads_as_an_absent_chunk() {
     let server = Server::start().await;

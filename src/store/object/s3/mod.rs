@@ -1,6 +1,10 @@
 //! S3, and the services that speak its protocol.
 
 mod credentials;
+mod endpoints;
+mod headers;
+mod ini;
+mod protection;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -17,6 +21,8 @@ use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 use parking_lot::RwLock;
 use url::Url;
 
+use self::endpoints::Address;
+use self::headers::AmzHeaders;
 use self::settings::Settings;
 use super::configuration::{Environment, is_plain_name};
 use super::connector::{Connector, Failure};
@@ -47,12 +53,18 @@ struct S3 {
     bucket: String,
     endpoint: Option<Url>,
     anonymous: bool,
-    /// Everything but the region, which a reply may correct.
+    template: Template,
+    clients: RwLock<Clients>,
+}
+
+/// Everything but the region, which a reply may correct.
+struct Template {
     builder: AmazonS3Builder,
+    address: Address,
     connector: Connector,
+    headers: Option<Arc<AmzHeaders>>,
     /// How often a part of an upload, or a later page of a listing, is tried again.
     retries: usize,
-    clients: RwLock<Clients>,
 }
 
 struct Clients {
@@ -61,13 +73,9 @@ struct Clients {
     retrying: Arc<AmazonS3>,
 }
 
-impl Clients {
-    fn new(
-        builder: &AmazonS3Builder,
-        connector: &Connector,
-        region: String,
-        retries: usize,
-    ) -> Result<Clients> {
+impl Template {
+    fn clients(&self, region: String) -> Result<Clients> {
+        let url = self.address.bucket_url(&region)?;
         let build = |attempts, max_retries| {
             // The count ends the retries, since a time limit would include a slow first attempt.
             let backoff = BackoffConfig {
@@ -77,13 +85,18 @@ impl Clients {
             };
             let retry =
                 RetryConfig { max_retries, retry_timeout: Duration::from_secs(1800), backoff };
-            let builder = builder.clone().with_region(&region).with_retry(retry);
-            let client = builder.with_http_connector(connector.with(attempts)).build();
+            let builder = self.builder.clone().with_region(&region).with_endpoint(&url);
+            let connector = self.connector.with(attempts).with_bucket(&url);
+            let builder = match &self.headers {
+                Some(headers) => builder.with_http_connector(headers.before(connector, &region)),
+                None => builder.with_http_connector(connector),
+            };
+            let client = builder.with_retry(retry).build();
             client.map(Arc::new).map_err(|cause| Error::invalid(net::root_cause(&cause)))
         };
         Ok(Clients {
             once: build(Attempts::One, 0)?,
-            retrying: build(Attempts::Many, retries)?,
+            retrying: build(Attempts::Many, self.retries)?,
             region,
         })
     }
@@ -94,38 +107,32 @@ impl S3 {
         let options = settings.options;
         let mut builder = AmazonS3Builder::new()
             .with_bucket_name(bucket)
-            .with_virtual_hosted_style_request(options.virtual_hosted)
+            // This makes the endpoint the bucket's own URL, of whichever style.
+            .with_virtual_hosted_style_request(true)
             .with_unsigned_payload(!options.sign_payload)
             .with_request_payer(options.requester_pays)
             .with_disable_bulk_delete(true);
-        builder = match credentials::choose(settings)? {
+        builder = protection::configure(builder, options)?;
+        let endpoint = settings.s3_endpoint()?;
+        let address = Address::new(bucket, endpoint.clone(), settings)?;
+        let credentials = credentials::choose(settings)?;
+        let headers = AmzHeaders::new(options, credentials.clone())?;
+        builder = match credentials {
             Some(provider) => builder.with_credentials(provider),
             None => builder.with_skip_signature(true),
         };
-        let mut endpoint = settings.endpoint()?;
-        if let Some(url) = &mut endpoint {
-            if options.virtual_hosted {
-                let host = format!("{bucket}.{}", url.host_str().unwrap_or(""));
-                url.set_host(Some(&host)).map_err(|_| {
-                    Error::invalid(
-                        "the option `virtual_hosted` needs an endpoint with a domain name",
-                    )
-                })?;
-            }
-            builder = builder.with_endpoint(url.as_str().trim_end_matches('/'));
-        }
+        let client = net::HttpClient::new(!endpoint.as_ref().is_some_and(net::is_loopback));
         let connector =
-            Connector::new(net::HttpClient::new(!endpoint.as_ref().is_some_and(net::is_loopback)));
+            Connector::new(client.trusting(settings.ca_bundle())).with_patience(options.retry);
         // A wait lasts about four seconds.
         let retries = options.retry.map_or(15, |time| time.as_secs().div_ceil(4) as usize);
-        let clients = RwLock::new(Clients::new(&builder, &connector, settings.region()?, retries)?);
+        let template = Template { builder, address, connector, headers, retries };
+        let clients = RwLock::new(template.clients(settings.region()?)?);
         Ok(S3 {
             bucket: bucket.to_owned(),
             endpoint,
             anonymous: options.anonymous,
-            builder,
-            connector,
-            retries,
+            template,
             clients,
         })
     }
@@ -143,6 +150,12 @@ impl S3 {
                 ErrorKind::InvalidInput,
                 format_args!("the bucket `{}` does not exist", self.bucket),
             ),
+            (_, Some("RequestTimeTooSkewed")) => error.advise(
+                "this machine's clock is too far from the service's; set it right, as with NTP",
+            ),
+            (_, Some("InvalidObjectState")) => error.advise(
+                "the object is archived, as in Glacier; restore it with `aws s3api restore-object`",
+            ),
             (404, None | Some("NoSuchKey" | "NotFound")) => return Fault::Absent(error),
             (416, _) => return Fault::MaybeRange(error),
             (403, None | Some("AccessDenied")) => error.advise(format_args!(
@@ -152,11 +165,13 @@ impl S3 {
                 remedy::switch("forbidden_as_absent"),
             )),
             (401 | 403, _) => error.advise("check the credentials"),
-            (301 | 307, _) => error.advise(format_args!(
-                "check {} and {}",
-                remedy::option("region"),
-                remedy::option("endpoint")
-            )),
+            (301 | 307, _) | (_, Some("IllegalLocationConstraintException")) => {
+                error.advise(format_args!(
+                    "check {} and {}",
+                    remedy::option("region"),
+                    remedy::option("endpoint")
+                ))
+            }
             _ => match &self.endpoint {
                 Some(url) if error.is(Mark::Unreachable) => {
                     error.advise(format_args!("the endpoint is {url}"))
@@ -193,9 +208,7 @@ impl Service for S3 {
         let Some(Failure { region: Some(region), .. }) = net::find(error) else { return false };
         let mut clients = self.clients.write();
         clients.region == *region
-            || Clients::new(&self.builder, &self.connector, region.clone(), self.retries)
-                .map(|moved| *clients = moved)
-                .is_ok()
+            || self.template.clients(region.clone()).map(|moved| *clients = moved).is_ok()
     }
 
     fn explain(&self, error: &object_store::Error) -> Fault {

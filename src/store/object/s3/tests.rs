@@ -1,5 +1,7 @@
 //! Every test names a loopback endpoint, and has keys or a loopback source of credentials.
 
+mod aws;
+
 use std::sync::Arc;
 
 use futures::{StreamExt, future, stream};
@@ -27,11 +29,12 @@ sts =
   endpoint_url = wrong
 s3 =
   endpoint_url = ENDPOINT
-[profile sso]
-sso_session = work
+[profile login]
+login_session = work
 [profile role]
 role_arn = arn:aws:iam::1:role/reader
 source_profile = lab
+mfa_serial = 1
 ";
 
 const CREDENTIALS: &str = "\
@@ -89,6 +92,9 @@ async fn each_refusal_has_its_kind_after_one_attempt() {
         (409, "ConditionalRequestConflict", Conflict, "409"),
         (412, "PreconditionFailed", Conflict, "412"),
         (405, "MethodNotAllowed", Io, "405"),
+        (507, "XMinioStorageFull", Io, "Insufficient Storage"),
+        (403, "RequestTimeTooSkewed", PermissionDenied, "this machine's clock"),
+        (403, "InvalidObjectState", PermissionDenied, "the object is archived"),
     ] {
         let (host, store) = replying([(); 4].map(|()| refusal(status, code))).await;
         let update = Put { condition: Condition::At(Version::new("\"1\"")), ..Put::new("x") };
@@ -188,12 +194,12 @@ async fn options_beat_variables_which_beat_profiles() {
 
     let lab = options(&[("profile", "lab")]);
     let lookup = |name: &str| (name == "HOME").then(|| home[0].1.to_owned());
-    let endpoint = super::Settings::new(&lab, &lookup).endpoint().unwrap().unwrap();
+    let endpoint = super::Settings::new(&lab, &lookup).s3_endpoint().unwrap().unwrap();
     assert_eq!(endpoint.as_str(), format!("{}/", host.url));
 
     for (variable, words) in [
-        (("AWS_PROFILE", "sso"), "`sso` uses `sso_session`"),
-        (("AWS_PROFILE", "role"), "`role` uses `role_arn`"),
+        (("AWS_PROFILE", "login"), "`login`: `login_session` is not supported"),
+        (("AWS_PROFILE", "role"), "`role`: `mfa_serial` is not supported"),
         (("AWS_PROFILE", "typo"), "`typo` is in neither"),
         (("AWS_ACCESS_KEY_ID", "hush"), "needed together"),
         (("AWS_ENDPOINT_URL", "http://me:hush@localhost"), "no user or query"),
@@ -212,13 +218,13 @@ async fn without_credentials_the_error_says_how_to_read_anonymously() {
     };
     let host = Host::start(|_| Reply::new(404, "")).await;
     says_how(open(&host.url, &[], &[("AWS_EC2_METADATA_DISABLED", "True")]).unwrap_err());
-    says_how(read(&*open(&host.url, &[], &[]).unwrap(), "a").await.unwrap_err());
+    let patient = [("AWS_METADATA_SERVICE_TIMEOUT", "600")];
+    says_how(read(&*open(&host.url, &[], &patient).unwrap(), "a").await.unwrap_err());
     let targets: Vec<_> = host.requests().into_iter().map(|request| request.target).collect();
-    assert_eq!(targets, ["/latest/api/token"]);
+    assert_eq!(targets, ["/latest/api/token", "/latest/meta-data/iam/security-credentials/"]);
 
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let store = open(&format!("http://{}", silent.local_addr().unwrap()), &[], &[]).unwrap();
-    tokio::time::pause();
     for outcome in future::join_all((0..8).map(|_| read(&*store, "a"))).await {
         says_how(outcome.unwrap_err());
     }
@@ -229,8 +235,11 @@ async fn an_instance_role_is_fetched_once() {
     let keys = r#"{"AccessKeyId": "ROLEKEY", "SecretAccessKey": "hush", "Token": "t",
         "Expiration": "2200-01-01T00:00:00Z"}"#;
     let host = Host::replying(["token", "reader", keys, "x", "x"].map(ok)).await;
-    let store = open(&host.url, &[], &[]).unwrap();
-    future::try_join(read(&*store, "a"), read(&*store, "b")).await.unwrap();
+    // Credentials outlive this test, and its port may serve another.
+    let url = format!("{}/{}", host.url, fastrand::u64(..));
+    let variables = [("AWS_METADATA_SERVICE_TIMEOUT", "600")];
+    let [first, second] = [(); 2].map(|()| open(&url, &[], &variables).unwrap());
+    future::try_join(read(&*first, "a"), read(&*second, "b")).await.unwrap();
     assert_eq!(Vec::from_iter(host.requests().iter().filter_map(signer)), ["ROLEKEY us-east-1"; 2]);
 }
 

@@ -19,12 +19,21 @@ const BATCH_BYTES: u64 = 1 << 20;
 
 /// Where a shard is put together. Its calls block.
 pub(super) trait Sink: Send + 'static {
+    /// Whether it takes this many more bytes sooner than another thread could.
+    fn is_quick_for(&self, _bytes: u64) -> bool {
+        false
+    }
+
     fn append(&mut self, bytes: &[u8]) -> Result<()>;
 
     fn overwrite(&mut self, offset: u64, bytes: &[u8]) -> Result<()>;
 }
 
 impl Sink for Spool {
+    fn is_quick_for(&self, bytes: u64) -> bool {
+        self.size() + bytes <= BATCH_BYTES
+    }
+
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         Spool::append(self, bytes).map(drop)
     }
@@ -73,14 +82,14 @@ impl Rebuild {
         let (mut entries, mut size) = (vec![None; layout.len()], 0);
         if layout.index_at_start() {
             size = layout.index_len();
-            sink = with(sink, move |sink| sink.append(&vec![0; size as usize])).await?;
+            sink = with(sink, size, move |sink| sink.append(&vec![0; size as usize])).await?;
         }
         while let Some(Batch { bytes, chunks }) = batches.try_next().await? {
             for (slot, len) in chunks {
                 entries[slot] = Some(size..size + len);
                 size += len;
             }
-            sink = with(sink, move |sink| sink.append(&bytes)).await?;
+            sink = with(sink, bytes.len() as u64, move |sink| sink.append(&bytes)).await?;
         }
         let (has_chunks, array) = (entries.iter().any(Option::is_some), array.clone());
         let write_index = move |sink: &mut S| {
@@ -88,7 +97,7 @@ impl Rebuild {
             let index = layout.encode_index(&entries)?;
             if layout.index_at_start() { sink.overwrite(0, &index) } else { sink.append(&index) }
         };
-        Ok((with(sink, write_index).await?, has_chunks))
+        Ok((with(sink, layout.index_len(), write_index).await?, has_chunks))
     }
 
     fn batch(&self, slots: &[usize]) -> Result<Batch> {
@@ -148,10 +157,13 @@ pub(super) fn append_chunk<'a>(
     })
 }
 
-/// Lends the sink to a thread that may wait for the disk.
+/// Writes `bytes` bytes, on a thread that may wait for the disk unless that is not worth it.
 async fn with<S: Sink>(
     mut sink: S,
+    bytes: u64,
     write: impl FnOnce(&mut S) -> Result<()> + Send + 'static,
 ) -> Result<S> {
-    blocking(move || write(&mut sink).map(|()| sink)).await
+    let is_quick = sink.is_quick_for(bytes);
+    let write = move || write(&mut sink).map(|()| sink);
+    if is_quick { write() } else { blocking(write).await }
 }

@@ -415,5 +415,5 @@ fn a_seed_replays_its_run() {
         let engine = engine();
         (simulate(seed, None, &engine), engine.stats())
     };
-    assert_eq!(trace(2), trace(2));
+    (0..LAYOUTS.len() as u64).for_each(|seed| assert_eq!(trace(seed), trace(seed)));
 }

@@ -19,6 +19,9 @@ pub(super) const RANGE_BYTES: u64 = 2 << 20;
 /// Ranges this close are fetched as one.
 pub(super) const MAX_GAP_BYTES: u64 = 64 << 10;
 
+/// The ranges that may wait to be joined. They are outside the budget, which covers the whole.
+const MAX_PARTS_AHEAD: usize = 16;
+
 /// How long a host's ETag may take to stand for one content.
 const SETTLING_PAUSE: Duration = Duration::from_secs(2);
 
@@ -211,7 +214,7 @@ impl Extent {
                 Error::new(ErrorKind::Unavailable, "the store sent a range cut short")
             })
         };
-        let width = self.client.budgets()?.tasks(RANGE_BYTES).min(16);
+        let width = self.client.budgets()?.tasks(RANGE_BYTES).min(MAX_PARTS_AHEAD);
         let mut parts =
             stream::iter(range.step_by(RANGE_BYTES as usize)).map(fetch).buffered(width);
         while let Some(part) = parts.try_next().await? {

@@ -60,8 +60,8 @@ struct Account {
     id: AccountId,
     held: u64,
     window: u64,
-    /// The store is known to be far away, so the window does not apply.
-    distant: bool,
+    /// What it may hold whatever its window, since its store is known to be far away.
+    assured: u64,
     /// The last review found the store slow. It takes two in a row, since a loaded machine pauses.
     slow: bool,
     /// The amounts that wait, by ticket.
@@ -98,22 +98,23 @@ impl Budget {
     }
 
     pub async fn take(&self, account: AccountId, amount: u64) -> Permit {
-        self.take_widening(account, amount, false, || false).await
+        self.take_widening(account, amount, 0, || false).await
     }
 
     /// Widens the account's window while little comes back to it and `waits_on_network` holds.
+    /// The window counts as `assured` at least.
     pub async fn take_widening(
         &self,
         account: AccountId,
         amount: u64,
-        distant: bool,
+        assured: u64,
         mut waits_on_network: impl FnMut() -> bool,
     ) -> Permit {
         let amount = amount.min(self.0.capacity / 2).max(1);
-        let (mut permit, granted) = self.ask(account, amount, distant);
+        let (mut permit, granted) = self.ask(account, amount, assured);
         let Some(mut granted) = granted else { return permit };
         loop {
-            if distant || self.0.window == self.0.capacity {
+            if self.0.window.max(assured) >= self.0.capacity {
                 _ = granted.await;
                 break;
             } else if timeout(REVIEW, &mut granted).await.is_ok() {
@@ -140,12 +141,12 @@ impl Budget {
         &self,
         account: AccountId,
         amount: u64,
-        distant: bool,
+        assured: u64,
     ) -> (Permit, Option<oneshot::Receiver<()>>) {
         let permit = |ticket| Permit { budget: self.0.clone(), account, amount, ticket };
         let mut state = self.0.state.lock();
         let at = state.open(account, self.0.window);
-        state.accounts[at].distant = distant;
+        state.accounts[at].assured = assured;
         if state.accounts[at].queue.is_empty() && self.0.admits(&state, at, amount) {
             state.lend(at, amount);
             return (permit(None), None);
@@ -169,7 +170,7 @@ impl Shared {
         }
         let held = account.held + amount;
         let spared = if self.capacity < 8 { 0 } else { held.div_ceil(8) };
-        (account.distant || held <= account.window)
+        held <= account.window.max(account.assured)
             && amount + spared <= self.capacity.saturating_sub(state.used)
     }
 
@@ -200,7 +201,8 @@ impl Shared {
         let was_slow =
             std::mem::replace(&mut account.slow, waits_on_network && returned < SLOW_BYTES);
         if was_slow && account.slow {
-            account.window = account.window.saturating_mul(2).clamp(1, self.capacity);
+            let window = account.window.max(account.assured);
+            account.window = window.saturating_mul(2).clamp(1, self.capacity);
         } else if returned > account.window {
             account.window = (account.window / 2).max(self.window);
         }
@@ -222,7 +224,7 @@ impl State {
                 id,
                 held: 0,
                 window,
-                distant: false,
+                assured: 0,
                 slow: false,
                 queue,
                 review: None,
@@ -308,10 +310,10 @@ mod tests {
     }
 
     /// The most items of 4 MiB that are held at once, if each is held for `millis`.
-    async fn most_held(millis: u64, distant: bool, waits_on_network: bool) -> u64 {
+    async fn most_held(millis: u64, assured: u64, waits_on_network: bool) -> u64 {
         let (budget, most) = (Budget::with_window(288 << 20, 16 << 20), std::cell::Cell::new(0));
         let transfer = async |_| {
-            let _permit = budget.take_widening(LARGE, 4 << 20, distant, || waits_on_network).await;
+            let _permit = budget.take_widening(LARGE, 4 << 20, assured, || waits_on_network).await;
             most.set(most.get().max(budget.0.state.lock().used >> 22));
             tokio::time::sleep(Duration::from_millis(millis)).await;
         };
@@ -321,10 +323,12 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_window_widens_only_while_its_store_is_the_bottleneck() {
-        assert_eq!(most_held(20, false, true).await, 4);
-        assert_eq!(most_held(1000, false, false).await, 4);
-        assert_eq!(most_held(1000, false, true).await, 64);
-        assert_eq!(most_held(20, true, false).await, 64);
+        assert_eq!(most_held(20, 0, true).await, 4);
+        assert_eq!(most_held(1000, 0, false).await, 4);
+        assert_eq!(most_held(1000, 0, true).await, 64);
+        assert_eq!(most_held(20, u64::MAX, false).await, 64);
+        assert_eq!(most_held(20, 40 << 20, true).await, 10);
+        assert_eq!(most_held(1000, 40 << 20, true).await, 64);
     }
 
     #[tokio::test]

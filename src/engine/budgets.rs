@@ -11,6 +11,9 @@ use crate::store::Descriptors;
 const DESCRIPTORS_PER_CALL: u64 = 4;
 /// The bytes in flight that keep one thread busy, if the store is fast.
 const WINDOW_PER_THREAD: u64 = 7 << 20;
+/// The bodies in flight that keep one thread busy, if the store is distant and caps each connection's
+/// speed. More would arrive faster than they are decoded, and only cost memory.
+const BODIES_PER_THREAD: u64 = 10;
 
 /// All that the calls through one engine share.
 pub(super) struct Limits {
@@ -35,7 +38,7 @@ struct Tier {
 impl Limits {
     pub fn new(pool: Pool, memory: u64, max_requests: usize, descriptors: Descriptors) -> Limits {
         let sixteenths = |count: u64| memory / 16 * count;
-        let window = WINDOW_PER_THREAD.saturating_mul(pool.threads().max(2) as u64);
+        let window = WINDOW_PER_THREAD.saturating_mul(threads(&pool));
         let files = (max_requests as u64).saturating_mul(DESCRIPTORS_PER_CALL);
         Limits {
             pool,
@@ -62,6 +65,11 @@ impl Limits {
     pub fn requests_per_call(&self) -> usize {
         share_of_call(self.remote.requests.capacity()) as usize
     }
+}
+
+/// The threads that transfers must keep busy. The caller's own receive them, so one counts as two.
+fn threads(pool: &Pool) -> u64 {
+    pool.threads().max(2) as u64
 }
 
 /// Less than its store may take, so that a call which stalls holds up no other.
@@ -151,15 +159,19 @@ impl Budgets {
     async fn transfer(&self, purpose: Purpose, bytes: u64) -> Permit {
         let transfers = &self.tier().transfers;
         let account = self.account(purpose, bytes <= transfers.window() / 256);
-        let distant = self.link.is_some_and(|link| link.distant);
         let Limits { pool, receiving, .. } = &*self.limits;
+        let assured = match (self.link.is_some_and(|link| link.distant), purpose) {
+            (false, _) => 0,
+            (true, Purpose::Body) => bytes.saturating_mul(BODIES_PER_THREAD * threads(pool)),
+            (true, _) => u64::MAX,
+        };
         let mut before = receiving.total();
         let is_idle = move || {
             let now = receiving.total();
             let worked = now.saturating_sub(std::mem::replace(&mut before, now));
             worked < REVIEW / 10 && !receiving.is_running() && pool.is_idle()
         };
-        transfers.take_widening(account, bytes, distant, is_idle).await
+        transfers.take_widening(account, bytes, assured, is_idle).await
     }
 
     fn tier(&self) -> &Tier {

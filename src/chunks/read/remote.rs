@@ -135,9 +135,7 @@ impl Read {
                 read.decode_fragment(fragment, reply.ok_or_else(Error::task_lost)?, claim).await
             }
         };
-        // More ranges of one chunk only arrive faster than they are decoded, and cost memory.
-        let width = self.budgets.tasks(RANGE_BYTES).min(24);
-        on_tasks_until_conflict(count, width, read_one).await?;
+        on_tasks_until_conflict(count, self.budgets.tasks(RANGE_BYTES), read_one).await?;
         Ok(Ranged::Done)
     }
 

@@ -155,6 +155,12 @@ impl Deref for Filled {
     }
 }
 
+impl AsRef<[u8]> for Filled {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 impl DerefMut for Filled {
     fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: as in `deref`, and the borrow is exclusive.

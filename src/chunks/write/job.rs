@@ -107,9 +107,7 @@ impl Write {
         let (write, selection) = (self.clone(), task.selection.clone());
         let encoded = self.array.compute(move |pipeline| {
             let old = old.as_ref().map(|old| old as &dyn ReadAt);
-            pipeline.encode(&write.values, &selection, old, skips_fill, |content| {
-                content.map(Bytes::copy_from_slice)
-            })
+            pipeline.encode_to_bytes(&write.values, &selection, old, skips_fill)
         });
         encoded.await
     }

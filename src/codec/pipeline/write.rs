@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use bytes::Bytes;
+
 use super::{Pipeline, Scratch, with_scratch};
-use crate::codec::blosc::Input;
+use crate::codec::blosc::{Input, Writer};
 use crate::codec::chain::Form;
 use crate::codec::filters::checksum;
 use crate::codec::scratch::reserve;
@@ -13,11 +15,15 @@ use crate::codec::walk::{ALL, Walk};
 use crate::dtype::Swap;
 use crate::error::Result;
 use crate::selection::ChunkSelection;
-use crate::slab::Slab;
+use crate::slab::{Filled, Slab};
 use crate::store::{ReadAt, as_uninit};
 
 /// Between rows that are shorter than this, filling everything beats finding the gaps.
 const SHORT_ROW: usize = 256;
+
+/// A frame that may be this large is written where it will stay, since it outgrows the processor's
+/// cache. Its buffer is fresh from the system, so only the pages that it fills cost anything.
+const LARGE_FRAME: usize = 4 << 20;
 
 /// The changes to one chunk.
 struct Update<'a> {
@@ -48,7 +54,31 @@ impl Pipeline {
         self.encode_all(&[(values, part)], old, skip_fill, with)
     }
 
-    /// The same for several assignments, in order. There is at least one.
+    /// The same, in memory of its own.
+    pub fn encode_to_bytes(
+        &self,
+        values: &Slab,
+        part: &ChunkSelection,
+        old: Option<&dyn ReadAt>,
+        skip_fill: bool,
+    ) -> Result<Option<Bytes>> {
+        let capacity = self.blosc.as_ref().map(frame_capacity).filter(|&len| len >= LARGE_FRAME);
+        let Some((capacity, size)) = capacity.zip(self.item_size) else {
+            let copy = |content: &[u8]| Filled::copy_of(content).map(Bytes::from_owner);
+            return self
+                .encode(values, part, old, skip_fill, |content| content.map(copy))?
+                .transpose();
+        };
+        let (update, mut frame) =
+            (self.update(&[(values, part)], old, skip_fill), Filled::zeroed(capacity)?);
+        let len = with_scratch(|scratch| {
+            self.encode_fixed(&update, size, scratch, Some(&mut frame))
+                .map(|it| it.map(<[u8]>::len))
+        })?;
+        Ok(len.map(|len| Bytes::from_owner(frame).slice(..len)))
+    }
+
+    /// Like [`encode`](Self::encode) for several assignments, in order. There is at least one.
     pub fn encode_all<R>(
         &self,
         assignments: &[(&Slab, &ChunkSelection)],
@@ -56,13 +86,9 @@ impl Pipeline {
         skip_fill: bool,
         with: impl FnOnce(Option<&[u8]>) -> R,
     ) -> Result<R> {
-        let (values, part) = assignments[0];
-        let later = assignments[1..].iter().map(|&(values, at)| (values, self.walk(at))).collect();
-        let covers = part.distinct() == self.chunk_items;
-        let (old, skip_fill) = (old.filter(|_| !covers), skip_fill && !self.fill.is_null());
-        let update = Update { values, walk: self.walk(part), covers, later, old, skip_fill };
+        let update = self.update(assignments, old, skip_fill);
         with_scratch(|scratch| match self.item_size {
-            Some(size) => self.encode_fixed(&update, size, scratch).map(with),
+            Some(size) => self.encode_fixed(&update, size, scratch, None).map(with),
             None => match self.frame_variable(&update, scratch)? {
                 Some(chunk) => {
                     Ok(with(Some(self.chain.encode(&chunk, &mut scratch.codecs.chain)?)))
@@ -72,11 +98,26 @@ impl Pipeline {
         })
     }
 
+    fn update<'a>(
+        &self,
+        assignments: &[(&'a Slab, &ChunkSelection)],
+        old: Option<&'a dyn ReadAt>,
+        skip_fill: bool,
+    ) -> Update<'a> {
+        let (values, part) = assignments[0];
+        let later = assignments[1..].iter().map(|&(values, at)| (values, self.walk(at))).collect();
+        let covers = part.distinct() == self.chunk_items;
+        let (old, skip_fill) = (old.filter(|_| !covers), skip_fill && !self.fill.is_null());
+        Update { values, walk: self.walk(part), covers, later, old, skip_fill }
+    }
+
+    /// A Blosc frame goes to `frame`, if there is one.
     fn encode_fixed<'a>(
         &self,
         update: &Update<'a>,
         size: usize,
         scratch: &'a mut Scratch,
+        frame: Option<&'a mut [u8]>,
     ) -> Result<Option<&'a [u8]>> {
         let Scratch { stored, chunk, codecs } = scratch;
         let (len, walk, values) = (self.whole_len(size)?, &update.walk, update.values.as_bytes());
@@ -116,10 +157,8 @@ impl Pipeline {
         let Some(writer) = &self.blosc else {
             return items.map(|items| self.chain.encode(items, &mut codecs.chain)).transpose();
         };
-        let (input, out) = (
-            items.map_or(Input::Gathered(&gather), Input::Bytes),
-            stored.take(writer.max_len() + checksum::LEN)?,
-        );
+        let input = items.map_or(Input::Gathered(&gather), Input::Bytes);
+        let out = frame.map_or_else(|| stored.take(frame_capacity(writer)), Ok)?;
         let mut len = writer.write(input, &mut out[..writer.max_len()], &mut codecs.blosc)?;
         if let Form::CheckedBlosc(algorithm) = self.form {
             let sum = checksum::compute(algorithm, &out[..len]).to_le_bytes();
@@ -164,6 +203,10 @@ impl Pipeline {
             merge(Some((bytes, &bounds)))
         })
     }
+}
+
+fn frame_capacity(writer: &Writer) -> usize {
+    writer.max_len() + checksum::LEN
 }
 
 /// Copies the slab's items that belong in `bytes` of the chunk to `out`, as planes if `shuffled`.

@@ -65,6 +65,13 @@ pub(crate) const SUPPLY_CODEC: Remedy = Remedy(
 );
 pub(crate) const PENDING_APPENDS: Remedy =
     Remedy("`Dataset::pending_appends`", "`Dataset.pending_appends()`", "`hyperslab info`");
+pub(crate) const ABANDON: Remedy = Remedy(
+    "abandon it",
+    "abandon it with `pending_appends` and `abandon` of `hyperslab.open_dataset`",
+    "abandon it",
+);
+pub(crate) const BY_LABEL: Remedy =
+    Remedy("by label", "by label, with `Dataset.write` or `to_zarr(region=\"auto\")`", "by label");
 pub(crate) const RESIZE: Remedy = Remedy("`Array::resize`", "`Array.resize`", "`hyperslab resize`");
 pub(crate) const REFRESH: Remedy = Remedy("call `refresh`", "call `refresh()`", "run this again");
 pub(crate) const GROW: Remedy =

@@ -13,7 +13,7 @@ use crate::error::{Error, ErrorKind, Mark, Result};
 use crate::files::{self, Format, Opened};
 use crate::location::{Location, ResolvedLocation};
 use crate::metadata::ZarrFormat::{V2, V3};
-use crate::metadata::{Listing, NodeKind};
+use crate::metadata::{Documents, Listing, NodeKind, ZarrFormat};
 
 /// A catalog, with the node at its empty path.
 type Root = (Catalog, NodeMetadata);
@@ -34,6 +34,20 @@ impl Catalog {
         };
         let node = if path.is_empty() { root } else { catalog.node(&path, likely).await? };
         Ok((catalog, path, node))
+    }
+
+    /// The array that a document describes at a location. The store is not asked.
+    pub async fn assume(
+        location: &Location,
+        format: ZarrFormat,
+        document: &[u8],
+    ) -> Result<(Catalog, NodeMetadata)> {
+        let ResolvedLocation { client, key } = location.resolve().await?;
+        let catalog = Catalog::new(client, key, format);
+        let documents = Documents::from_bytes(format, NodeKind::Array, document);
+        let documents = documents.map_err(|error| error.at(location))?;
+        let node = catalog.parse("", &documents, MetadataOrigin::Store)?;
+        Ok((catalog, node))
     }
 }
 

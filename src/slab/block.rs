@@ -103,6 +103,15 @@ impl Slab {
         Ok(Slab::from_elements(shape, values))
     }
 
+    /// A row of `UInt8` over memory that another value owns, such as another language's array.
+    /// [`Array::read_into`](crate::Array::read_into) decodes straight into it, if it is large enough and
+    /// starts at a multiple of 16.
+    pub fn from_owner(owner: impl AsMut<[u8]> + Send + 'static) -> Slab {
+        let bytes = Filled::from_owner(owner);
+        let (len, memory) = (bytes.len(), bytes.into());
+        Slab { data_type: DataType::UInt8, shape: [len as u64].into(), len, memory, bounds: None }
+    }
+
     /// A slab of rank 0, such as a fill value.
     pub fn scalar<T: Element>(value: T) -> Slab {
         Slab::from_elements(Vec::new(), vec![value])

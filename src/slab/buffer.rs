@@ -6,6 +6,7 @@ use std::alloc::{self, Layout};
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
+use std::panic::AssertUnwindSafe;
 use std::ptr::NonNull;
 use std::slice;
 
@@ -26,6 +27,8 @@ pub(crate) struct Buffer {
 enum Origin {
     /// From the global allocator, unless the size is zero.
     Heap(Layout),
+    /// A leaked box, since moving a box would invalidate `start`. It is touched only to drop it.
+    Lent(AssertUnwindSafe<NonNull<dyn Send>>),
     #[cfg(target_os = "linux")]
     Mapped { _mapping: huge::Mapping },
 }
@@ -82,6 +85,8 @@ impl Drop for Buffer {
             Origin::Heap(layout) if layout.size() > 0 => unsafe {
                 alloc::dealloc(self.start.as_ptr(), layout);
             },
+            // SAFETY: this is the box that `from_owner` leaked, and nothing else refers to it.
+            Origin::Lent(ref owner) => drop(unsafe { Box::from_raw(owner.0.as_ptr()) }),
             _ => {}
         }
     }
@@ -132,6 +137,16 @@ impl Filled {
             (layout, NonNull::new_unchecked(values.as_mut_ptr().cast()))
         };
         Filled(Buffer { start, len, capacity, origin: Origin::Heap(layout) })
+    }
+
+    /// Takes over the bytes of another owner, at whatever alignment they have.
+    pub(super) fn from_owner(owner: impl AsMut<[u8]> + Send + 'static) -> Filled {
+        let mut owner = NonNull::from(Box::leak(Box::new(owner)));
+        // SAFETY: the box is alive, and this borrow is the only one until the buffer is dropped.
+        let bytes = NonNull::from(unsafe { owner.as_mut() }.as_mut());
+        let owner: NonNull<dyn Send> = owner;
+        let (len, origin) = (bytes.len(), Origin::Lent(AssertUnwindSafe(owner)));
+        Filled(Buffer { start: bytes.cast(), len, capacity: len, origin })
     }
 
     /// The same memory as a buffer of `len` bytes, if it is large enough.

@@ -4,11 +4,14 @@ use super::claim::{Appended, Claim};
 use super::dimension::Dimension;
 use super::pending::PendingAppend;
 use super::rows::{self, CheckedRows, Rows};
+use super::values;
 use crate::dataset::handle::Dataset;
+use crate::dataset::variable::Variable;
 use crate::engine::on_own_task;
 use crate::error::{Error, Result};
 use crate::handles::{Group, Node};
 use crate::selection;
+use crate::slab::Slab;
 
 impl Dataset {
     /// Appends rows to every array on their dimension. Readers see them whole or not at all.
@@ -128,6 +131,19 @@ impl Dataset {
 
     fn name_in(&self, error: Error) -> Error {
         error.at(Node::from(self.group()).catalog().url(self.group().path()))
+    }
+}
+
+impl Variable {
+    /// Packs physical values as the [array](Variable::array) stores them, as an append does. It is the
+    /// inverse of [`decode`](Variable::decode).
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for a value that does not fit, and
+    /// [`ReadOnly`](crate::ErrorKind::ReadOnly) if the array cannot be written.
+    pub async fn encode(&self, values: Slab) -> Result<Slab> {
+        values::pack(self, values).await.map_err(|error| error.at(self.url()))
     }
 }
 

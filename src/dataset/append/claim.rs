@@ -13,6 +13,7 @@ use crate::catalog::StoredLabel;
 use crate::engine::on_own_task;
 use crate::error::{Error, Result};
 use crate::handles::Group;
+use crate::remedy;
 use crate::selection::Selection;
 use crate::slab::Slab;
 
@@ -169,7 +170,8 @@ impl Claim {
         }
         let rows = self.rows();
         error.advise(format_args!(
-            "the append to rows {rows:?} is pending: run it again, or abandon it"
+            "the append to rows {rows:?} is pending: run it again, or {}",
+            remedy::ABANDON
         ))
     }
 }

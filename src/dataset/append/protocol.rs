@@ -74,7 +74,8 @@ fn decide(
                 "an append of these labels is pending with the variables {:?}, not {variables:?}",
                 own.variables
             );
-            return Err(conflict(problem).advise("give the same variables, or abandon it"));
+            let advice = format_args!("give the same variables, or {}", remedy::ABANDON);
+            return Err(conflict(problem).advise(advice));
         }
         let complete_in = (own.state == ClaimState::Complete).then(|| ledger.clone());
         return Ok(Grant { rows: own.rows(), complete_in });
@@ -89,7 +90,8 @@ fn decide(
             "the label {} belongs to an earlier append, whose labels are not the same as these",
             labels.describe(at)
         );
-        let advice = "append only new labels, and write to the others by label";
+        let advice =
+            format_args!("append only new labels, and write to the others {}", remedy::BY_LABEL);
         return Err(Error::new(ErrorKind::AlreadyExists, problem).advise(advice));
     }
     if *ascending {
@@ -254,8 +256,10 @@ fn conflict(problem: String) -> Error {
 
 fn was_abandoned(labels: &StoredLabels, at: usize) -> Error {
     let problem = format!("the append of the label {} was abandoned", labels.describe(at));
-    Error::new(ErrorKind::AlreadyExists, problem)
-        .advise("its row is kept for missing values, so write to it by label")
+    Error::new(ErrorKind::AlreadyExists, problem).advise(format_args!(
+        "its row is kept for missing values, so write to it {}",
+        remedy::BY_LABEL
+    ))
 }
 
 fn claim_lost() -> Error {

@@ -8,15 +8,18 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use builder::ArrayBuilder;
+use bytes::Bytes;
 
-use super::state::{NodeState, node_methods};
-use crate::catalog::{MetadataOrigin, NodeMetadata};
+use super::state::{NodeState, Tree, node_methods};
+use crate::catalog::{Catalog, MetadataOrigin, NodeMetadata};
 use crate::chunks::ArraySnapshot;
 use crate::dtype::DataType;
 use crate::engine::on_own_task;
 use crate::error::{ErrorKind, Result};
 use crate::location::Location;
-use crate::metadata::{ArrayMetadata, Attributes, Codec, DIMENSIONS, NodeKind, Order};
+use crate::metadata::{
+    ArrayMetadata, Attributes, Codec, DIMENSIONS, Document, NodeKind, Order, ZarrFormat,
+};
 use crate::slab::Slab;
 
 /// An n-dimensional array in a Zarr store or in a single file.
@@ -52,7 +55,33 @@ impl Array {
         Array::new(NodeState::open(location.into(), Some(NodeKind::Array)).await?)
     }
 
+    /// Opens an array by a [metadata document](Array::metadata_document) that the caller has, as
+    /// another Zarr library does, with no request.
+    ///
+    /// Reads, and writes within that shape, never look at the document that is stored, if there is
+    /// one. Every other call goes by the stored one.
+    ///
+    /// # Errors
+    ///
+    /// [`Corrupt`](ErrorKind::Corrupt) or [`Unsupported`](ErrorKind::Unsupported) for a document that
+    /// could not be opened from a store either.
+    pub async fn open_with_metadata(
+        location: impl Into<Location>,
+        format: ZarrFormat,
+        document: impl Into<Bytes>,
+    ) -> Result<Array> {
+        let (location, document) = (location.into(), document.into());
+        let (catalog, node) = Catalog::assume(&location, format, &document).await?;
+        Array::new(Tree::new(catalog).adopt(String::new(), node))
+    }
+
     node_methods!(&[DIMENSIONS]);
+
+    /// The JSON that describes it in its Zarr format, with every setting of its codecs. For its
+    /// attributes, ask [`attributes`](Array::attributes). An array in a single file has none.
+    pub fn metadata_document(&self) -> Option<Bytes> {
+        self.current().metadata.document().map(Document::to_bytes)
+    }
 
     /// The length of each axis, as it was last read or changed through this handle or a clone.
     pub fn shape(&self) -> Vec<u64> {

@@ -31,6 +31,7 @@ pub(super) async fn open_or_create(
             (new.chunks, new.shards) = (vec![MIN_COORDINATE_CHUNK], None);
         }
         if member.dimension_names().iter().any(|name| name == dimension)
+            && !settings.keep_units.iter().any(|name| name == member.name())
             && let Some(units) = in_seconds(member, source)
         {
             attributes.insert("units", units);

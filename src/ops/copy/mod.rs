@@ -259,6 +259,13 @@ impl CopyBuilder {
         copy.boxed().await.map_err(|error| error.at(&self.dest))
     }
 
+    /// Makes [`for_appending`](CopyBuilder::for_appending) leave the time units of these variables as
+    /// they are.
+    pub fn keep_units(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.settings.keep_units = names.into_iter().map(Into::into).collect();
+        self
+    }
+
     /// Opens the dataset at the destination, or creates one like the source but with no rows along this
     /// dimension, as [`DatasetBuilder::open_or_create`](crate::DatasetBuilder::open_or_create) does.
     /// [`Rows::of`](crate::Rows::of) then gives the source's rows, to append.

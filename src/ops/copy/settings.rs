@@ -15,6 +15,8 @@ pub(super) struct Settings {
     /// `Some(None)` asks for no shards.
     pub shards: Option<Option<Lengths>>,
     pub compressor: Option<Compressor>,
+    /// The variables whose times are not counted in seconds for appending.
+    pub keep_units: Vec<String>,
 }
 
 impl Settings {

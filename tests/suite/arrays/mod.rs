@@ -2,6 +2,7 @@
 
 mod damage;
 mod dialects;
+mod embedding;
 mod groups;
 mod model;
 mod ranges;

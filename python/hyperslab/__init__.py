@@ -4,7 +4,26 @@
 >>> array[-1, 100:200, ::2]
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from hyperslab._array import Array
+from hyperslab._dataset import Appended, Dataset, LabeledArray, PendingAppend, open_dataset
 from hyperslab._group import Group, create, create_group, open
 
+if TYPE_CHECKING:
+    from hyperslab._pipeline import CodecPipeline as CodecPipeline
+    from hyperslab._to_zarr import to_zarr as to_zarr
+
 __all__ = ["Array", "Group", "create", "create_group", "open"]
+__all__ += ["Appended", "Dataset", "LabeledArray", "PendingAppend", "open_dataset"]
+
+_OPTIONAL = {"CodecPipeline": "_pipeline", "to_zarr": "_to_zarr"}
+"""These need zarr-python or xarray, so they are imported at their first use."""
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _OPTIONAL:
+            raise AttributeError(f"module 'hyperslab' has no attribute {name!r}")
+        return getattr(import_module(f"hyperslab.{_OPTIONAL[name]}"), name)

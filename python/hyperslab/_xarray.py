@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -18,11 +19,15 @@ from xarray.backends import (
 from xarray.backends.zarr import FillValueCoder
 from xarray.core import indexing
 
-import hyperslab
-from hyperslab._array import Indexable
+from hyperslab import _group, _native
+from hyperslab._array import Array, Indexable
+from hyperslab._group import Group
 from hyperslab._node import Option
 
 DIMENSIONS = "_ARRAY_DIMENSIONS"
+METADATA = "hyperslab_metadata"
+"""The key of `encoding` that has the codecs. Under its own keys, xarray's writer would refuse
+those of Zarr v2 for the v3 that it writes by default."""
 
 
 class Backend(BackendEntrypoint):
@@ -74,38 +79,40 @@ class Backend(BackendEntrypoint):
         for path, parent in found:
             prefix = "" if path == "." else f"{path.rstrip('/')}/"
             children = parent.items()
-            found += [
-                (prefix + n, each) for n, each in children if isinstance(each, hyperslab.Group)
-            ]
+            found += [(prefix + n, each) for n, each in children if isinstance(each, Group)]
         return {path: _dataset(each, drop_variables, **decoders) for path, each in found}
 
     def open_datatree(self, filename_or_obj: Any, **arguments: Any) -> DataTree:
         return DataTree.from_dict(self.open_groups_as_dict(filename_or_obj, **arguments))
 
 
+def expand_home(source: Any) -> Any:
+    """As xarray's own backends do."""
+    is_home = isinstance(source, str | os.PathLike) and os.fsdecode(source).startswith("~")
+    return Path(source).expanduser() if is_home else source
+
+
 def _open(
     source: Any, path: str | None, consolidated: bool | None, options: Mapping[str, Option] | None
-) -> hyperslab.Group:
-    text = os.fsdecode(source)
-    text = str(Path(text).expanduser()) if text.startswith("~") else text
-    node = hyperslab.open(text, **{"consolidated": consolidated, **(options or {})})
-    if path and isinstance(node, hyperslab.Group):
+) -> Group:
+    node = _group.open(expand_home(source), **{"consolidated": consolidated, **(options or {})})
+    if path and isinstance(node, Group):
         try:
             node = node[path]
         except KeyError as error:
             raise FileNotFoundError(str(error.__cause__)) from None
-    if not isinstance(node, hyperslab.Group):
+    if not isinstance(node, Group):
         raise TypeError(f"a dataset is a group, but this is an array: {node!r}")
     return node
 
 
-def _dataset(group: hyperslab.Group, drop: str | Iterable[str] | None, **decoders: Any) -> Dataset:
+def _dataset(group: Group, drop: str | Iterable[str] | None, **decoders: Any) -> Dataset:
     store = Store(group, {drop} if isinstance(drop, str) else set(drop or ()))
     return StoreBackendEntrypoint().open_dataset(store, **decoders)
 
 
 class Store(AbstractDataStore):
-    def __init__(self, group: hyperslab.Group, dropped: set[str]) -> None:
+    def __init__(self, group: Group, dropped: set[str]) -> None:
         self._group = group
         self._dropped = dropped
 
@@ -116,7 +123,7 @@ class Store(AbstractDataStore):
         return {
             name: _variable(name, node)
             for name, node in self._group.items()
-            if isinstance(node, hyperslab.Array) and name not in self._dropped
+            if isinstance(node, Array) and name not in self._dropped
         }
 
 
@@ -125,7 +132,7 @@ def _visible(attrs: Mapping[str, Any]) -> dict[str, Any]:
     return {name: attrs[name] for name in attrs if not name.lower().startswith("_nc")}
 
 
-def _variable(name: str, array: hyperslab.Array) -> Variable[Any, Any]:
+def _variable(name: str, array: Array) -> Variable[Any, Any]:
     dimensions = array.dimension_names if array.ndim else ()
     is_v2 = array.zarr_format != 3
     if dimensions is None or not (is_v2 or all(dimensions)):
@@ -145,13 +152,15 @@ def _variable(name: str, array: hyperslab.Array) -> Variable[Any, Any]:
         encoding |= {"shards": array.shards, "fill_value": array.fill_value}
         if "_FillValue" in attrs:
             attrs["_FillValue"] = FillValueCoder.decode(attrs["_FillValue"], array.dtype)
+    if document := _native.metadata_document(array._connected()):
+        encoding[METADATA] = json.dumps({**json.loads(document), "attributes": {}})
     if array.dtype.kind == "T":
         encoding["dtype"] = array.dtype
     return Variable(dimensions, indexing.LazilyIndexedArray(Lazy(array)), attrs, encoding)
 
 
 class Lazy(BackendArray):
-    def __init__(self, array: hyperslab.Array) -> None:
+    def __init__(self, array: Array) -> None:
         self._array = array
         self.shape = array.shape
         self.dtype = array.dtype

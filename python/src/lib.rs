@@ -2,6 +2,8 @@
 #![expect(missing_debug_implementations, reason = "only Python sees the classes")]
 
 mod call;
+mod dataset;
+mod described;
 mod error;
 mod memory;
 mod node;
@@ -11,6 +13,10 @@ mod process;
 mod _native {
     #[pymodule_export]
     use crate::call::{Call, finished};
+    #[pymodule_export]
+    use crate::dataset::{Claim, Dataset, Pending, create_like, dataset};
+    #[pymodule_export]
+    use crate::described::{metadata_document, open_with_metadata, read_into};
     #[pymodule_export]
     use crate::memory::Memory;
     #[pymodule_export]

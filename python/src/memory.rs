@@ -96,6 +96,26 @@ fn borrow(items: &Bound<'_, PyAny>) -> PyResult<Bytes> {
     Ok(Bytes::from_owner(Loan(buffer)))
 }
 
+/// A writable buffer, which [`lend`] has checked.
+struct WritableLoan(Arc<PyBuffer<u8>>);
+
+impl AsMut<[u8]> for WritableLoan {
+    fn as_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as for a `Loan`, and the buffer is writable.
+        unsafe { std::slice::from_raw_parts_mut(self.0.buf_ptr().cast(), self.0.len_bytes()) }
+    }
+}
+
+/// A slab that a read may fill in the place of new memory.
+pub fn lend(bytes: &Bound<'_, PyAny>) -> PyResult<Slab> {
+    let buffer = Arc::new(PyBuffer::<u8>::get(bytes)?);
+    if buffer.readonly() || !buffer.is_c_contiguous() || buffer.len_bytes() == 0 {
+        return Err(PyValueError::new_err("the buffer is read-only, not contiguous or empty"));
+    }
+    lock(&LOANS).push(buffer.clone());
+    Ok(Slab::from_owner(WritableLoan(buffer)))
+}
+
 /// Releases the buffers that no slab refers to any more.
 pub fn return_loans(_: Python<'_>) {
     // Releasing can run Python code, so it waits until the lock is free.

@@ -22,15 +22,15 @@ type Facts = (Vec<u64>, Vec<u64>, Option<Vec<u64>>, String);
 pub struct Node(Uninherited<hyperslab::Node>);
 
 impl Node {
-    fn new(node: impl Into<hyperslab::Node>) -> Node {
+    pub fn new(node: impl Into<hyperslab::Node>) -> Node {
         Node(Uninherited::new(node.into()))
     }
 
-    fn array(&self, py: Python<'_>) -> PyResult<Array> {
+    pub fn array(&self, py: Python<'_>) -> PyResult<Array> {
         self.0.get()?.clone().into_array().or_raise(py)
     }
 
-    fn group(&self, py: Python<'_>) -> PyResult<Group> {
+    pub fn group(&self, py: Python<'_>) -> PyResult<Group> {
         self.0.get()?.clone().into_group().or_raise(py)
     }
 }
@@ -146,7 +146,7 @@ impl Node {
 }
 
 /// NumPy's descr, or the name of a type that NumPy lacks.
-fn spelling(data_type: &DataType) -> String {
+pub fn spelling(data_type: &DataType) -> String {
     data_type.descr().unwrap_or_else(|_| data_type.to_string())
 }
 
@@ -156,7 +156,7 @@ pub struct Picks<'py>(Bound<'py, PyAny>);
 
 impl Picks<'_> {
     /// From a list with a `range` or indices for each axis, or from a rank and points' indices.
-    fn selection(&self) -> PyResult<Selection> {
+    pub fn selection(&self) -> PyResult<Selection> {
         if let Ok(axes) = self.0.cast::<PyList>() {
             return Ok(axes.iter().map(|each| axis(&each)).collect::<PyResult<Vec<_>>>()?.into());
         }
@@ -165,7 +165,7 @@ impl Picks<'_> {
     }
 }
 
-fn axis(picks: &Bound<'_, PyAny>) -> PyResult<Axis> {
+pub fn axis(picks: &Bound<'_, PyAny>) -> PyResult<Axis> {
     if let Ok(listed) = picks.cast::<PyBytes>() {
         return Ok(indices(listed).into());
     }
@@ -179,7 +179,7 @@ fn indices(bytes: &Bound<'_, PyBytes>) -> Vec<i64> {
 }
 
 /// A slab, from its type, its shape and its items.
-pub struct Values(Slab);
+pub struct Values(pub Slab);
 
 impl<'py> FromPyObject<'_, 'py> for Values {
     type Error = PyErr;
@@ -195,7 +195,7 @@ impl<'py> FromPyObject<'_, 'py> for Values {
 pub struct Source(OsString, Vec<(String, String)>);
 
 impl Source {
-    fn location(self, py: Python<'_>) -> PyResult<Location> {
+    pub fn location(self, py: Python<'_>) -> PyResult<Location> {
         let location = Location::new(self.0).with_engine(Process::current(py)?.engine.clone());
         Ok(self.1.into_iter().fold(location, |all, (name, value)| all.with_option(name, value)))
     }

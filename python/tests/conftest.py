@@ -50,3 +50,28 @@ def script():
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture
+def weather():
+    """A dataset with most of what xarray can encode. Its `packed` has quarters of a unit."""
+    import numpy as np
+    import xarray as xr
+
+    cube = np.random.default_rng(0).integers(-400, 400, (6, 5, 7)) / 4
+    cube[0, 0, 0] = cube[4, 1, 1] = np.nan
+    times = np.datetime64("2026-01-01", "ns") + np.array([0, 24, 48, 54, 60, 61], "m8[h]")
+    axes = ("time", "y", "x")
+    return xr.Dataset(
+        {
+            "t2m": (axes, cube.astype("f4"), {"units": "K"}),
+            "packed": (axes, cube),
+            "count": ("time", np.arange(6)),
+            "flag": (("y", "time"), cube[:, :, 0].T > 0),
+            "note": ("time", np.array(["", "a", "é", "bb", "c", "longer"], object)),
+            "height": ("y", np.arange(5.0)),
+            "title": ((), "text"),
+        },
+        {"time": times, "y": list("abcde"), "x": np.arange(7) * 0.1, "lon": (axes[1:], cube[1])},
+        {"history": "none", "nested": {"a": [1, None]}},
+    )

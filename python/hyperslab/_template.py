@@ -1,0 +1,178 @@
+"""Lets xarray describe a new dataset in a store in memory, which the engine then copies.
+
+So every key of `encoding`, and every attribute, means what it means to xarray's own writer.
+"""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Hashable, Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+import xarray as xr
+import zarr
+from xarray.backends import ZarrStore
+from zarr.storage import MemoryStore, StorePath
+
+from hyperslab._dtypes import Values
+from hyperslab._xarray import METADATA
+
+CODECS = ("filters", "serializer", "compressors")
+TEXT = np.dtype(object, metadata={"element_type": str})
+"""xarray's type for text of any length."""
+SMALL_CHUNK_BYTES = 64 << 10
+MAX_SMALL_CHUNK_ROWS = 4096
+
+
+class Template:
+    """The metadata of a dataset, and its variables' values as they are to be stored."""
+
+    def __init__(
+        self,
+        dataset: xr.Dataset,
+        encoding: Mapping[Any, Mapping[str, Any]],
+        zarr_format: int | None,
+        append_dim: str | None,
+    ) -> None:
+        dataset = dataset.copy()
+        for name, own in encoding.items():
+            dataset.variables[name].encoding = dict(own)
+        variables = dataset.variables
+        for name, variable in variables.items():
+            _unpack_codecs(name, variable)
+            _fit_grid(variable, keeps_shards=zarr_format != 2 or name in encoding)
+        # It takes the format of the codecs, and the engine converts it if another is wanted.
+        formats = {name: _format_of(variable.encoding) for name, variable in variables.items()}
+        stated = [formats[name] for name in encoding if formats[name]]
+        own_format = max(filter(None, stated or formats.values()), default=zarr_format or 2)
+        for name in variables.keys() - encoding.keys():
+            for key in (*CODECS, "shards") if formats[name] not in (None, own_format) else ():
+                variables[name].encoding.pop(key, None)
+
+        def prepare(name: Hashable, variable: xr.Variable[Any, Any]) -> xr.Variable[Any, Any]:
+            variable = variable.to_base_variable()
+            _free_lengths(variable, grows=append_dim in variable.dims)
+            if append_dim in variable.dims:
+                _chunk_for_growth(variable, str(append_dim))
+            _guard_range(name, variable)
+            return variable
+
+        self.values: dict[str, Any] = {}
+        self._objects: dict[str, Any] = {}
+        fixed = [name for name, variable in variables.items() if append_dim not in variable.dims]
+        self._stored = set(fixed) if append_dim else set()
+        memory = MemoryStore(self._objects)
+        dataset.dump_to_store(
+            ZarrStore.open_group(memory, mode="w", zarr_format=own_format, safe_chunks=False),
+            writer=self,
+            encoding={name: variables[name].encoding for name in encoding},
+            encoder=lambda all_, attrs: ({n: prepare(n, it) for n, it in all_.items()}, attrs),
+        )
+
+    def add(self, values: Any, array: zarr.Array[Any], region: object = None) -> None:
+        """xarray calls this with each variable's encoded values."""
+        self.values[array.path] = values
+        if array.path in self._stored:
+            array[...] = np.asarray(values)
+
+    def objects(self) -> list[tuple[str, bytes]]:
+        """For an append they have the values of what does not grow."""
+        return [(key, buffer.to_bytes()) for key, buffer in self._objects.items()]
+
+
+def _unpack_codecs(name: Hashable, variable: xr.Variable[Any, Any]) -> None:
+    """Turns what the backend carries into xarray's keys, unless the caller has set those."""
+    encoding = variable.encoding
+    if (document := encoding.pop(METADATA, None)) is None:
+        return
+    try:
+        source = zarr.Array.from_dict(StorePath(MemoryStore()), json.loads(document))
+    except (KeyError, TypeError, ValueError) as error:
+        warnings.warn(f"{name!r} gets the default codecs: {error}", stacklevel=4)
+        return
+    if _format_of(encoding) in (None, source.metadata.zarr_format):
+        encoding.setdefault("compressors", source.compressors)
+        # These depend on the rank and on the type.
+        if (source.ndim, source.dtype) == (variable.ndim, encoding.get("dtype", variable.dtype)):
+            encoding.setdefault("filters", source.filters)
+            if source.serializer is not None:
+                encoding.setdefault("serializer", source.serializer)
+
+
+def _format_of(encoding: dict[str, Any]) -> int | None:
+    """The format that an encoding implies, if any."""
+    codecs = [encoding.get(key) for key in CODECS]
+    codecs = [it for each in codecs for it in (each if isinstance(each, list | tuple) else [each])]
+    if any(hasattr(it, "codec_id") or (isinstance(it, dict) and "id" in it) for it in codecs):
+        return 2
+    is_v3 = encoding.get("shards") or any(it not in (None, "auto") for it in codecs)
+    return 3 if is_v3 else None
+
+
+def _fit_grid(variable: xr.Variable[Any, Any], *, keeps_shards: bool) -> None:
+    """Drops lengths that date from another rank, and takes Dask's blocks however uneven."""
+    encoding = variable.encoding
+    for key in "chunks", "shards":
+        if isinstance(encoding.get(key), list | tuple) and len(encoding[key]) != variable.ndim:
+            del encoding[key]
+    if not keeps_shards:
+        encoding.pop("shards", None)
+    if variable.chunks and not encoding.get("chunks"):
+        blocks = [max(*lengths, 1) for lengths in variable.chunks]
+        shards = encoding.get("shards")
+        if isinstance(shards, int | list | tuple):
+            blocks = np.gcd(blocks, shards).tolist()
+        encoding["chunks"] = tuple(blocks)
+
+
+def _free_lengths(variable: xr.Variable[Any, Any], *, grows: bool) -> None:
+    """Keeps text from being stored at the length of the longest that is at hand."""
+    kind = np.dtype(variable.encoding.get("dtype", variable.dtype)).kind
+    if kind == "T" or (kind == "U" and grows and "dtype" not in variable.encoding):
+        variable.encoding.pop("dtype", None)
+        variable.data = variable.data.astype(TEXT)
+
+
+def _chunk_for_growth(variable: xr.Variable[Any, Any], dimension: str) -> None:
+    """Gives small rows a chunk that has room for later ones."""
+    encoding = variable.encoding
+    if not encoding.get("chunks") and not encoding.get("shards"):
+        row = prod(length for name, length in variable.sizes.items() if name != dimension)
+        rows = min(SMALL_CHUNK_BYTES // max(row * variable.dtype.itemsize, 1), MAX_SMALL_CHUNK_ROWS)
+        if rows > variable.sizes[dimension]:
+            sizes = {**variable.sizes, dimension: rows}
+            encoding["chunks"] = tuple(max(length, 1) for length in sizes.values())
+
+
+def _guard_range(name: Hashable, variable: xr.Variable[Any, Any]) -> None:
+    """Refuses numbers that xarray would wrap around as it packs them into integers."""
+    encoding = variable.encoding
+    stored = np.dtype(encoding.get("dtype", variable.dtype))
+    scale, offset = encoding.get("scale_factor", 1), encoding.get("add_offset", 0)
+    is_scaled = bool({"scale_factor", "add_offset"} & encoding.keys())
+    if stored.kind not in "iu" or variable.dtype.kind not in "iuf":
+        return
+    if stored == variable.dtype and not is_scaled:
+        return
+    kind = {"true": "u", "false": "i"}.get(encoding.get("_Unsigned", ""), stored.kind)
+    limits = np.iinfo(f"{kind}{stored.itemsize}")
+    known = {**variable.attrs, **encoding}
+    has_missing = any(known.get(key) is not None for key in ("_FillValue", "missing_value"))
+
+    def check(values: Values) -> Values:
+        packed = np.round((values.astype(float) - offset) / scale if is_scaled else values)
+        fits = (limits.min <= packed) & (packed < limits.max + 1) | np.isnan(packed) & has_missing
+        if not np.all(fits):
+            value = values.flat[np.argmin(fits)]
+            remedy = "a `_FillValue`" if np.isnan(value) else "a wider `dtype`, or another scale"
+            problem = f"{value} does not fit {limits.dtype} with scale {scale} and offset {offset}"
+            raise ValueError(f"{name!r}: {problem}; give its encoding {remedy}")
+        return values
+
+    if variable.chunks:
+        variable.data = variable.data.map_blocks(check, meta=variable.data._meta)
+    else:
+        check(variable.values)

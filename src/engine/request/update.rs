@@ -97,13 +97,14 @@ impl<'a> Update<'a> {
             _ => {}
         }
         let (client, locks) = (self.client, &self.client.engine()?.0.update_locks);
-        // A key has a lock only from the first lost race until its queue is empty.
-        let lock = match resume {
-            Some(_) => Some(locks.find_or_create::<Mutex<()>>(client.store_id, self.key)),
-            None => locks.find(client.store_id, self.key),
+        // A key has a lock only from the first lost race until its queue is empty. A single writer
+        // would not notice a race between its own threads, so they always queue.
+        let lock = match resume.is_some() || client.policy.single_writer {
+            true => Some(locks.find_or_create::<Mutex<()>>(client.store_id, self.key)),
+            false => locks.find(client.store_id, self.key),
         };
         if let Some(lock) = lock.filter(|_| self.lock.is_none()) {
-            // The lock is only for fairness, so a holder that hangs is passed.
+            // A holder that hangs is passed, since no promise to many writers rests on the lock.
             self.lock = timeout(client.policy.timeout, lock.lock_owned()).await.ok();
         }
         if let Some(resume) = resume {
@@ -167,6 +168,7 @@ impl<'a> Update<'a> {
         let (client, key, beneath) = (self.client, self.key, self.beneath);
         if client.policy.single_writer {
             let attempt = || client.put_once(key, beneath, Put::new(content.clone()));
+            let _lock = self.lock.take();
             return client.retrying(key, attempt).await.map(|()| true);
         }
         let request = Put { content, note, condition: self.condition.clone() };

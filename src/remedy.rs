@@ -100,8 +100,11 @@ pub(crate) const MORE_MEMORY: Remedy = Remedy(
     "raise a copy's `--memory`",
 );
 /// Continues the list of a location's options.
-pub(crate) const OWN_OPTIONS: Remedy =
-    Remedy("", ", cache, cache_seconds, max_read, max_requests, memory, mode, threads", "");
+pub(crate) const OWN_OPTIONS: Remedy = Remedy(
+    "",
+    ", cache, cache_seconds, casting, max_read, max_requests, memory, mode, threads",
+    "",
+);
 
 /// An option of a location, as `NAME` or `NAME=VALUE`.
 pub(crate) fn option(text: &str) -> String {

@@ -7,15 +7,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hyperslab._array import Array
+from hyperslab._array import Array, Statistics
 from hyperslab._dataset import Appended, Dataset, LabeledArray, PendingAppend, open_dataset
 from hyperslab._group import Group, create, create_group, open
+from hyperslab._native import VERSION as __version__
+from hyperslab._ops import Difference, Report, copy, diff, save, verify
 
 if TYPE_CHECKING:
     from hyperslab._pipeline import CodecPipeline as CodecPipeline
     from hyperslab._to_zarr import to_zarr as to_zarr
 
-__all__ = ["Array", "Group", "create", "create_group", "open"]
+__all__ = ["Array", "Group", "__version__", "create", "create_group", "open"]
+__all__ += ["Difference", "Report", "Statistics", "copy", "diff", "save", "verify"]
 __all__ += ["Appended", "Dataset", "LabeledArray", "PendingAppend", "open_dataset"]
 
 _OPTIONAL = {"CodecPipeline": "_pipeline", "to_zarr": "_to_zarr"}
@@ -27,3 +30,6 @@ if not TYPE_CHECKING:
         if name not in _OPTIONAL:
             raise AttributeError(f"module 'hyperslab' has no attribute {name!r}")
         return getattr(import_module(f"hyperslab.{_OPTIONAL[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [name for name in globals() if name in __all__ or name.startswith("__")]

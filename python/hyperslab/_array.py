@@ -2,36 +2,49 @@
 
 from __future__ import annotations
 
+import json
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date, timedelta
 from math import prod
 from numbers import Number
 from typing import Any, SupportsIndex
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
-from hyperslab import _indexing, _native
-from hyperslab._calls import Steps, run, run_async
+from hyperslab import _axes, _indexing, _native
+from hyperslab._axes import NamedLengths
+from hyperslab._calls import Steps, T, run_async
 from hyperslab._convert import convert
 from hyperslab._dtypes import Values, from_native, to_native, to_numpy
 from hyperslab._indexing import Shape
 from hyperslab._node import Node, new_stamp
 
-Lengths = SupportsIndex | Iterable[SupportsIndex]
 COMPARABLE = (Number, np.generic, np.ndarray, list, tuple, range, date, timedelta)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Of decoded values. The last three are None if all values are missing."""
+
+    count: int
+    """Of the values that are not missing."""
+    missing: int
+    min: Any
+    max: Any
+    mean: Any
 
 
 class Indexable:
     """Reading and assignment, blocking or awaited."""
 
     def __getitem__(self, key: Any) -> Any:
-        return run(self._read(key))
+        return self._run(self._read(key))
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        run(self._write(key, values))
+        self._run(self._write(key, values))
 
     async def read(self, key: Any = ...) -> Any:
         """Indexes without blocking the event loop. `numpy.s_[0, 10:20]` makes a key."""
@@ -40,6 +53,9 @@ class Indexable:
     async def write(self, key: Any, values: Any) -> None:
         """Assigns without blocking the event loop. Leave `values` unchanged meanwhile."""
         await run_async(self._write(key, values))
+
+    def _run(self, steps: Steps[T]) -> T:
+        raise NotImplementedError
 
     def _read(self, key: Any) -> Steps[Any]:
         raise NotImplementedError
@@ -82,6 +98,25 @@ class Array(Node, Indexable):
         return prod(self._shape)
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """Of all values as NumPy holds them, whatever their stored size."""
+        return self.size * self.itemsize
+
+    @property
+    def codecs(self) -> tuple[dict[str, Any], ...]:
+        """The filters and then the compressor, as numcodecs' configurations."""
+        return tuple(map(json.loads, self._connected().codecs()))
+
+    @property
+    def order(self) -> str | None:
+        """Of the values in a stored chunk: "C", "F", or None for another permutation."""
+        return self._connected().order()
+
+    @property
     def fill_value(self) -> Any:
         """What an absent chunk reads as. With None, that is zeros or empty strings."""
         items = self._connected().fill_value()
@@ -98,18 +133,57 @@ class Array(Node, Indexable):
         """Indexing in which each list of integers or booleans selects along its own axis."""
         return PerAxis(self)
 
-    def append(self, values: Any, axis: int = 0) -> range:
+    @property
+    def vindex(self) -> Indexable:
+        """Indexing in which lists of integers together pick points, as they do in `array[key]`."""
+        return self
+
+    def append(self, values: Any, axis: int | str = 0) -> range:
         """Adds values at the end of an axis, and returns their rows. Many may append at once."""
-        axis = normalize_axis_index(axis, self.ndim)
-        slab = to_native(self._spelling, convert(values, self.dtype))
+        axis = _axes.number(axis, self.dimension_names, self.ndim)
+        slab = to_native(self._spelling, convert(values, self.dtype, self._origin.casting))
         try:
             return range(*self._change(self._connected().append(axis, slab)))
         except IndexError as error:
             raise ValueError(*error.args) from None
 
-    def resize(self, shape: Lengths) -> None:
-        """Changes the shape, and erases what falls outside. Nothing else may write meanwhile."""
-        self._change(self._connected().resize(lengths(shape)))
+    def reserve(self, count: SupportsIndex, axis: int | str = 0) -> range:
+        """Adds rows of the fill value at the end of an axis, for this caller alone."""
+        axis = _axes.number(axis, self.dimension_names, self.ndim)
+        return range(*self._change(self._connected().reserve(axis, operator.index(count))))
+
+    def grow_to(self, shape: NamedLengths) -> None:
+        """Makes each axis at least this long. It never shrinks one, so any worker may call it.
+
+        A mapping such as `{"time": 48}` leaves the other axes alone.
+        """
+        self._change(self._connected().grow_to(self._lengths(shape, [0] * self.ndim)))
+
+    def resize(self, shape: NamedLengths) -> None:
+        """Changes the shape, and erases what falls outside. Nothing else may write meanwhile.
+
+        To make room, call `grow_to`: this would erase rows that others have added since the handle
+        last saw the shape. A mapping such as `{"time": 48}` leaves the other axes alone.
+        """
+        if isinstance(shape, Mapping):
+            self.refresh()
+        self._change(self._connected().resize(self._lengths(shape, self._shape)))
+
+    def statistics(self, key: Any = ...) -> Statistics:
+        """Counts a selection of any size in little memory, and finds its extremes and its mean.
+
+        The key is that of `oindex`. Values are decoded by CF's conventions, as xarray decodes them.
+        """
+        plan = _indexing.plan(self._run(self._without_names(key)), self._shape, per_axis=True)
+        call = self._connected().statistics(_indexing.grid(plan.picks))
+        count, missing, mean, extremes = call.wait()
+        if extremes is None or mean is None:
+            return Statistics(count, missing, None, None, None)
+        least, greatest = from_native(extremes[0], (2,), extremes[1])
+        if least.dtype.kind in "Mm":
+            time = least.dtype.type(round(mean * 1e3), "ms")
+            return Statistics(count, missing, least, greatest, time)
+        return Statistics(count, missing, least, greatest, mean)
 
     def __len__(self) -> int:
         if not self._shape:
@@ -183,7 +257,27 @@ class Array(Node, Indexable):
             problem = "the array was replaced by one of another type or rank; open it again"
             raise TypeError(f"{self._place()}: {problem}")
 
+    def _lengths(self, shape: NamedLengths, defaults: Sequence[int]) -> list[int]:
+        if isinstance(shape, Mapping):
+            return _axes.lengths(_axes.by_axis(shape, self.dimension_names, defaults))
+        return _axes.lengths(shape)
+
+    def _without_names(self, key: Any) -> Steps[Any]:
+        if not isinstance(key, dict):
+            return key
+        names = (yield from self._connect()).dimension_names()
+        try:
+            return tuple(_axes.by_axis(key, names, [slice(None)] * self.ndim))
+        except ValueError as error:
+            raise IndexError(*error.args) from None
+
     def _read(self, key: Any, per_axis: bool = False) -> Steps[Any]:
+        if isinstance(key, dict):
+            key, per_axis = (yield from self._without_names(key)), True
+        if self._spelling.startswith("["):
+            fields, key = _indexing.split_fields(key, self.dtype)
+            if fields:
+                return (yield from self._read(key, per_axis))[fields]
         plan = _indexing.plan(key, self._shape, per_axis=per_axis)
         shape = plan.stored_shape()
         if 0 in shape:
@@ -201,10 +295,18 @@ class Array(Node, Indexable):
         return plan.to_result(stored.reshape(shape))
 
     def _write(self, key: Any, values: Any, per_axis: bool = False) -> Steps[None]:
+        if isinstance(key, dict):
+            key, per_axis = (yield from self._without_names(key)), True
+        fields, key = _indexing.split_fields(key, self.dtype)
         if _indexing.overreaches(key, self._shape):
             yield from self._refresh()
+        if fields:
+            records = np.array((yield from self._read(key, per_axis)))
+            target = records[fields]
+            target[...] = convert(values, target.dtype, self._origin.casting)
+            values = records
         plan = _indexing.plan(key, self._shape, per_axis=per_axis)
-        stored = plan.to_stored(convert(values, self.dtype))
+        stored = plan.to_stored(convert(values, self.dtype, self._origin.casting))
         if stored.size:
             native = yield from self._connect()
             try:
@@ -218,14 +320,11 @@ class PerAxis(Indexable):
     def __init__(self, array: Array) -> None:
         self._array = array
 
+    def _run(self, steps: Steps[T]) -> T:
+        return self._array._run(steps)
+
     def _read(self, key: Any) -> Steps[Any]:
         return self._array._read(key, per_axis=True)
 
     def _write(self, key: Any, values: Any) -> Steps[None]:
         return self._array._write(key, values, per_axis=True)
-
-
-def lengths(shape: Lengths) -> list[int]:
-    return [
-        operator.index(length) for length in (shape if isinstance(shape, Iterable) else [shape])
-    ]

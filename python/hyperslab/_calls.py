@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import os
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -22,7 +22,7 @@ Steps: TypeAlias = Generator["_native.Call[Any]", Any, T]
 
 _tickets = itertools.count()
 _waiting: dict[int, Future[None]] = {}
-_messengers: dict[int, threading.Thread] = {}
+_messengers: dict[tuple[int, object], threading.Thread] = {}
 
 
 def run(steps: Steps[T]) -> T:
@@ -42,7 +42,7 @@ async def run_async(steps: Steps[T]) -> T:
     import asyncio
 
     loop, result = asyncio.get_running_loop(), None
-    _start_messenger()
+    keep_running(_deliver)
     try:
         while True:
             call, ticket = steps.send(result), next(_tickets)
@@ -60,20 +60,28 @@ async def run_async(steps: Steps[T]) -> T:
         steps.close()
 
 
-def _start_messenger() -> None:
-    """Native threads never enter the interpreter, so one thread of Python's tells the loops."""
-    if os.getpid() not in _messengers:
-        thread = threading.Thread(target=_deliver, name="hyperslab", daemon=True)
-        if _messengers.setdefault(os.getpid(), thread) is thread:
-            thread.start()
+def keep_running(deliver: Callable[[], None]) -> None:
+    """Native threads never enter the interpreter, so one of Python's fetches their messages."""
+
+    def repeat() -> None:
+        while True:
+            deliver()
+
+    if (key := (os.getpid(), deliver)) not in _messengers:
+        thread = threading.Thread(target=repeat, name="hyperslab", daemon=True)
+        if _messengers.setdefault(key, thread) is thread:
+            try:
+                thread.start()
+            except RuntimeError:  # The interpreter is shutting down, and nothing must wait for it.
+                del _messengers[key]
+                raise
 
 
 def _deliver() -> None:
-    while True:
-        for ticket in _native.finished():
-            if finished := _waiting.pop(ticket, None):
-                with suppress(RuntimeError):  # The loop is closed.
-                    finished.get_loop().call_soon_threadsafe(_wake, finished)
+    for ticket in _native.finished():
+        if finished := _waiting.pop(ticket, None):
+            with suppress(RuntimeError):  # The loop is closed.
+                finished.get_loop().call_soon_threadsafe(_wake, finished)
 
 
 def _wake(finished: Future[None]) -> None:

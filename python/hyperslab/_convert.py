@@ -1,12 +1,13 @@
 """Converts what is assigned to an array's type, or raises if a value would change.
 
 The one exception is Python's own floats. They have no type of their own in NumPy's eyes, so they
-round to the nearest value of a float type.
+round to the nearest value of a float type. With another `casting`, NumPy's rules hold instead.
 """
 
 from __future__ import annotations
 
 import datetime
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,31 @@ from hyperslab._dtypes import Values, is_extension
 
 NUMBERS = (int, float, complex, np.number, np.bool)
 TIMES = {"M": (str, datetime.date, np.datetime64), "m": (datetime.timedelta, np.timedelta64)}
+CASTINGS = ("exact", "same_kind", "unsafe")
 
 
-def convert(given: Any, dtype: np.dtype[Any]) -> Values:
+def convert(given: Any, dtype: np.dtype[Any], casting: str = "exact") -> Values:
     if type(given) is np.ndarray and given.dtype == dtype and dtype.kind != "O":
         return given
     if np.ma.is_masked(given):
         raise ValueError("a mask cannot be stored; call `filled` on the values")
+    if casting != "exact" and dtype.kind != "O":
+        return _cast(given, dtype, casting)
     with np.errstate(all="ignore"):
         return _convert(given, dtype)
+
+
+def _cast(given: Any, dtype: np.dtype[Any], casting: Any) -> Values:
+    if not hasattr(given, "__array__"):
+        if casting == "unsafe":
+            return np.array(given, dtype)
+        # Python's integers, records and times have no type from which NumPy would cast.
+        with np.errstate(all="ignore"), suppress(ValueError, TypeError):
+            return _convert(given, dtype)
+        given = given if np.isscalar(given) else np.asarray(given)
+    out = np.zeros(np.shape(given), dtype)
+    np.copyto(out, given, casting=casting)
+    return out
 
 
 def _convert(given: Any, dtype: np.dtype[Any]) -> Values:
@@ -162,7 +179,7 @@ def _objects(given: Any, types: type | tuple[type, ...], dtype: np.dtype[Any]) -
 def _check(same: Any, values: Values, dtype: np.dtype[Any]) -> None:
     if not np.all(same):
         value = values.flat[np.argmin(same)]
-        advice = "if that loss is meant, convert the values first with `astype`"
+        advice = 'if that loss is meant, call `astype` first, or open with `casting="unsafe"`'
         raise ValueError(f"{dtype} cannot hold {value!r:.80} exactly; {advice}")
 
 

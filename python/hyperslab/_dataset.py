@@ -12,8 +12,9 @@ import numpy as np
 from hyperslab import _group, _indexing, _native
 from hyperslab._dtypes import Values
 from hyperslab._group import Group
-from hyperslab._node import Option, Source, new_stamp
+from hyperslab._node import new_stamp
 from hyperslab._physical import from_decoded, to_labels, to_physical
+from hyperslab._sources import Option, Source
 
 Native = TypeVar("Native", _native.Dataset, _native.Claim)
 

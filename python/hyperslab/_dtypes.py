@@ -48,6 +48,17 @@ def spell(like: DTypeLike) -> str:
     return descr if isinstance(descr, str) else repr(descr)
 
 
+def from_any(given: Any) -> tuple[Values, DTypeLike]:
+    """Values, and the type that stores them. Objects must be all `str` or all `bytes`."""
+    values = np.asarray(given)
+    if np.ma.is_masked(given):
+        raise ValueError("a mask cannot be stored; call `filled` on the values")
+    for kind in (str, bytes) if values.dtype.kind == "O" else ():
+        if all(isinstance(item, kind) for item in values.flat):
+            return values, kind
+    return values, values.dtype
+
+
 def is_extension(dtype: np.dtype[Any]) -> bool:
     """Whether it is one of the floats of ml_dtypes."""
     return dtype.type.__module__ == "ml_dtypes" and "float" in dtype.name

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import ItemsView, Iterator, Mapping, Sequence, ValuesView
-from typing import Any
+import operator
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
+from typing import Any, Literal, SupportsIndex, Unpack
 
 from numpy.typing import DTypeLike
 
 from hyperslab import _native
-from hyperslab._array import Array, Lengths, lengths
-from hyperslab._convert import convert
-from hyperslab._dtypes import spell, to_native, to_numpy
-from hyperslab._node import Node, Option, Origin, Source, to_json
+from hyperslab._array import Array
+from hyperslab._axes import Lengths
+from hyperslab._codecs import Codec
+from hyperslab._creation import Grid, Settings, describe
+from hyperslab._dtypes import Values
+from hyperslab._node import Node, Origin
+from hyperslab._sources import Option, Source
+from hyperslab._tree import Tree, draw
 
 
 class Group(Node, Mapping[str, "Array | Group"]):
@@ -27,26 +32,18 @@ class Group(Node, Mapping[str, "Array | Group"]):
     def create(
         self,
         path: str,
-        shape: Lengths,
-        dtype: DTypeLike,
+        shape: Lengths | None = None,
+        dtype: DTypeLike | None = None,
         *,
-        chunks: Lengths | None = None,
-        shards: Lengths | None = None,
-        compressor: str | None = None,
-        fill_value: Any = ...,
-        dimension_names: Sequence[str] | None = None,
-        attrs: Mapping[str, Any] | None = None,
-        overwrite: bool = False,
         exist_ok: bool = False,
+        **settings: Unpack[Settings],
     ) -> Array:
         """Creates an array as `hyperslab.create` does, in this group's format, with any missing
         groups above it.
         """
-        new = _new(
-            shape, dtype, chunks, shards, compressor, fill_value, dimension_names, attrs, overwrite
-        )
+        new, data = describe(shape, dtype, self._origin.casting, **settings)
         native = self._change(_native.create_array((self._connected(), path), new, exist_ok))
-        return Array(self._origin, (*self._path, path), native)
+        return _filled(Array(self._origin, (*self._path, path), native), data)
 
     def create_group(self, path: str, *, exist_ok: bool = False) -> Group:
         """Creates a group, with any missing groups above it."""
@@ -56,6 +53,30 @@ class Group(Node, Mapping[str, "Array | Group"]):
     def consolidate(self) -> None:
         """Writes consolidated metadata, so that all in the group opens with one request."""
         self._change(self._connected().consolidate())
+
+    def grow_to(self, dimension: str, length: SupportsIndex) -> None:
+        """Makes every array in it that has this dimension at least this long there."""
+        self._change(self._connected().grow_dimension(dimension, operator.index(length)))
+
+    def tree(self) -> Tree:
+        """All that is in it, with shapes and types, as text that a prompt shows without quotes."""
+        found = self._children(deep=True).items()
+        labels = {
+            path: f" {node.shape} {node.dtype}" if isinstance(node, Array) else ""
+            for path, node in found
+        }
+        return draw(f"/{self.path}", labels)
+
+    def __setitem__(self, path: str, data: Any) -> None:
+        """Creates an array of these values. It replaces nothing."""
+        self.create(path, data=data)
+
+    def __delitem__(self, path: str) -> None:
+        """Deletes a node with all in it. Nothing else may write to it meanwhile."""
+        try:
+            self._change(self._connected().delete(path))
+        except FileNotFoundError as error:
+            raise KeyError(path) from error
 
     def __getitem__(self, path: str) -> Array | Group:
         call = self._connected().child(path)
@@ -82,29 +103,51 @@ class Group(Node, Mapping[str, "Array | Group"]):
     def __repr__(self) -> str:
         return f"<hyperslab.Group {self._place()}>"
 
-    def _children(self) -> dict[str, Array | Group]:
-        children = self._connected().children().wait()
+    def _children(self, deep: bool = False) -> dict[str, Array | Group]:
+        children = self._connected().children(deep).wait()
         return {name: _handle(self._origin, (*self._path, name), node) for name, node in children}
 
 
-def open(source: Source, **options: Option) -> Array | Group:
-    """Opens the array, group or single file at a path, or a file, s3, http or https URL.
+def open(source: Source, mode: Option = None, **options: Option) -> Array | Group:
+    """Opens an array, a group or a single file.
 
-    Options include `anonymous`, `endpoint`, `read_only`, `strict` and `consolidated`.
+    Args:
+        source: A path, a URL, the bytes of a file, a binary file object, or a store of
+            zarr-python's. Such a store has no versions, so it implies `single_writer`.
+        mode: `"r"` refuses writes, and `"r+"` is the default. `"a"` creates a group if nothing is
+            there, and `"w"`, `"w-"` and `"x"` create one and never replace anything.
+        options: Those of the store, such as `anonymous`, `endpoint` and `consolidated`; those of
+            the engine, such as `cache="256MiB"`, `memory` and `threads`; and `casting`.
     """
-    origin = Origin.of(source, options)
-    return _handle(origin, (), _native.open(origin.source).wait())
+    if mode not in (None, "r", "r+", "a", "w", "w-", "x"):
+        raise ValueError(f'`mode` is "r", "r+", "a", "w", "w-" or "x", not {mode!r}')
+    origin = Origin.of(source, {**options, "mode": "r" if mode == "r" else None})
+    if mode not in ("w", "w-", "x"):
+        try:
+            return _handle(origin, (), _native.open(origin.source).wait())
+        except FileNotFoundError:
+            if mode != "a":
+                raise
+    try:
+        return Group(origin, (), _native.create_group(origin.source, mode == "a").wait())
+    except FileExistsError as error:
+        remedy = '`open` replaces nothing: use `mode="a"`, then `del` or `overwrite=True`'
+        raise FileExistsError(f"{error}; {remedy}" if mode == "w" else str(error)) from None
 
 
 def create(
     source: Source,
-    shape: Lengths,
-    dtype: DTypeLike,
+    shape: Lengths | None = None,
+    dtype: DTypeLike | None = None,
     *,
-    chunks: Lengths | None = None,
-    shards: Lengths | None = None,
+    data: Any = None,
+    chunks: Grid = None,
+    shards: Grid = None,
     zarr_format: int | None = None,
-    compressor: str | None = None,
+    compressor: Codec | None = None,
+    filters: Iterable[Codec] | None = None,
+    order: Literal["C", "F"] | None = None,
+    dimension_separator: Literal[".", "/"] | None = None,
     fill_value: Any = ...,
     dimension_names: Sequence[str] | None = None,
     attrs: Mapping[str, Any] | None = None,
@@ -116,10 +159,16 @@ def create(
 
     Args:
         dtype: Any of NumPy's but `object`. `str` and `bytes` hold items of any length.
-        chunks: Chosen for you if left out.
+        data: Values to store. They give the shape and the type if those are left out.
+        chunks: Chosen for you if left out. -1 is a whole axis, and so is each axis that a mapping
+            such as `{"time": 1}` leaves out.
         shards: Stores many chunks in each object of this shape. It implies Zarr v3.
         zarr_format: 2, the default, or 3.
-        compressor: Such as `"zstd:3"`, `"blosc:lz4:5:bit"` or `"none"`; Blosc if left out.
+        compressor: Such as `"zstd:3"` or `"blosc:lz4:5:bit"`, or a codec of numcodecs or
+            zarr-python. None means the default, Blosc: `"none"` turns compression off.
+        filters: Codecs that run before it, as such objects or as numcodecs' configurations.
+        order: Of the values in a stored chunk.
+        dimension_separator: What joins the coordinates in a chunk's key.
         fill_value: What unwritten items read as, or None to store none. If left out, it is NaN for
             floats, NaT for times, and otherwise zero, or in Zarr v2 None if there are dimension
             names.
@@ -128,10 +177,25 @@ def create(
         options: Those of `open`.
     """
     origin = Origin.of(source, {**options, "zarr_format": zarr_format})
-    new = _new(
-        shape, dtype, chunks, shards, compressor, fill_value, dimension_names, attrs, overwrite
+    new, data = describe(
+        shape,
+        dtype,
+        origin.casting,
+        data=data,
+        chunks=chunks,
+        shards=shards,
+        compressor=compressor,
+        filters=filters,
+        order=order,
+        dimension_separator=dimension_separator,
+        fill_value=fill_value,
+        dimension_names=dimension_names,
+        attrs=attrs,
+        overwrite=overwrite,
     )
-    return Array(origin, (), _native.create_array(origin.source, new, exist_ok).wait())
+    return _filled(
+        Array(origin, (), _native.create_array(origin.source, new, exist_ok).wait()), data
+    )
 
 
 def create_group(
@@ -149,30 +213,7 @@ def _handle(origin: Origin, path: tuple[str, ...], native: _native.Node) -> Arra
     return (Array if native.facts() else Group)(origin, path, native)
 
 
-def _new(
-    shape: Lengths,
-    dtype: DTypeLike,
-    chunks: Lengths | None,
-    shards: Lengths | None,
-    compressor: str | None,
-    fill_value: Any,
-    dimension_names: Sequence[str] | None,
-    attrs: Mapping[str, Any] | None,
-    overwrite: bool,
-) -> _native._NewArray:
-    spelling = spell(dtype)
-    if fill_value is not None and fill_value is not ...:
-        fill_value = to_native(spelling, convert(fill_value, to_numpy(spelling)))
-    if isinstance(dimension_names, str):
-        raise TypeError(f"`dimension_names` takes a name for each axis: [{dimension_names!r}]")
-    return {
-        "shape": lengths(shape),
-        "data_type": spelling,
-        "chunks": None if chunks is None else lengths(chunks),
-        "shards": None if shards is None else lengths(shards),
-        "compressor": compressor,
-        "fill_value": fill_value,
-        "dimension_names": None if dimension_names is None else list(dimension_names),
-        "attributes": to_json(attrs or {}),
-        "overwrite": overwrite,
-    }
+def _filled(array: Array, data: Values | None) -> Array:
+    if data is not None:
+        array[tuple(map(slice, data.shape))] = data
+    return array

@@ -111,6 +111,25 @@ def _cut(
     yield grid(picks), values
 
 
+def split_fields(key: Any, dtype: np.dtype[Any]) -> tuple[str | list[str] | None, Any]:
+    """The field or the list of fields that a key names, and the rest of it."""
+    if dtype.names is None:
+        return None, key
+    names, rest, is_list = [], [], False
+    for entry in key if isinstance(key, tuple) else (key,):
+        if isinstance(entry, str):
+            names.append(entry)
+        elif isinstance(entry, list) and entry and all(isinstance(name, str) for name in entry):
+            names, is_list = names + entry, True
+        else:
+            rest.append(entry)
+    if not names:
+        return None, key
+    if unknown := [name for name in names if name not in dtype.names]:
+        raise IndexError(f"no field is named {unknown[0]!r}; there are {dtype.names}")
+    return names if is_list or len(names) > 1 else names[0], tuple(rest) if rest else ...
+
+
 def plan(key: Any, shape: Shape, *, per_axis: bool) -> Plan:
     """Plans `key` as NumPy reads it, or with every list selecting along its own axis."""
     entries = key if isinstance(key, tuple) else (key,)

@@ -10,16 +10,14 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from hyperslab import _native
-from hyperslab._calls import Steps, run
-
-Source: TypeAlias = str | os.PathLike[str]
-Option: TypeAlias = str | bool | float | None
+from hyperslab import _native, _sources
+from hyperslab._calls import Steps, T, run
+from hyperslab._convert import CASTINGS
+from hyperslab._sources import Option, Source
 
 MOST_REOPENED = 1024
 _reopened: OrderedDict[tuple[str, tuple[str, ...]], _native.Node] = OrderedDict()
@@ -39,23 +37,24 @@ class Origin:
     """Renewed when metadata may have changed, so that no later copy is given a stale handle."""
     values_stamp: str = ""
     """Renewed by every write."""
+    casting: str = "exact"
 
     @staticmethod
     def of(source: Source, options: Mapping[str, Option]) -> Origin:
-        text = os.fsdecode(source)
-        if text and "://" not in text:
-            text = str(Path(text).absolute())
-        given = tuple(
-            (name, str(value).lower() if isinstance(value, bool | np.bool) else str(value))
-            for name, value in options.items()
-            if value is not None
-        )
-        return Origin((text, given))
+        others = dict(options)
+        casting = others.pop("casting", None) or "exact"
+        if casting not in CASTINGS:
+            raise ValueError(f"`casting` is one of {CASTINGS}, not {casting!r}")
+        return Origin(_sources.to_native(source, others), casting=str(casting))
 
     def machine(self) -> str:
         """Empty for a remote source. A path may lead to a copy of its own on each machine."""
-        scheme, is_url, _ = self.source[0].partition("://")
+        scheme, is_url, _ = _sources.describe(self.source).partition("://")
         return "" if is_url and scheme.lower() != "file" else socket.gethostname()
+
+    def check_may_block(self) -> None:
+        if bridge := _sources.bridge_of(self.source):
+            bridge.check_may_block()
 
     def reopen(self, path: tuple[str, ...]) -> Steps[_native.Node]:
         key = (self.metadata_stamp, path)
@@ -66,7 +65,9 @@ class Origin:
                 node = yield parent.child(path[-1])
             else:
                 node = yield _native.open(self.source)
-            _reopened[key] = node
+            # Each copy of a store is one of its own, and content must not outlive its handles.
+            if isinstance(self.source[0], str):
+                _reopened[key] = node
         # Another thread may evict an entry at any time. A lock could be held across a fork.
         with suppress(KeyError):
             _reopened.move_to_end(key)
@@ -94,13 +95,22 @@ class Node:
         return Attributes(self)
 
     @property
+    def path(self) -> str:
+        """Where it lies in what was opened. That of the opened node itself is empty."""
+        return "/".join(filter(None, (step.strip("/") for step in self._path)))
+
+    @property
     def zarr_format(self) -> int | None:
         """2 or 3, or None for a single file that is not Zarr."""
         return self._connected().zarr_format()
 
     def refresh(self) -> None:
         """Reads the metadata again, to see what others have changed."""
-        run(self._refresh())
+        self._run(self._refresh())
+
+    def engine_stats(self) -> dict[str, int]:
+        """Counts requests, bytes and cache hits, over all handles that share this one's engine."""
+        return dict(_native.engine_stats(self._origin.source[1]))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_native": None, "_attributes": None}
@@ -111,7 +121,7 @@ class Node:
         return "hyperslab", origin.metadata_stamp, origin.values_stamp, self._path
 
     def _place(self) -> str:
-        return "/".join([_native.redact(self._origin.source[0]), *self._path])
+        return "/".join([_sources.describe(self._origin.source), *self._path])
 
     def _take_in(self, native: _native.Node) -> None:
         """Replaces what the handle remembers."""
@@ -135,7 +145,11 @@ class Node:
         return native
 
     def _connected(self) -> _native.Node:
-        return run(self._connect())
+        return self._run(self._connect())
+
+    def _run(self, steps: Steps[T]) -> T:
+        self._origin.check_may_block()
+        return run(steps)
 
     def _refresh(self) -> Steps[None]:
         native = self._native

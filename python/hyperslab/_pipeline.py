@@ -163,7 +163,7 @@ def _read(array: Array, request: Request, out: Values) -> Steps[None]:
 
 
 def _write(array: Array, request: Request, values: Values) -> Steps[None]:
-    url = array._origin.source[0]
+    url = str(array._origin.source[0])
     if url.startswith(("http://", "https://")):
         raise NotImplementedError("hyperslab does not write over HTTP")
     try:

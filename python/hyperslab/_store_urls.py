@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import quote
 
-from hyperslab._node import Option
+from hyperslab._sources import Option
 
 Mapped: TypeAlias = tuple[Callable[[str], str], dict[str, Option]]
 """What gives the URL of a path in the store, and the options."""

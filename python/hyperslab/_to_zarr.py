@@ -18,7 +18,8 @@ from hyperslab._batches import as_index, simplest
 from hyperslab._dataset import Appended, Claim, Dataset, open_dataset
 from hyperslab._dtypes import Values
 from hyperslab._indexing import Pick, Shape
-from hyperslab._node import Option, Origin, Source, new_stamp
+from hyperslab._node import Origin, new_stamp
+from hyperslab._sources import Option, Source
 from hyperslab._template import Template
 from hyperslab._xarray import expand_home
 

@@ -22,7 +22,7 @@ from xarray.core import indexing
 from hyperslab import _group, _native
 from hyperslab._array import Array, Indexable
 from hyperslab._group import Group
-from hyperslab._node import Option
+from hyperslab._sources import Option
 
 DIMENSIONS = "_ARRAY_DIMENSIONS"
 METADATA = "hyperslab_metadata"

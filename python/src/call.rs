@@ -6,6 +6,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use hyperslab::Progress;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
@@ -13,7 +14,7 @@ use tokio::task::JoinSet;
 
 use crate::error::OrRaise;
 use crate::memory;
-use crate::process::{Process, Uninherited, lock};
+use crate::process::{Process, Uninherited, lock, receive};
 
 /// How long Ctrl-C may go unnoticed.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
@@ -24,7 +25,11 @@ type Work = Pin<Box<dyn Future<Output = Outcome> + Send>>;
 
 /// An operation that has not been waited for.
 #[pyclass(frozen, module = "hyperslab._native")]
-pub struct Call(Mutex<Option<Uninherited<Work>>>);
+pub struct Call {
+    work: Mutex<Option<Uninherited<Work>>>,
+    /// How far it has got, if that has changed since Python was told.
+    progress: Option<Arc<Mutex<Option<Progress>>>>,
+}
 
 impl Call {
     pub fn new<T>(future: impl Future<Output = hyperslab::Result<T>> + Send + 'static) -> Call
@@ -35,18 +40,31 @@ impl Call {
             let result = future.await;
             Box::new(|py: Python<'_>| result.or_raise(py)?.into_py_any(py)) as Outcome
         };
-        Call(Mutex::new(Some(Uninherited::new(Box::pin(work)))))
+        Call { work: Mutex::new(Some(Uninherited::new(Box::pin(work)))), progress: None }
+    }
+
+    /// `start` gets the function to which the work reports its progress.
+    pub fn with_progress<T, F>(start: impl FnOnce(Box<dyn Fn(Progress) + Send + Sync>) -> F) -> Call
+    where
+        T: for<'py> IntoPyObject<'py> + Send + 'static,
+        F: Future<Output = hyperslab::Result<T>> + Send + 'static,
+    {
+        let latest = Arc::new(Mutex::new(None));
+        let progress = Some(latest.clone());
+        Call { progress, ..Call::new(start(Box::new(move |now| *lock(&latest) = Some(now)))) }
     }
 
     fn take(&self) -> PyResult<Uninherited<Work>> {
-        lock(&self.0).take().ok_or_else(|| PyRuntimeError::new_err("this call is over"))
+        lock(&self.work).take().ok_or_else(|| PyRuntimeError::new_err("this call is over"))
     }
 }
 
 #[pymethods]
 impl Call {
-    /// Blocks until the result is there. An exception from a signal handler cancels the work.
-    fn wait(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+    /// Blocks until the result is there. An exception from a signal handler cancels the work,
+    /// and so does one from `progress`, which is called with the bytes that are done and their total.
+    #[pyo3(signature = (progress = None))]
+    fn wait(&self, py: Python<'_>, progress: Option<Bound<'_, PyAny>>) -> PyResult<Py<PyAny>> {
         let (runtime, mut work) = (&Process::current(py)?.runtime, self.take()?);
         let outcome = loop {
             let future = work.get_mut()?;
@@ -54,6 +72,10 @@ impl Call {
                 let _context = runtime.enter();
                 poll_for(SIGNAL_INTERVAL, future)
             });
+            let latest = self.progress.as_ref().and_then(|latest| lock(latest).take());
+            if let Some((progress, latest)) = progress.as_ref().zip(latest) {
+                progress.call1((latest.done(), latest.total()))?;
+            }
             match polled {
                 Poll::Ready(outcome) => break outcome,
                 Poll::Pending => py.check_signals()?,
@@ -81,7 +103,7 @@ impl Call {
                 Box::new(|_| Err(PyRuntimeError::new_err("a task panicked; please report this")))
             })
         });
-        *lock(&self.0) = Some(work);
+        *lock(&self.work) = Some(work);
         Ok(())
     }
 
@@ -94,11 +116,7 @@ impl Call {
 /// Blocks until calls have finished in the background, and gives their tickets.
 #[pyfunction]
 pub fn finished(py: Python<'_>) -> PyResult<Vec<u64>> {
-    let process = Process::current(py)?;
-    Ok(py.detach(|| {
-        let tickets = lock(&process.finished);
-        tickets.recv().into_iter().chain(tickets.try_iter()).collect()
-    }))
+    Ok(receive(py, &Process::current(py)?.finished))
 }
 
 /// Sends a ticket when it is dropped, so that a panic leaves nobody waiting.

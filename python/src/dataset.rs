@@ -8,8 +8,9 @@ use pyo3::prelude::*;
 use crate::call::Call;
 use crate::error::OrRaise;
 use crate::memory::Items;
-use crate::node::{self, Node, Picks, Source, Values};
+use crate::node::{self, Node, Picks, Values};
 use crate::process::{Process, Uninherited};
+use crate::source::Source;
 
 /// The type, the shape and the items of a slab, and its calendar if they are dates.
 type Decoded = (String, Vec<u64>, Items, Option<String>);

@@ -6,7 +6,8 @@ use pyo3::prelude::*;
 
 use crate::call::Call;
 use crate::memory::{self, Items};
-use crate::node::{Node, Picks, Source};
+use crate::node::{Node, Picks};
+use crate::source::Source;
 
 #[pyfunction]
 pub fn open_with_metadata(

@@ -4,10 +4,14 @@
 mod call;
 mod dataset;
 mod described;
+mod engines;
 mod error;
 mod memory;
 mod node;
+mod ops;
 mod process;
+mod source;
+mod store;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
@@ -20,7 +24,22 @@ mod _native {
     #[pymodule_export]
     use crate::memory::Memory;
     #[pymodule_export]
-    use crate::node::{Node, create_array, create_group, open, redact};
+    use crate::node::{Node, create_array, create_group, open};
+    #[pymodule_export]
+    use crate::ops::{copy, diff, save, verify};
     #[pymodule_export]
     use crate::process::after_fork;
+    #[pymodule_export]
+    use crate::source::{engine_stats, redact};
+    #[pymodule_export]
+    use crate::store::{Reply, store_requests};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        hyperslab::set_interface(hyperslab::Interface::Python);
+        Ok(())
+    }
 }

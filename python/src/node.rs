@@ -1,9 +1,11 @@
 //! Arrays and groups. Whatever needs I/O returns a `Call`.
 
-use std::ffi::OsString;
 use std::num::NonZeroUsize;
 
-use hyperslab::{Array, Attributes, Axis, DataType, Group, Location, Selection, Slab, ZarrFormat};
+use hyperslab::{
+    Array, Attribute, Attributes, Axis, Codec, DataType, Group, Order, Selection, Slab, Variable,
+    ZarrFormat,
+};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -12,7 +14,8 @@ use pyo3::types::{PyBytes, PyList};
 use crate::call::Call;
 use crate::error::OrRaise;
 use crate::memory::{self, Items};
-use crate::process::{Process, Uninherited};
+use crate::process::Uninherited;
+use crate::source::Source;
 
 /// An array's shape, chunks, shards and type.
 type Facts = (Vec<u64>, Vec<u64>, Option<Vec<u64>>, String);
@@ -26,19 +29,23 @@ impl Node {
         Node(Uninherited::new(node.into()))
     }
 
+    pub fn either(&self) -> PyResult<hyperslab::Node> {
+        self.0.get().cloned()
+    }
+
     pub fn array(&self, py: Python<'_>) -> PyResult<Array> {
-        self.0.get()?.clone().into_array().or_raise(py)
+        self.either()?.into_array().or_raise(py)
     }
 
     pub fn group(&self, py: Python<'_>) -> PyResult<Group> {
-        self.0.get()?.clone().into_group().or_raise(py)
+        self.either()?.into_group().or_raise(py)
     }
 }
 
 /// Calls a method that arrays and groups both have.
 macro_rules! on_either {
     ($node:expr, $handle:ident => $work:expr) => {
-        match $node.0.get()?.clone() {
+        match $node.either()? {
             hyperslab::Node::Array($handle) => Ok(Call::new(async move { $work.await })),
             hyperslab::Node::Group($handle) => Ok(Call::new(async move { $work.await })),
             _ => Err(PyTypeError::new_err("this is neither an array nor a group")),
@@ -72,6 +79,20 @@ impl Node {
 
     fn dimension_names(&self, py: Python<'_>) -> PyResult<Option<Vec<String>>> {
         Ok(self.array(py)?.dimension_names())
+    }
+
+    /// As numcodecs' configurations in JSON.
+    fn codecs(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        Ok(self.array(py)?.codecs().iter().map(|codec| codec.to_json().to_string()).collect())
+    }
+
+    /// `None` for any other permutation of the axes.
+    fn order(&self, py: Python<'_>) -> PyResult<Option<char>> {
+        Ok(match self.array(py)?.order() {
+            Order::C => Some('C'),
+            Order::F => Some('F'),
+            _ => None,
+        })
     }
 
     /// As JSON in Python's dialect, which has NaN.
@@ -118,6 +139,38 @@ impl Node {
         Ok(Call::new(async move { array.resize(shape).await }))
     }
 
+    fn grow_to(&self, py: Python<'_>, shape: Vec<i64>) -> PyResult<Call> {
+        let array = self.array(py)?;
+        Ok(Call::new(async move { array.grow_to(shape).await }))
+    }
+
+    fn reserve(&self, py: Python<'_>, axis: usize, count: i64) -> PyResult<Call> {
+        let array = self.array(py)?;
+        Ok(Call::new(
+            async move { array.reserve(axis, count).await.map(|rows| (rows.start, rows.end)) },
+        ))
+    }
+
+    /// Gives the count, the missing, the mean, and the extremes with their type.
+    fn statistics(&self, py: Python<'_>, picks: Picks<'_>) -> PyResult<Call> {
+        let (variable, selection) = (Variable::from(&self.array(py)?), picks.selection()?);
+        Ok(Call::new(async move {
+            let found = variable.statistics(selection).await?;
+            let extremes = found.extremes().map(|it| (spelling(it.data_type()), Items(it.clone())));
+            Ok((found.count(), found.missing(), found.mean(), extremes))
+        }))
+    }
+
+    fn grow_dimension(&self, py: Python<'_>, dimension: String, len: i64) -> PyResult<Call> {
+        let group = self.group(py)?;
+        Ok(Call::new(async move { group.grow_to(&dimension, len).await }))
+    }
+
+    fn delete(&self, py: Python<'_>, path: String) -> PyResult<Call> {
+        let group = self.group(py)?;
+        Ok(Call::new(async move { group.delete(&path).await }))
+    }
+
     fn child(&self, py: Python<'_>, path: String) -> PyResult<Call> {
         let group = self.group(py)?;
         Ok(Call::new(async move { group.node(&path).await.map(Node::new) }))
@@ -128,14 +181,17 @@ impl Node {
         Ok(Call::new(async move { group.child_names().await }))
     }
 
-    fn children(&self, py: Python<'_>) -> PyResult<Call> {
+    /// By their paths from this group. With `deep`, all its descendants.
+    #[pyo3(signature = (deep = false))]
+    fn children(&self, py: Python<'_>, deep: bool) -> PyResult<Call> {
         let group = self.group(py)?;
         Ok(Call::new(async move {
             let start = if group.path().is_empty() { 0 } else { group.path().len() + 1 };
             let named = |node: hyperslab::Node| {
                 (node.path().get(start..).unwrap_or_default().to_owned(), Node::new(node))
             };
-            Ok(group.children().await?.into_iter().map(named).collect::<Vec<_>>())
+            let nodes = if deep { group.descendants().await? } else { group.children().await? };
+            Ok(nodes.into_iter().map(named).collect::<Vec<_>>())
         }))
     }
 
@@ -190,17 +246,6 @@ impl<'py> FromPyObject<'_, 'py> for Values {
     }
 }
 
-/// A path or URL, and its options.
-#[derive(FromPyObject)]
-pub struct Source(OsString, Vec<(String, String)>);
-
-impl Source {
-    pub fn location(self, py: Python<'_>) -> PyResult<Location> {
-        let location = Location::new(self.0).with_engine(Process::current(py)?.engine.clone());
-        Ok(self.1.into_iter().fold(location, |all, (name, value)| all.with_option(name, value)))
-    }
-}
-
 /// Where a node is to be created.
 #[derive(FromPyObject)]
 pub enum Target<'py> {
@@ -216,6 +261,10 @@ pub struct NewArray<'py> {
     chunks: Option<Vec<i64>>,
     shards: Option<Vec<i64>>,
     compressor: Option<String>,
+    /// As numcodecs' configurations in JSON.
+    filters: Option<Vec<String>>,
+    is_fortran: Option<bool>,
+    separator: Option<char>,
     /// Values, `None` for no fill value, or `...` for the default.
     fill_value: Bound<'py, PyAny>,
     dimension_names: Option<Vec<String>>,
@@ -227,12 +276,6 @@ pub struct NewArray<'py> {
 pub fn open(py: Python<'_>, source: Source) -> PyResult<Call> {
     let location = source.location(py)?;
     Ok(Call::new(async { hyperslab::open(location).await.map(Node::new) }))
-}
-
-/// A path or URL without its secrets.
-#[pyfunction]
-pub fn redact(source: OsString) -> String {
-    Location::new(source).to_string()
 }
 
 #[pyfunction]
@@ -256,6 +299,17 @@ pub fn create_array(
     }
     if let Some(compressor) = new.compressor {
         builder = builder.compressor(compressor.parse().or_raise(py)?);
+    }
+    if let Some(filters) = new.filters {
+        let parse = |text: &String| Codec::from_json(&text.parse::<Attribute>()?.to_json());
+        builder =
+            builder.filters(filters.iter().map(parse).collect::<Result<Vec<_>, _>>().or_raise(py)?);
+    }
+    if let Some(is_fortran) = new.is_fortran {
+        builder = builder.order(if is_fortran { Order::F } else { Order::C });
+    }
+    if let Some(separator) = new.separator {
+        builder = builder.separator(separator);
     }
     if let Some(names) = new.dimension_names {
         builder = builder.dimension_names(names);

@@ -24,13 +24,18 @@ def test_the_public_names_and_their_types():
     def public(thing):
         return " ".join(name for name in dir(thing) if not name.startswith("_"))
 
-    assert public(hyperslab) == "Array Group create create_group open"
+    assert public(hyperslab) == (
+        "Appended Array Dataset Difference Group LabeledArray PendingAppend Report Statistics "
+        "copy create create_group diff open open_dataset save verify"
+    )
     assert public(hyperslab.Array) == (
-        "append attrs chunks dimension_names dtype fill_value ndim oindex read refresh resize "
-        "shape shards size write zarr_format"
+        "append attrs chunks codecs dimension_names dtype engine_stats fill_value grow_to itemsize "
+        "nbytes ndim oindex order path read refresh reserve resize shape shards size statistics "
+        "vindex write zarr_format"
     )
     assert public(hyperslab.Group) == (
-        "attrs consolidate create create_group get items keys refresh values zarr_format"
+        "attrs consolidate create create_group engine_stats get grow_to items keys path refresh "
+        "tree values zarr_format"
     )
     assert all((files(hyperslab) / name).is_file() for name in ["py.typed", "_native.pyi"])
 

@@ -66,7 +66,7 @@ class Batch:
                 picks.append(range(position, position + 1))
             else:
                 parts = [(at * chunk, it[2][axis], it[3][len(shape)]) for at, it in line.items()]
-                picks.append(_join(parts))
+                picks.append(simplest(_join(parts)))
                 shape.append(len(picks[-1]))
         if prod(counts) != len(self._tasks):
             raise NotImplementedError("the chunks do not form a grid")
@@ -82,7 +82,7 @@ def _join(parts: list[tuple[int, Any, Any]]) -> Pick:
     positions = np.empty(sum(map(len, found)), np.int64)
     for own, (_, _, place) in zip(found, parts, strict=True):
         positions[place if isinstance(place, slice) else place.ravel()] = own
-    return simplest(positions)
+    return positions
 
 
 def _positions(within: Any) -> Any:
@@ -90,7 +90,9 @@ def _positions(within: Any) -> Any:
 
 
 def simplest(positions: Any) -> Pick:
-    """A range if they are neighbours in order, which costs the engine far less."""
+    """For a grid: a range if they are neighbours in order, which costs the engine far less."""
+    if isinstance(positions, range):
+        return positions
     if len(positions) and np.all(np.diff(positions) == 1):
         return range(int(positions[0]), int(positions[-1]) + 1)
     return np.asarray(positions, np.int64)

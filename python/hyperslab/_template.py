@@ -39,11 +39,13 @@ class Template:
     ) -> None:
         dataset = dataset.copy()
         for name, own in encoding.items():
+            if zarr_format == 2 and own.get("shards"):
+                raise ValueError(f"Zarr v2 has no shards; take them out of {name!r}'s `encoding`")
             dataset.variables[name].encoding = dict(own)
         variables = dataset.variables
         for name, variable in variables.items():
             _unpack_codecs(name, variable)
-            _fit_grid(variable, keeps_shards=zarr_format != 2 or name in encoding)
+            _fit_grid(variable, keeps_shards=zarr_format != 2)
         # It takes the format of the codecs, and the engine converts it if another is wanted.
         formats = {name: _format_of(variable.encoding) for name, variable in variables.items()}
         stated = [formats[name] for name in encoding if formats[name]]

@@ -197,6 +197,14 @@ def test_zarr_pythons_own_strategies_give_the_same(tmp_path, kind):
     assert sum(engine_runs) > len(engine_runs) / 2
 
 
+def test_neighbouring_points_are_no_block(tmp_path):
+    with engine_only():
+        array = zarr.create_array(tmp_path, shape=(3, 3), dtype="i4", chunks=(2, 2))
+        array.vindex[[0, 1, 2], [0, 1, 2]] = [1, 2, 3]
+        assert array.vindex[[0, 1], [0, 1]].tolist() == [1, 2]
+    assert_array_equal(zarr.open_array(tmp_path)[...], np.diag([1, 2, 3]))
+
+
 @pytest.mark.parametrize("shards", [None, (4, 6)])
 def test_strings_and_blocks(tmp_path, shards):
     words = np.array([f"é{n}" * (n % 3) for n in range(35)], np.dtypes.StringDType()).reshape(5, 7)

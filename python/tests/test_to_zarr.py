@@ -83,6 +83,8 @@ def test_creating_replaces_nothing_unless_asked(path, weather):
         hyperslab.to_zarr(
             weather.assign(packed=weather.packed * 1e3), path, encoding=PACKING, mode="w"
         )
+    with pytest.raises(ValueError, match="no shards"):
+        hyperslab.to_zarr(weather, path, encoding={"count": {"shards": 6}}, zarr_format=2, mode="w")
     with pytest.raises(ValueError, match="_FillValue"):
         hyperslab.to_zarr(weather, path, encoding={"packed": {"dtype": "i2"}}, mode="w")
     assert_identical(stored(path), weather)

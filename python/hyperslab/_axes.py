@@ -41,8 +41,13 @@ def by_axis(given: Mapping[str, Any], names: Names, defaults: Sequence[Any]) -> 
     return values
 
 
-def grid(given: Any, names: Names, shape: Sequence[int]) -> list[int] | None:
-    """The chunks or shards of a new array, or None if they are to be chosen."""
+def grid(
+    given: Any, names: Names, shape: Sequence[int], inner: Sequence[int] | None = None
+) -> list[int] | None:
+    """The chunks or shards of a new array, or None if they are to be chosen.
+
+    A whole axis is rounded up to a multiple of the `inner` chunks.
+    """
     if given is None or given is True or (isinstance(given, str) and given == "auto"):
         return None
     if isinstance(given, Mapping):
@@ -52,4 +57,8 @@ def grid(given: Any, names: Names, shape: Sequence[int]) -> list[int] | None:
     found = lengths(-1 if length is None else length for length in given)
     if len(found) != len(shape):
         raise ValueError(f"{tuple(found)} does not have a length for each axis of {tuple(shape)}")
-    return [max(whole, 1) if own == -1 else own for own, whole in zip(found, shape, strict=True)]
+    for axis, length in enumerate(found):
+        if length == -1:
+            whole, step = max(shape[axis], 1), max(inner[axis], 1) if inner else 1
+            found[axis] = whole + -whole % step
+    return found

@@ -12,6 +12,7 @@ Codec: TypeAlias = Any
 """A name, a configuration, or an object of numcodecs or zarr-python."""
 
 SERIALIZERS = {"vlen-utf8": "string", "vlen-bytes": "bytes"}
+IMPLIED = {"bytes": "`dtype`", "transpose": "`order`", "sharding_indexed": "`shards`"}
 
 
 def compressor_text(compressor: Codec | None) -> str | None:
@@ -45,6 +46,8 @@ def _configuration(codec: Codec) -> dict[str, Any]:
             "or one codec of numcodecs or zarr-python"
         )
     name = name.removeprefix("numcodecs.")
+    if name in IMPLIED:
+        raise ValueError(f"leave out the codec {name!r}: it follows from {IMPLIED[name]}")
     # In Zarr v3 the default is the item size, which numcodecs spells 0.
     defaults = {"elementsize": 0} if name == "shuffle" else {}
     return {**defaults, **given.get("configuration", {}), "id": name}

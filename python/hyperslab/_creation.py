@@ -69,11 +69,12 @@ def describe(
         raise ValueError(f'`order` is "C" or "F", not {order!r}')
     if separator not in (None, ".", "/"):
         raise ValueError(f'`dimension_separator` is "." or "/", not {separator!r}')
+    chunks = _axes.grid(given.get("chunks"), names, lengths)
     new: _native._NewArray = {
         "shape": lengths,
         "data_type": spelling,
-        "chunks": _axes.grid(given.get("chunks"), names, lengths),
-        "shards": _axes.grid(given.get("shards"), names, lengths),
+        "chunks": chunks,
+        "shards": _axes.grid(given.get("shards"), names, lengths, chunks),
         "compressor": compressor_text(given.get("compressor")),
         "filters": filter_texts(given.get("filters"), spelling),
         "is_fortran": None if order is None else order == "F",

@@ -8,7 +8,7 @@ from typing import Any, Literal, SupportsIndex, Unpack
 
 from numpy.typing import DTypeLike
 
-from hyperslab import _native
+from hyperslab import _native, _sources
 from hyperslab._array import Array
 from hyperslab._axes import Lengths
 from hyperslab._codecs import Codec
@@ -177,6 +177,7 @@ def create(
         options: Those of `open`.
     """
     origin = Origin.of(source, {**options, "zarr_format": zarr_format})
+    _sources.check_destination(origin.source)
     new, data = describe(
         shape,
         dtype,
@@ -206,6 +207,7 @@ def create_group(
     It is in Zarr v2 unless `zarr_format` is 3, and what is created in it takes its format.
     """
     origin = Origin.of(source, {**options, "zarr_format": zarr_format})
+    _sources.check_destination(origin.source)
     return Group(origin, (), _native.create_group(origin.source, exist_ok).wait())
 
 

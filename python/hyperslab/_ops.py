@@ -63,10 +63,12 @@ def save(
     """
     named = []
     for name, given in arrays.items() if isinstance(arrays, Mapping) else [("arr_0", arrays)]:
+        if not isinstance(name, str):
+            raise TypeError(f"the name of an array must be a string, not {name!r}")
         values, like = from_any(given)
         spelling = spell(like)
         named.append((name, to_native(spelling, values.astype(to_numpy(spelling), copy=False))))
-    _native.save(_sources.to_native(dest, options), named, to_json(attrs or {}), overwrite).wait()
+    _native.save(_destination(dest, options), named, to_json(attrs or {}), overwrite).wait()
 
 
 def copy(
@@ -126,8 +128,8 @@ def copy(
     }
     shared = {} if isinstance(source, Node) else options
     node = _opened(source, {**shared, **(source_options or {})})
-    target = _sources.to_native(dest, {**options, **(dest_options or {})})
-    _native.copy(node, target, settings).wait(progress)
+    target = _destination(dest, {**options, **(dest_options or {})})
+    _native.copy(node, target, settings).wait(_checked(progress))
 
 
 def verify(source: Opened, *, progress: Progress | None = None, **options: Option) -> Report:
@@ -145,7 +147,7 @@ def verify(source: Opened, *, progress: Progress | None = None, **options: Optio
             node = _opened(source, {**options, "consolidated": False})
         except Exception:
             raise error from None
-    chunks, findings = _native.verify(node).wait(progress)
+    chunks, findings = _native.verify(node).wait(_checked(progress))
     errors = tuple(text for text, is_warning in findings if not is_warning)
     return Report(chunks, errors, tuple(text for text, is_warning in findings if is_warning))
 
@@ -170,7 +172,9 @@ def diff(
         _opened(side, {} if needs_options and isinstance(side, Node) else options)
         for side in (a, b)
     )
-    return [Difference(*each) for each in _native.diff(one, other, tolerance).wait(progress)]
+    return [
+        Difference(*each) for each in _native.diff(one, other, tolerance).wait(_checked(progress))
+    ]
 
 
 def _opened(source: Opened, options: Mapping[str, Option]) -> _native.Node:
@@ -179,6 +183,19 @@ def _opened(source: Opened, options: Mapping[str, Option]) -> _native.Node:
     if options:
         raise TypeError(f"a handle keeps its options; give {', '.join(options)} to `open`")
     return source._connected()
+
+
+def _destination(dest: Source, options: Mapping[str, Option]) -> _native._Source:
+    target = _sources.to_native(dest, options)
+    _sources.check_destination(target)
+    return target
+
+
+def _checked(progress: Progress | None) -> Progress | None:
+    """Its first call may come when a copy has already deleted what it overwrites."""
+    if progress is not None and not callable(progress):
+        raise TypeError(f"`progress` is a function of the bytes done and their total: {progress!r}")
+    return progress
 
 
 def _names(names: Iterable[str] | None) -> list[str] | None:

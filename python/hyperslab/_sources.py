@@ -40,6 +40,11 @@ def to_native(source: Source, options: Mapping[str, Option]) -> _native._Source:
     return place, tuple(given.items())
 
 
+def check_destination(source: _native._Source) -> None:
+    if isinstance(source[0], bytes) or isinstance(bridge_of(source), FileBridge):
+        raise TypeError("bytes and file objects can only be read; write to a path or a URL")
+
+
 def bridge_of(source: _native._Source) -> Bridge | None:
     return source[0][0] if isinstance(source[0], tuple) else None
 

@@ -34,6 +34,7 @@ def test_data_gives_the_shape_and_the_type(create, tmp_path):
         (ValueError, {"data": [1], "chunks": -2}),
         (TypeError, {"data": [1], "compressor": 5}),
         (NotImplementedError, {"data": [1], "filters": [numcodecs.Pickle()]}),
+        (ValueError, {"data": [1], "filters": [zarr.codecs.TransposeCodec(order=[0])]}),
         (TypeError, {"dtype": "i4"}),
     ]:
         with pytest.raises(error):
@@ -47,6 +48,7 @@ def test_data_gives_the_shape_and_the_type(create, tmp_path):
 )
 def test_chunks_may_be_whole_axes_or_named(create, chunks, wanted):
     assert create((0, 5, 6), "u1", chunks=chunks, dimension_names=[*"tyx"]).chunks == wanted
+    assert create((0, 10, 8), "u1", chunks=4, shards=-1).shards == (4, 12, 8)
 
 
 @pytest.mark.filterwarnings("ignore:Numcodecs codecs")

@@ -105,6 +105,8 @@ def test_a_copy_is_shared_resumed_and_guarded(group, tmp_path):
             hyperslab.copy(group, tmp_path / "c", **bad)
     with pytest.raises(IndexError, match="cannot select"):
         hyperslab.copy(group["t"], tmp_path / "c", select=[True, False, True, True])
+    with pytest.raises(TypeError, match="`progress` is a function"):
+        hyperslab.copy(group, tmp_path / "c", progress=True)
     assert not (tmp_path / "c").exists()
     hyperslab.copy(tmp_path / "source/lat", dest, overwrite=True, source_options={"mode": "r"})
     assert hyperslab.open(dest).shape == (6,)

@@ -332,6 +332,9 @@ def test_bytes_and_streams_open_as_single_files(tmp_path):
     assert hyperslab.open(bytes(tmp_path / "a.npy")).shape == (6, 8)
     with pytest.raises(TypeError, match="give a path"):
         hyperslab.open(7)
+    for write in hyperslab.save, lambda dest, data: hyperslab.create(dest, data=data):
+        with pytest.raises(TypeError, match="can only be read"):
+            write(io.BytesIO(), VALUES)
 
 
 def test_a_seekable_file_is_read_only_where_it_must_be(tmp_path):

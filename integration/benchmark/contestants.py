@@ -57,7 +57,7 @@ RELEASED = Contestant(
     "hyperslab-release",
     "hyperslab, last release",
     lambda builds: [builds.released],
-    lambda _, data: data.format != "dataset",
+    lambda _, data: data.format not in ("dataset", "references"),
 )
 BINDING = Contestant(
     "hyperslab-python",
@@ -88,6 +88,7 @@ CONTESTANTS = [
     python("zarrs-python", "zarrs-python", without_fsync),
     python("dask", "Dask, zarr-python", lambda row, _: row.workload == "rechunk"),
     python("xarray", "xarray, zarr-python", lambda _, data: data.format == "dataset"),
+    python("fsspec", "zarr-python, fsspec", lambda _, data: data.format == "references"),
     python("numpy", "numpy.load", lambda _, data: data.format == "npy"),
     python("safetensors", "safetensors", lambda _, data: data.format == "safetensors"),
     FLOOR,

@@ -1,5 +1,6 @@
 """The data sets: most are a smooth field plus noise, of about 256 MiB, kept in the work folder."""
 
+import json
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -129,6 +130,42 @@ class ArrayData:
                 array[start : start + len(values)] = values
 
 
+@dataclass(frozen=True, kw_only=True)
+class ArchiveData(ArrayData):
+    """A field in many HDF5 files with a chunk for each step, and kerchunk's references to them."""
+
+    steps_per_file: int
+
+    @property
+    def format(self) -> str:
+        return "references"
+
+    @property
+    def node(self) -> str:
+        return self.field.name
+
+    def _write(self, path: Path) -> None:
+        import h5py
+        from kerchunk.combine import concatenate_arrays
+        from kerchunk.hdf import SingleHdf5ToZarr
+
+        shutil.rmtree(path, ignore_errors=True)
+        path.mkdir()
+        parts = []
+        for start in range(0, self.shape[0], self.steps_per_file):
+            name, values = f"{start}.nc", self.values()[start : start + self.steps_per_file]
+            with h5py.File(path / name, "w") as file:
+                encoding = {"chunks": self.chunks, "compression": 1, "shuffle": True}
+                file.create_dataset(self.node, data=values, **encoding)
+            with (path / name).open("rb") as file:
+                parts.append(SingleHdf5ToZarr(file, name, inline_threshold=0).translate())
+        references = concatenate_arrays(parts, path=self.node)
+        (path / REFERENCES).write_text(json.dumps(references))
+
+
+REFERENCES = "references.json"
+"""The name of the set in an archive's folder."""
+
 LZ4 = Blosc("lz4", 5, Blosc.SHUFFLE)
 
 
@@ -218,6 +255,7 @@ def data_sets(*, tiny: bool) -> dict[str, Data]:
     steps = Field("steps", (8, 73, 144) if tiny else (520, 721, 1440), "<f4", 3, climate_plane)
     noise = Field("noise", volume.shape, "<u2", 4, noise_plane)
     hourly = Field("hourly", (48, 19, 36) if tiny else (744, 181, 360), "<i2", 5, packed_plane)
+    hours = Field("hours", (20 if tiny else 10_000, 32, 64), "<f4", 6, climate_plane)
     bitshuffle = Blosc("zstd", 3, Blosc.BITSHUFFLE)
     sets: list[Data] = [
         ArrayData(folder, "volume_lz4", volume, compressor=LZ4),
@@ -239,6 +277,7 @@ def data_sets(*, tiny: bool) -> dict[str, Data]:
         ArrayData(folder, "chunks_x10", volume, (13, 32, 64), LZ4),
         ArrayData(folder, "volume.npy", volume),
         ArrayData(folder, "volume.safetensors", volume),
+        ArchiveData(folder, "archive", hours, (1, 32, 64), steps_per_file=10 if tiny else 100),
         DatasetData(folder, "weather", hourly),
         GroupData(folder, "group_consolidated", 5 if tiny else 200),
     ]

@@ -22,7 +22,7 @@ import numpy as np
 from benchmark.builds import Builds
 from benchmark.checksum import checksum
 from benchmark.contestants import BINDING, FLOOR, HYPERSLAB, RELEASED, Contestant
-from benchmark.data import ArrayData, Data
+from benchmark.data import REFERENCES, ArrayData, Data
 from benchmark.rows import Row
 from benchmark.runners.python import TensorStore
 from benchmark.stores import STORES, Site
@@ -167,6 +167,8 @@ class Heat:
         if self.workload.action != "write":
             load_into_page_cache(data.path())
             self.source = site.publish(data.path())
+            if data.format == "references":
+                self.source += f"/{REFERENCES}"
 
     def run(self, contestant: Contestant) -> list[Sample]:
         if self.workload.action == "write":

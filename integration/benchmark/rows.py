@@ -61,6 +61,7 @@ ROWS = [
     Row("nginx", "read", "volume_lz4", 1.8),
     Row("nginx", "read", "small", 1.6),
     Row("nginx", "series", "climate", 3.0),
+    Row("nginx", "series", "archive", 3.0),
     Row("delay", "read", "volume_lz4", 1.1),
     Row("tail", "read", "volume_lz4", 1.7),
     Row("delay", "open", "group_consolidated", 1.5),

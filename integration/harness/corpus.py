@@ -12,7 +12,7 @@ from pathlib import Path
 from harness import cargo, s3
 from harness.work import say
 
-AREAS = ["core", "types", "codecs", "groups", "blobs", "v3", "sharding"]
+AREAS = ["core", "types", "codecs", "groups", "blobs", "v3", "sharding", "references"]
 """The areas of the corpus that must pass, unless the command names others."""
 
 

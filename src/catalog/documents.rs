@@ -8,10 +8,12 @@ use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{DOCUMENTS, Document, Documents, Listing, NodeKind, ZarrFormat, v2};
 use crate::remedy;
-use crate::store::{Get, join};
+use crate::store::{Get, join, split};
 
 /// Past this much JSON, the work on it would stall the caller's runtime for about a millisecond.
 const INLINE_BYTES: usize = 64 << 10;
+/// What is larger is not fetched to see whether it is only a host's front page.
+const MAX_PAGE_BYTES: u64 = 1 << 20;
 /// About what a node takes in consolidated metadata.
 pub(super) const NODE_BYTES: usize = 512;
 
@@ -24,8 +26,42 @@ pub(super) async fn offload<T: Send + 'static>(
     if bytes <= INLINE_BYTES { work() } else { client.engine()?.compute(work).await }
 }
 
+/// The content of a document, unless it is absent.
 pub(super) async fn get(client: &StoreClient, key: &str) -> Result<Option<Bytes>> {
-    Ok(client.get(key, Get::default(), v2::MAX_DOCUMENT).await?.map(|fetched| fetched.content))
+    get_within(client, key, v2::MAX_DOCUMENT).await
+}
+
+/// The same, of at most `limit` bytes.
+pub(super) async fn get_within(
+    client: &StoreClient,
+    key: &str,
+    limit: u64,
+) -> Result<Option<Bytes>> {
+    let Some(fetched) = client.get(key, Get::default(), limit).await? else { return Ok(None) };
+    Ok((!is_stand_in(client, key, &fetched.content).await?).then_some(fetched.content))
+}
+
+/// Whether `content` is the page that the host sends for any absent key. A page that says anything
+/// else, such as to sign in or to come back later, must stay an error.
+async fn is_stand_in(client: &StoreClient, key: &str, content: &[u8]) -> Result<bool> {
+    let text = content.strip_prefix(b"\xef\xbb\xbf").unwrap_or(content).trim_ascii_start();
+    if !text.starts_with(b"<") || client.store.capabilities().list {
+        return Ok(false);
+    }
+    let absent = join(split(key).0, &format!("{:032x}", fastrand::u128(..)));
+    match client.get(&absent, Get::default(), content.len() as u64).await {
+        Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
+        reply => Ok(reply.ok().flatten().is_some_and(|page| page.content == content)),
+    }
+}
+
+/// Whether there is a document at `key`.
+pub(super) async fn exists(client: &StoreClient, key: &str) -> Result<bool> {
+    let may_be_page = |size| size <= MAX_PAGE_BYTES && !client.store.capabilities().list;
+    match client.size(key).await? {
+        Some(size) if may_be_page(size) => Ok(get(client, key).await?.is_some()),
+        size => Ok(size.is_some()),
+    }
 }
 
 /// Parses the content of `key`, if it has any.
@@ -160,7 +196,7 @@ pub(super) async fn format_of(
 
 /// Whether there is an object that may be read. Some stores refuse a request for an absent one.
 pub(super) async fn exists_if_permitted(client: &StoreClient, key: &str) -> Result<bool> {
-    match client.exists(key).await {
+    match exists(client, key).await {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
         found => found,
     }

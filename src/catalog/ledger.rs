@@ -9,12 +9,12 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::documents::{offload, parse};
+use super::documents::{get_within, offload, parse};
 use super::nodes::Catalog;
 use super::swap::{Current, Step, swap};
 use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{Get, join};
+use crate::store::join;
 
 pub(super) const LEDGER: &str = ".hyperslab-appends";
 const VERSION: u64 = 1;
@@ -172,9 +172,9 @@ impl Ledger {
 /// The ledger of the coordinate in `folder`. Some stores refuse a request for an absent object.
 pub(super) async fn fetch(client: &StoreClient, folder: &str) -> Result<Option<Ledger>> {
     let key = join(folder, LEDGER);
-    let content = match client.get(&key, Get::default(), MAX_BYTES).await {
+    let content = match get_within(client, &key, MAX_BYTES).await {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => None,
-        fetched => fetched?.map(|fetched| fetched.content),
+        content => content?,
     };
     parse(client, &key, content, Ledger::parse).await
 }

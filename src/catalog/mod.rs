@@ -8,6 +8,7 @@ mod documents;
 mod edit;
 mod format;
 mod hierarchy;
+mod hint;
 mod ledger;
 mod nodes;
 mod pending;

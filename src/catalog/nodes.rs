@@ -5,11 +5,12 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use super::documents::{self, NODE_BYTES, absent, exists_if_permitted, not_found, offload};
-use super::walk::{concurrently, walk};
-use crate::chunks::ArraySnapshot;
+use super::walk::{concurrently, walk, walk_past_damage};
+use crate::chunks::{ArraySnapshot, ChunkMap};
 use crate::engine::StoreClient;
 use crate::error::{Error, ErrorKind, Result};
-use crate::files::{self, File, FileNode, Opened};
+use crate::files::{self, File, FileNode, Opened, Zip};
+use crate::location::Location;
 use crate::metadata::{Attributes, Consolidated, Documents, NodeKind, ZarrFormat, v2};
 use crate::store::{Version, check_key, join, relative};
 
@@ -26,10 +27,10 @@ pub(crate) struct Catalog {
 
 pub(super) enum Backing {
     Store,
-    /// The store is this version of a zip file.
-    Zip(Version),
+    /// The store is a zip file.
+    Zip(Zip),
     /// The file has the nodes, and the store only holds the file.
-    File(RwLock<Arc<File>>),
+    File(RwLock<Arc<File>>, Box<Location>),
 }
 
 /// An array or a group, as it was at one moment.
@@ -56,8 +57,9 @@ impl NodeMetadata {
         origin: MetadataOrigin,
     ) -> Result<NodeMetadata> {
         let url = || client.describe(&join(&folder, documents.name()));
-        let array = (documents.parse().map_err(|error| error.at(url()))?)
-            .map(|metadata| Arc::new(ArraySnapshot::new(client.clone(), folder, metadata, None)));
+        let array = (documents.parse().map_err(|error| error.at(url()))?).map(|metadata| {
+            Arc::new(ArraySnapshot::new(client.clone(), folder, metadata, ChunkMap::Keys))
+        });
         Ok(NodeMetadata { array, attributes: documents.attributes(), origin })
     }
 
@@ -98,9 +100,9 @@ impl Catalog {
             .map_or_else(|| self.client.describe(&self.key(path)), |file| file.describe(path))
     }
 
-    /// The format of its nodes, unless they lie in a single file that is no zipped store.
+    /// The format of its nodes, unless they lie in a single file that has no Zarr documents.
     pub fn zarr_format(&self) -> Option<ZarrFormat> {
-        self.file().is_none().then_some(self.format)
+        self.file().map_or(Some(self.format), |file| file.zarr_format())
     }
 
     /// The single file that holds a node, if one does.
@@ -108,7 +110,7 @@ impl Catalog {
         match &self.backing {
             Backing::Store => None,
             Backing::Zip(_) => Some(self.url("")),
-            Backing::File(file) => Some(file.read().url_of(path).to_owned()),
+            Backing::File(file, _) => Some(file.read().url_of(path).to_owned()),
         }
     }
 
@@ -116,24 +118,24 @@ impl Catalog {
     pub fn file_version(&self, path: &str) -> Option<Version> {
         match &self.backing {
             Backing::Store => None,
-            Backing::Zip(version) => Some(version.clone()),
-            Backing::File(file) => file.read().version_of(path),
+            Backing::Zip(zip) => Some(zip.version.clone()),
+            Backing::File(file, _) => file.read().version_of(path),
         }
     }
 
     pub(super) fn file(&self) -> Option<Arc<File>> {
-        if let Backing::File(file) = &self.backing { Some(file.read().clone()) } else { None }
+        if let Backing::File(file, _) = &self.backing { Some(file.read().clone()) } else { None }
     }
 
     /// Opens a single file again, if it may have changed. A zipped store stays as it was opened,
     /// since its other handles would read the new chunks by the old metadata.
     pub async fn reopen_file(&self) -> Result<()> {
-        let Backing::File(current) = &self.backing else { return Ok(()) };
+        let Backing::File(current, location) = &self.backing else { return Ok(()) };
         let old = current.read().clone();
         if old.is_unchanged().await? {
             return Ok(());
         }
-        let error = match files::open(&self.client, &self.folder).await? {
+        let error = match files::open(location, &self.client, &self.folder).await? {
             Some(Opened::File(file)) => {
                 *current.write() = Arc::new(file);
                 return Ok(());
@@ -177,6 +179,31 @@ impl Catalog {
         }
         check_key(path).map_err(|error| error.at(self.url("")))?;
         self.parse(path, &self.stored(path, likely).await?, MetadataOrigin::Store)
+    }
+
+    /// The path of the one store that a zip only wraps.
+    pub fn wrapped(&self) -> Option<&str> {
+        if let Backing::Zip(zip) = &self.backing { zip.wrapped.as_deref() } else { None }
+    }
+
+    /// The node that a caller means by `path` from the root, with its own path. The folder that a zip only
+    /// wraps may be left out.
+    pub async fn find(
+        &self,
+        path: String,
+        likely: Option<NodeKind>,
+    ) -> Result<(String, NodeMetadata)> {
+        let is_absent = |error: &Error| error.kind() == ErrorKind::NotFound;
+        match (self.node(&path, likely).await, self.wrapped()) {
+            (Err(error), Some(wrapped)) if is_absent(&error) => {
+                let path = join(wrapped, &path);
+                let found = self.node(&path, likely).await;
+                found
+                    .map(|node| (path, node))
+                    .map_err(|inner| if is_absent(&inner) { error } else { inner })
+            }
+            (found, _) => found.map(|node| (path, node)),
+        }
     }
 
     /// The node as it is stored now, which is remembered.
@@ -226,12 +253,21 @@ impl Catalog {
         .await
     }
 
-    /// The paths of a group's children, sorted. In a single file, that reads none of them.
+    /// The paths of a group's children, sorted, damaged ones too. In a single file, that reads none.
     pub async fn child_paths(&self, group: &str) -> Result<Vec<String>> {
         if let Some(file) = self.file() {
             return Ok(file.paths(group, false));
         }
-        Ok(self.members(group, false).await?.into_iter().map(|(path, _)| path).collect())
+        let mut paths: Vec<String> = match self.listed_members(group, false) {
+            Some(listed) => listed.into_iter().map(|(path, _)| path).collect(),
+            None => {
+                let found =
+                    walk_past_damage(&self.client, &self.key(group), self.format, false).await?;
+                found.into_iter().map(|(path, _)| join(group, &path)).collect()
+            }
+        };
+        paths.sort_unstable_by(|a, b| a.split('/').cmp(b.split('/')));
+        Ok(paths)
     }
 
     /// Whether a group has consolidated metadata of its own.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::future::{Either, select};
 
 use super::documents::{self, absent};
+use super::hint::with_hint;
 use super::nodes::Backing;
 use super::{Catalog, MetadataOrigin, NodeMetadata};
 use crate::engine::StoreClient;
@@ -26,13 +27,19 @@ impl Catalog {
     ) -> Result<(Catalog, String, NodeMetadata)> {
         let resolved = location.resolve().await?;
         let ((catalog, root), path) = match location.mapped_path() {
-            None => probe(&resolved, likely).await?,
+            None => probe(location, &resolved, likely).await?,
             Some(path) => {
                 let opened = files::open_mapped(&resolved.client, path).await?;
-                (root_of(opened, &resolved.client, &resolved.key).await?, String::new())
+                (root_of(opened, location, &resolved.client, &resolved.key).await?, String::new())
             }
         };
-        let node = if path.is_empty() { root } else { catalog.node(&path, likely).await? };
+        let (path, node) = match catalog.wrapped() {
+            _ if !path.is_empty() => catalog.find(path, likely).await?,
+            Some(wrapped) if likely == Some(NodeKind::Array) => {
+                catalog.find(wrapped.into(), likely).await?
+            }
+            _ => (path, root),
+        };
         Ok((catalog, path, node))
     }
 
@@ -53,12 +60,16 @@ impl Catalog {
 
 /// Looks for a Zarr node and for a single file, first for the one that the name suggests. If the key
 /// leads into a single file, it gives that file and the path that is left.
-async fn probe(location: &ResolvedLocation, likely: Option<NodeKind>) -> Result<(Root, String)> {
-    let ResolvedLocation { client, key } = location;
+async fn probe(
+    location: &Location,
+    resolved: &ResolvedLocation,
+    likely: Option<NodeKind>,
+) -> Result<(Root, String)> {
+    let ResolvedLocation { client, key } = resolved;
     let hinted = Format::from_name(key).is_some();
     let mut refusal = None;
     if hinted {
-        match file(client, key).await {
+        match file(location, client, key).await {
             Ok(Some(root)) => return Ok((root, String::new())),
             Ok(None) => {}
             Err(error) if error.is(Mark::Forbidden) => refusal = Some(error),
@@ -77,20 +88,20 @@ async fn probe(location: &ResolvedLocation, likely: Option<NodeKind>) -> Result<
         .map(|(end, _)| end)
         .filter(|&end| Format::from_name(&key[..end]).is_some());
     let ends: Vec<usize> =
-        (!hinted && !key.is_empty()).then_some(key.len()).into_iter().chain(inside).collect();
+        inside.chain((!hinted && !key.is_empty()).then_some(key.len())).collect();
     for end in ends {
-        match file(client, &key[..end]).await {
+        match file(location, client, &key[..end]).await {
             Ok(Some(root)) => return Ok((root, key.get(end + 1..).unwrap_or_default().to_owned())),
             // A web server refuses a folder like that.
             Err(error) if !error.is(Mark::Forbidden) => return Err(error),
             _ => {}
         }
     }
-    let nothing = || match hinted {
-        true => Error::new(ErrorKind::NotFound, "no such file").at(client.describe(key)),
-        false => absent(client, key, client.policy.zarr_format),
-    };
-    Err(refusal.unwrap_or_else(nothing))
+    Err(match refusal {
+        Some(refusal) => refusal,
+        None if hinted => Error::new(ErrorKind::NotFound, "no such file").at(client.describe(key)),
+        None => with_hint(absent(client, key, client.policy.zarr_format), client, key).await,
+    })
 }
 
 /// Zarr v2 wins. The request for v3 goes with those for a v2 node's own documents, and is not
@@ -150,24 +161,31 @@ async fn node(
     Ok(Some((catalog, root)))
 }
 
-async fn file(client: &Arc<StoreClient>, key: &str) -> Result<Option<Root>> {
-    let Some(opened) = files::open(client, key).await? else { return Ok(None) };
-    root_of(opened, client, key).await.map(Some)
+async fn file(location: &Location, client: &Arc<StoreClient>, key: &str) -> Result<Option<Root>> {
+    let Some(opened) = files::open(location, client, key).await? else { return Ok(None) };
+    root_of(opened, location, client, key).await.map(Some)
 }
 
 /// The root of the file at `key`.
-async fn root_of(opened: Opened, client: &Arc<StoreClient>, key: &str) -> Result<Root> {
+async fn root_of(
+    opened: Opened,
+    location: &Location,
+    client: &Arc<StoreClient>,
+    key: &str,
+) -> Result<Root> {
     match opened {
         Opened::File(file) => {
-            let backing = Backing::File(Arc::new(file).into());
-            let catalog = Catalog { backing, ..Catalog::new(client.clone(), key.to_owned(), V2) };
+            let format = file.zarr_format().unwrap_or(V2);
+            let backing = Backing::File(Arc::new(file).into(), Box::new(location.clone()));
+            let catalog =
+                Catalog { backing, ..Catalog::new(client.clone(), key.to_owned(), format) };
             catalog.node("", None).await.map(|root| (catalog, root))
         }
-        Opened::Store(zip, version) => {
-            let (catalog, root) = node(&zip, "", None)
+        Opened::Store(store, zip) => {
+            let (catalog, root) = node(&store, "", None)
                 .await?
-                .ok_or_else(|| absent(&zip, "", zip.policy.zarr_format))?;
-            Ok((Catalog { backing: Backing::Zip(version), ..catalog }, root))
+                .ok_or_else(|| absent(&store, "", store.policy.zarr_format))?;
+            Ok((Catalog { backing: Backing::Zip(zip), ..catalog }, root))
         }
     }
 }

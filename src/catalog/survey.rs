@@ -179,7 +179,8 @@ async fn listing(
     let Some(entries) = parsed.map_or(Ok(None), |listing| listing.entries)? else {
         return Ok(None);
     };
-    let is_alone = format == ZarrFormat::V2 && !client.exists(&join(&folder, v2::GROUP)).await?;
+    let is_alone =
+        format == ZarrFormat::V2 && !documents::exists(client, &join(&folder, v2::GROUP)).await?;
     Ok(Some(GroupListing { folder, entries, is_alone }))
 }
 

@@ -4,7 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::documents;
 use crate::engine::StoreClient;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::{Documents, NodeKind, ZarrFormat};
 use crate::remedy;
 use crate::store::{Entry, List, relative, split};
@@ -31,6 +31,17 @@ pub(super) async fn walk(
     format: ZarrFormat,
     deep: bool,
 ) -> Result<Vec<(String, Documents)>> {
+    let found = walk_past_damage(client, folder, format, deep).await?;
+    found.into_iter().map(|(path, documents)| Ok((path, documents?))).collect()
+}
+
+/// The same, where a node with a damaged document has its error.
+pub(super) async fn walk_past_damage(
+    client: &StoreClient,
+    folder: &str,
+    format: ZarrFormat,
+    deep: bool,
+) -> Result<Vec<(String, Result<Documents>)>> {
     if !client.store.capabilities().list {
         let problem = "cannot list this group: its store has no listings, and no consolidated metadata is in use";
         let advice =
@@ -54,15 +65,19 @@ pub(super) async fn walk(
             }
         }
         let fetch = |entry: Entry| async move {
-            documents::fetch(client, &entry.key, format, None)
-                .await
-                .map(|node| Some((entry.key, node?)))
+            use ErrorKind::{Corrupt, TooLarge, Unsupported};
+            match documents::fetch(client, &entry.key, format, None).await {
+                Err(error) if !matches!(error.kind(), Corrupt | TooLarge | Unsupported) => {
+                    Err(error)
+                }
+                found => Ok(found.transpose().map(|node| (entry.key, node))),
+            }
         };
         let level: Vec<_> =
             stream::iter(folders).map(fetch).buffer_unordered(width).try_collect().await?;
         groups = Vec::new();
         for (key, documents) in level.into_iter().flatten() {
-            if documents.kind == NodeKind::Group {
+            if documents.as_ref().is_ok_and(|node| node.kind == NodeKind::Group) {
                 groups.push(key.clone());
             }
             nodes.extend(relative(folder, &key).map(|path| (path.to_owned(), documents)));

@@ -8,6 +8,8 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use tracing::Span;
 
+use super::grid::Coords;
+use super::table::{ChunkTable, Reference, Target};
 use crate::engine::{Engine, Fetched, StoreClient};
 use crate::error::{Error, ErrorKind, Mark, Result};
 use crate::store::{BoxFuture, ByteRange, Get, ReadAt, Uninit, Version};
@@ -28,6 +30,9 @@ const SETTLING_PAUSE: Duration = Duration::from_secs(2);
 /// Bytes of a file that is pinned to one version.
 pub(crate) trait FileRange: ReadAt {
     fn url(&self) -> String;
+
+    /// Differs for each opening of a file, so that nothing cached from another one is used.
+    fn origin(&self) -> u64;
 
     /// Whether [`ReadAt`] works, which needs no runtime.
     fn is_local(&self) -> bool;
@@ -51,6 +56,14 @@ pub(super) struct Extent {
 enum Holder {
     Key(String, Option<Pin>),
     File(Arc<dyn FileRange>),
+    Row(Arc<Row>, Option<Pin>),
+}
+
+/// An object of a table, which is looked up when it is fetched.
+struct Row {
+    table: Arc<dyn ChunkTable>,
+    coords: [Coords; 1],
+    key: String,
 }
 
 /// What every reply must agree with, so that ranges of two versions are never mixed.
@@ -96,8 +109,20 @@ impl Extent {
         Extent { client, holder: Holder::File(range), is_listed: true }
     }
 
+    pub fn in_table(
+        client: Arc<StoreClient>,
+        table: Arc<dyn ChunkTable>,
+        coords: Coords,
+        key: String,
+        is_listed: bool,
+    ) -> Extent {
+        let row = Arc::new(Row { table, coords: [coords], key });
+        Extent { client, holder: Holder::Row(row, None), is_listed }
+    }
+
     pub fn url(&self) -> String {
         match &self.holder {
+            Holder::Row(row, _) => row.table.describe(&row.key),
             Holder::Key(key, _) => self.client.describe(key),
             Holder::File(file) => file.url(),
         }
@@ -105,25 +130,32 @@ impl Extent {
 
     pub fn file(&self) -> Option<&Arc<dyn FileRange>> {
         match &self.holder {
-            Holder::Key(..) => None,
+            Holder::Key(..) | Holder::Row(..) => None,
             Holder::File(file) => Some(file),
         }
     }
 
     /// Whether [`open`](Self::open) works.
     pub fn is_local(&self) -> bool {
-        self.file().map_or_else(|| self.client.store.direct().is_some(), |file| file.is_local())
+        match &self.holder {
+            Holder::Key(..) => self.client.store.direct().is_some(),
+            Holder::File(file) => file.is_local(),
+            Holder::Row(..) => false,
+        }
     }
 
     /// Whether it stands for one version.
     pub fn is_pinned(&self) -> bool {
-        !matches!(self.holder, Holder::Key(_, None))
+        !matches!(self.holder, Holder::Key(_, None) | Holder::Row(_, None))
     }
 
     /// The same object, whose fetches are conflicts once it has changed.
     pub fn pinned(&self, pin: Pin) -> Extent {
-        let Holder::Key(key, _) = &self.holder else { return self.clone() };
-        Extent { holder: Holder::Key(key.clone(), Some(pin)), ..self.clone() }
+        let mut pinned = self.clone();
+        if let Holder::Key(_, held) | Holder::Row(_, held) = &mut pinned.holder {
+            *held = Some(pin);
+        }
+        pinned
     }
 
     /// The object as `reply` had it, if no other content can pass for that.
@@ -136,6 +168,7 @@ impl Extent {
         engine.counters().requests.add(1);
         let (file, _span) = match &self.holder {
             Holder::File(file) => (Some(file.clone() as _), Span::none()),
+            Holder::Row(..) => return Err(Error::task_lost()),
             Holder::Key(key, _) => {
                 let span = self.client.span("get", key);
                 let direct = self.client.store.direct().ok_or_else(Error::task_lost)?;
@@ -167,8 +200,8 @@ impl Extent {
         limit: u64,
         budget: Option<&Engine>,
     ) -> Result<Option<Fetched>> {
-        let (key, pin) = match &self.holder {
-            Holder::Key(key, pin) => (key, pin),
+        let pin = match &self.holder {
+            Holder::Key(_, pin) | Holder::Row(_, pin) => pin,
             Holder::File(file) => {
                 let range = range.within(file.size());
                 return self.fetch_from(&**file, range, limit, budget.is_some()).await.map(Some);
@@ -176,9 +209,13 @@ impl Extent {
         };
         let version = pin.as_ref().and_then(|pin| pin.version.clone());
         let request = Get { range, version, ..Get::default() };
-        let reply = match budget {
-            Some(engine) => self.client.get_in_budget(engine, key, request, limit).await?,
-            None => self.client.get(key, request, limit).await?,
+        let reply = match (&self.holder, budget) {
+            (Holder::Key(key, _), Some(engine)) => {
+                self.client.get_in_budget(engine, key, request, limit).await?
+            }
+            (Holder::Key(key, _), None) => self.client.get(key, request, limit).await?,
+            (Holder::Row(row, _), _) => Box::pin(row.fetch(request, limit, budget)).await?,
+            (Holder::File(_), _) => None,
         };
         // A host may ignore the condition.
         if pin.as_ref().is_some_and(|pin| !reply.as_ref().is_some_and(|reply| pin.admits(reply))) {
@@ -236,6 +273,34 @@ impl Extent {
             return Err(error.advise("was its array moved, deleted or resized meanwhile?"));
         }
         Ok(found)
+    }
+}
+
+impl Row {
+    async fn fetch(
+        &self,
+        request: Get,
+        limit: u64,
+        budget: Option<&Engine>,
+    ) -> Result<Option<Fetched>> {
+        Ok(match self.table.find(&self.coords).await?.pop().flatten() {
+            None => None,
+            Some(Reference::Inline(bytes)) => {
+                let size = bytes.len() as u64;
+                Some(Fetched::of_range(bytes, 0, size, None))
+            }
+            Some(Reference::At(target, within)) => Some(
+                self.table.resolve(&target).await?.fetch(within, request, limit, budget).await?,
+            ),
+        })
+    }
+}
+
+impl Target {
+    /// Opens a local target. It blocks.
+    pub(super) fn open(&self, engine: &Engine) -> Result<Arc<dyn ReadAt>> {
+        let file = Extent::at_key(self.client.clone(), self.key.clone(), false).open(engine)?;
+        file.ok_or_else(|| self.missing())
     }
 }
 

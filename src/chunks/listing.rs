@@ -6,17 +6,43 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 
 use super::grid::{Cells, Coords};
 use super::snapshot::ArraySnapshot;
-use crate::error::Result;
+use super::table::{ChunkTable, Reference};
+use crate::error::{ErrorKind, Result};
 use crate::store::{Entry, List, relative};
 
 impl ArraySnapshot {
     /// The coordinates and sizes of the stored objects, sorted. Some may lie outside the shape.
     pub async fn list_objects(&self) -> Result<Vec<(Coords, u64)>> {
         if let Some(table) = self.table() {
-            let sized = |coords: Coords| table.locate(&coords).map(|range| (coords, range.size()));
+            return self.list_table(&**table).await;
+        }
+        if self.is_whole_file() {
+            let sized =
+                |coords: Coords| self.file_range(&coords).map(|range| (coords, range.size()));
             return Ok(Cells::of(&self.metadata).into_places().filter_map(sized).collect());
         }
         Ok(self.objects_among(self.client.list_all(&self.folder).await?))
+    }
+
+    async fn list_table(&self, table: &dyn ChunkTable) -> Result<Vec<(Coords, u64)>> {
+        let sized = |(coords, reference): (Coords, Reference)| async move {
+            let size = match reference {
+                Reference::Inline(bytes) => bytes.len() as u64,
+                Reference::At(_, Some(range)) => range.end - range.start,
+                // A fault in one target is for whoever fetches that chunk to report.
+                Reference::At(target, None) => match table.resolve(&target).await {
+                    Ok(target) => target.client.size(&target.key).await?.unwrap_or(0),
+                    Err(error) if error.kind() == ErrorKind::Corrupt => 0,
+                    Err(error) => return Err(error.at(self.url())),
+                },
+            };
+            Ok((coords, size))
+        };
+        let sizes = stream::iter(table.list().await?).map(sized);
+        let sizes = sizes.buffer_unordered(self.client.engine()?.max_requests());
+        let mut stored: Vec<_> = sizes.boxed().try_collect().await?;
+        stored.sort_unstable();
+        Ok(stored)
     }
 
     /// The stored objects, sorted, if the store lists them and has no more keys than `max_keys` here.
@@ -57,9 +83,9 @@ impl ArraySnapshot {
 
     /// The stored objects inside the shape with their sizes, sorted, if the store can list them.
     pub async fn listed_objects(&self) -> Result<Option<Vec<(Coords, u64)>>> {
-        let listing = match self.table() {
-            Some(_) => Some(self.list_objects().await?),
-            None => self.client.if_listable(self.list_objects()).await?,
+        let listing = match self.is_whole_file() || self.table().is_some() {
+            true => Some(self.list_objects().await?),
+            false => self.client.if_listable(self.list_objects()).await?,
         };
         let Some(mut stored) = listing else { return Ok(None) };
         let grid = Cells::of(&self.metadata);

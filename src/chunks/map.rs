@@ -1,18 +1,22 @@
 //! Where an array's chunks lie.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::extent::FileRange;
 use super::grid::Coords;
+use super::table::ChunkTable;
 use crate::codec::ShardLayout;
 use crate::error::Result;
 use crate::metadata::ShardSpec;
 
-pub(super) enum ChunkMap {
+/// Where the objects lie, be they chunks or shards.
+#[derive(Clone)]
+pub(crate) enum ChunkMap {
     /// Each under a key of its own, in the array's folder.
     Keys,
-    /// Many under each key. It is built on first use, so that an array which cannot be read opens.
-    Shards(Box<(ShardSpec, OnceLock<Result<Shards>>)>),
+    /// The one chunk of an array in a single file.
+    File(Arc<dyn FileRange>),
+    /// Wherever their references say.
     Table(Arc<dyn ChunkTable>),
 }
 
@@ -41,16 +45,4 @@ impl Shards {
         let axes = self.layout.coords(slot).into_iter().zip(shard).zip(&self.counts);
         axes.map(|((inside, at), count)| at * count + inside).collect()
     }
-}
-
-/// The chunks of an array that lie in files of another format.
-pub(crate) trait ChunkTable: Send + Sync {
-    /// The array, as messages name it.
-    fn url(&self) -> String;
-
-    /// `None` is an absent chunk.
-    fn locate(&self, coords: &[u64]) -> Option<Arc<dyn FileRange>>;
-
-    /// Differs for each opening of a file, so that nothing cached from another one is used.
-    fn origin(&self) -> u64;
 }

@@ -3,12 +3,13 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use super::extent::Extent;
+use super::extent::{Extent, FileRange};
 use super::grid::Coords;
-use super::map::{ChunkMap, ChunkTable, Shards};
+use super::map::{ChunkMap, Shards};
+use super::table::ChunkTable;
 use crate::codec::{Output, Pipeline};
 use crate::dtype::DataType;
-use crate::engine::{Fetched, StoreClient};
+use crate::engine::{Budgets, Engine, Fetched, StoreClient, on_threads};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metadata::ArrayMetadata;
 use crate::remedy;
@@ -18,6 +19,8 @@ use crate::store::{ByteRange, ReadAt, join};
 
 /// Up to this size, handing a chunk to a thread costs more than decoding it on the spot.
 const INLINE_BYTES: u64 = 32 << 10;
+/// Chunks that decode to less than this are not worth sharing among threads.
+const MIN_SHARED_BYTES: u64 = 512 << 10;
 /// The limit on a decoded chunk, and room for a codec's overhead.
 const MAX_STORED_CHUNK: u64 = 3 << 30;
 
@@ -28,6 +31,8 @@ pub(crate) struct ArraySnapshot {
     pub folder: String,
     pub metadata: ArrayMetadata,
     map: ChunkMap,
+    /// Built on first use, so that an array which cannot be read opens.
+    shards: OnceLock<Result<Box<Shards>>>,
     /// The stored objects, sorted, if they are known.
     listing: Option<Arc<[Coords]>>,
     pipeline: OnceLock<Pipeline>,
@@ -39,21 +44,16 @@ impl ArraySnapshot {
         client: Arc<StoreClient>,
         folder: String,
         metadata: ArrayMetadata,
-        table: Option<Arc<dyn ChunkTable>>,
+        map: ChunkMap,
     ) -> ArraySnapshot {
-        let map = match (table, &metadata.shards) {
-            (Some(table), _) => ChunkMap::Table(table),
-            (None, Some(spec)) => ChunkMap::Shards(Box::new((spec.clone(), OnceLock::new()))),
-            (None, None) => ChunkMap::Keys,
-        };
-        let (listing, pipeline, origin) = Default::default();
-        ArraySnapshot { client, folder, metadata, map, listing, pipeline, origin }
+        let (shards, listing, pipeline, origin) = Default::default();
+        ArraySnapshot { client, folder, metadata, map, shards, listing, pipeline, origin }
     }
 
     /// The same stored bytes, read as `metadata` says.
     pub fn viewed_as(&self, metadata: ArrayMetadata) -> ArraySnapshot {
         let (client, folder) = (self.client.clone(), self.folder.clone());
-        ArraySnapshot::new(client, folder, metadata, self.table().cloned())
+        ArraySnapshot::new(client, folder, metadata, self.map.clone())
     }
 
     /// The array with these stored objects, which are sorted. The others cost no request, and one of
@@ -64,7 +64,7 @@ impl ArraySnapshot {
 
     /// Whether it knows which of its objects are stored.
     pub(super) fn has_listing(&self) -> bool {
-        self.listing.is_some() || self.table().is_some()
+        self.listing.is_some() || !matches!(self.map, ChunkMap::Keys)
     }
 
     /// Built on first use, so that an array which cannot be read still opens. A failure is not kept,
@@ -79,28 +79,36 @@ impl ArraySnapshot {
 
     /// The array, as messages name it.
     pub fn url(&self) -> String {
-        self.table().map_or_else(|| self.client.describe(&self.folder), |table| table.url())
-    }
-
-    pub fn table(&self) -> Option<&Arc<dyn ChunkTable>> {
         match &self.map {
-            ChunkMap::Table(table) => Some(table),
-            _ => None,
+            ChunkMap::Keys => self.client.describe(&self.folder),
+            ChunkMap::File(file) => file.url(),
+            ChunkMap::Table(table) => table.describe(""),
         }
     }
 
+    /// The table of its references, if it has one.
+    pub fn table(&self) -> Option<&Arc<dyn ChunkTable>> {
+        if let ChunkMap::Table(table) = &self.map { Some(table) } else { None }
+    }
+
+    /// The budgets that its reads draw on.
+    pub(super) fn budgets(&self) -> Result<Budgets> {
+        let is_remote = self.table().is_some_and(|table| table.is_remote());
+        self.client.budgets().map(|budgets| if is_remote { budgets.remote() } else { budgets })
+    }
+
     pub fn is_sharded(&self) -> bool {
-        matches!(self.map, ChunkMap::Shards(..))
+        self.metadata.shards.is_some()
     }
 
     /// Fails unless the array is sharded, in a way that can be read.
     pub fn shards(&self) -> Result<&Shards> {
-        let ChunkMap::Shards(sharding) = &self.map else {
+        let Some(spec) = &self.metadata.shards else {
             return Err(Error::invalid("the array has no shards"));
         };
-        let (spec, shards) = &**sharding;
-        let built = shards.get_or_init(|| Shards::new(spec, &self.metadata.chunks));
-        built.as_ref().map_err(|error| error.clone().at(self.url()))
+        let built =
+            self.shards.get_or_init(|| Shards::new(spec, &self.metadata.chunks).map(Box::new));
+        built.as_deref().map_err(|error| error.clone().at(self.url()))
     }
 
     pub fn plan(&self, region: &Region) -> Result<Plan> {
@@ -110,8 +118,9 @@ impl ArraySnapshot {
 
     /// Where an object lies, unless it is known to be absent.
     pub(super) fn locate(&self, coords: &[u64]) -> Option<Extent> {
-        if let Some(table) = self.table() {
-            return Some(Extent::in_file(self.client.clone(), table.locate(coords)?));
+        if let ChunkMap::File(file) = &self.map {
+            let is_first = coords.iter().all(|&coord| coord == 0);
+            return is_first.then(|| Extent::in_file(self.client.clone(), file.clone()));
         }
         if let Some(listing) = &self.listing {
             listing.binary_search_by(|stored| stored[..].cmp(coords)).ok()?;
@@ -119,14 +128,29 @@ impl ArraySnapshot {
         Some(self.extent_at_key(coords))
     }
 
+    /// Where a chunk of an array in a single file lies.
+    pub fn file_range(&self, coords: &[u64]) -> Option<Arc<dyn FileRange>> {
+        self.locate(coords)?.file().cloned()
+    }
+
     pub(super) fn extent_at_key(&self, coords: &[u64]) -> Extent {
-        Extent::at_key(self.client.clone(), self.key(coords), self.listing.is_some())
+        let (client, is_listed) = (self.client.clone(), self.listing.is_some());
+        match self.table() {
+            Some(table) => {
+                let key = self.metadata.key_encoding.key(coords);
+                Extent::in_table(client, table.clone(), coords.to_vec(), key, is_listed)
+            }
+            None => Extent::at_key(client, self.key(coords), is_listed),
+        }
     }
 
     /// Whether its objects are read with blocking calls.
     pub fn is_local(&self) -> bool {
-        let first = self.table().and_then(|_| self.locate(&vec![0; self.metadata.shape.len()]));
-        first.map_or_else(|| self.client.store.direct().is_some(), |first| first.is_local())
+        match &self.map {
+            ChunkMap::Keys => self.client.store.direct().is_some(),
+            ChunkMap::File(file) => file.is_local(),
+            ChunkMap::Table(_) => false,
+        }
     }
 
     /// The bytes of an object's values, or `u64::MAX` if they are more.
@@ -149,6 +173,12 @@ impl ArraySnapshot {
         Ok(self.pipeline()?.max_stored_len().max(4096))
     }
 
+    /// The same for an object that is fetched whole. A shard, or a codec that hyperslab lacks, has
+    /// no limit of its own.
+    pub(super) fn object_limit(&self) -> u64 {
+        self.limit().ok().filter(|_| !self.is_sharded()).unwrap_or(MAX_STORED_CHUNK)
+    }
+
     /// What one value is taken to need. Any of them may be the fill value, however long that is.
     pub fn item_bytes(&self) -> u64 {
         let fill = self.metadata.fill.as_ref().map_or(0, |fill| fill.item(0).len());
@@ -162,7 +192,7 @@ impl ArraySnapshot {
 
     /// Whether it is an array of a single file, and no Zarr array that was zipped.
     pub fn is_whole_file(&self) -> bool {
-        self.table().is_some()
+        matches!(self.map, ChunkMap::File(_))
     }
 
     /// Names the object at `coords` in an error.
@@ -223,10 +253,8 @@ impl ArraySnapshot {
 
     /// An object as it is stored, never from the cache.
     pub async fn fetch_object(&self, coords: &[u64]) -> Result<Option<Fetched>> {
-        // A shard, or a codec that hyperslab lacks, has no limit of its own.
-        let limit = self.limit().ok().filter(|_| !self.is_sharded()).unwrap_or(MAX_STORED_CHUNK);
         if let Some(extent) = self.locate(coords) {
-            let reply = extent.fetch(ByteRange::All, limit).await;
+            let reply = extent.fetch(ByteRange::All, self.object_limit()).await;
             if let Some(object) = reply.map_err(|error| extent.name_in(error))? {
                 return Ok(Some(object));
             }
@@ -257,7 +285,26 @@ impl ArraySnapshot {
         self.client.engine()?.compute(work).await
     }
 
-    /// The same for work on a shard, which blocks if that is a local file.
+    /// Whether so many chunks are worth sharing among threads.
+    pub(super) fn is_worth_sharing(&self, count: usize) -> bool {
+        count > 1 && self.chunk_bytes().saturating_mul(count as u64) >= MIN_SHARED_BYTES
+    }
+
+    /// Does work on each of `count` chunks that are in memory, on as many threads as are worth it.
+    pub(super) async fn for_chunks(
+        &self,
+        engine: &Engine,
+        count: usize,
+        work: impl Fn(usize) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        match count {
+            0 => Ok(()),
+            _ if self.is_worth_sharing(count) => on_threads(engine.pool(), count, work).await,
+            _ => self.compute_chunks(count, move || (0..count).try_for_each(work)).await,
+        }
+    }
+
+    /// Does work on a shard, which blocks if that is a local file.
     pub(super) async fn compute_shard<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
@@ -278,7 +325,11 @@ impl ArraySnapshot {
         *self.origin.get_or_init(|| {
             let ArrayMetadata { chunks, shards, descr, fill, order, codecs, .. } = &self.metadata;
             let mut hasher = DefaultHasher::new();
-            let origin = self.table().map_or(self.client.origin, |table| table.origin());
+            let origin = match &self.map {
+                ChunkMap::Keys => self.client.origin,
+                ChunkMap::File(file) => file.origin(),
+                ChunkMap::Table(table) => table.origin(),
+            };
             (
                 origin,
                 chunks,

@@ -57,6 +57,8 @@ impl Dataset {
     ///
     /// As for [`Group::children`].
     pub async fn from_group(group: &Group) -> Result<Dataset> {
+        let wrapped = group.node(group.wrapped_path().unwrap_or_default()).await?.into_group();
+        let group = wrapped.as_ref().unwrap_or(group);
         let snapshot = RwLock::new(Arc::new(DatasetSnapshot::of(group).await?));
         let refresh_lock = Default::default();
         Ok(Dataset(Arc::new(State { group: group.clone(), snapshot, refresh_lock })))

@@ -106,6 +106,11 @@ impl Budgets {
         Budgets { link: None, ..self }
     }
 
+    /// Those of remote stores, for a read of a local file that points to them.
+    pub fn remote(self) -> Budgets {
+        Budgets { link: self.link.or(Some(Link { store: 0, distant: false })), ..self }
+    }
+
     /// For a slab that is being filled.
     pub async fn output(&self, bytes: u64) -> Permit {
         let outputs = &self.tier().outputs;

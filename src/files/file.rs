@@ -12,7 +12,7 @@ use super::zip::is_key;
 use crate::chunks::ArraySnapshot;
 use crate::engine::StoreClient;
 use crate::error::Result;
-use crate::metadata::Attributes;
+use crate::metadata::{Attributes, NodeKind, ZarrFormat};
 use crate::store::{Version, ancestors, relative};
 
 /// Where a node's metadata comes from.
@@ -21,8 +21,11 @@ pub(super) enum Source {
     Tensor(Box<Tensor>),
     Npz(Arc<NpzArray>),
     Checkpoint(Arc<CheckpointFile>),
+    /// A node of a set of references. A damaged one does not keep the others from being read.
+    Parsed(NodeKind, Result<FileNode>),
 }
 
+#[derive(Clone)]
 pub(crate) struct FileNode {
     /// `None` for a group.
     pub array: Option<Arc<ArraySnapshot>>,
@@ -37,6 +40,9 @@ pub(crate) struct File {
     nodes: BTreeMap<String, Source>,
     /// Those of the root.
     attributes: Attributes,
+    url: String,
+    /// That of its documents, if it has any.
+    zarr_format: Option<ZarrFormat>,
 }
 
 impl File {
@@ -54,7 +60,17 @@ impl File {
         }
         // An array takes the place of a group with its name.
         groups.append(&mut nodes);
-        File { client, blob, nodes: groups, attributes }
+        let url = blob.url().to_owned();
+        File { client, blob, nodes: groups, attributes, url, zarr_format: None }
+    }
+
+    /// Makes it the Zarr store that the references at `url` describe.
+    pub(super) fn describing(self, url: String, format: ZarrFormat) -> File {
+        File { url, zarr_format: Some(format), ..self }
+    }
+
+    pub fn zarr_format(&self) -> Option<ZarrFormat> {
+        self.zarr_format
     }
 
     pub fn contains(&self, path: &str) -> bool {
@@ -63,7 +79,7 @@ impl File {
 
     /// Whether one header describes every array, as consolidated metadata does.
     pub fn is_consolidated(&self) -> bool {
-        self.nodes.values().all(|source| matches!(source, Source::Group | Source::Tensor(_)))
+        self.nodes.values().all(|source| !matches!(source, Source::Npz(_) | Source::Checkpoint(_)))
     }
 
     /// The node at `path`. An array's header is read the first time.
@@ -75,6 +91,7 @@ impl File {
                     if path.is_empty() { self.attributes.clone() } else { Attributes::new() };
                 return Ok(Some(FileNode { array: None, attributes }));
             }
+            Some(Source::Parsed(_, node)) => return node.clone().map(Some),
             Some(Source::Tensor(tensor)) => Ok(&**tensor),
             Some(Source::Npz(array)) => array.tensor().await,
             Some(Source::Checkpoint(file)) => file.tensor(path).await,
@@ -87,7 +104,9 @@ impl File {
     /// The paths of a group's children, or of all its descendants, sorted. It reads nothing.
     pub fn paths(&self, group: &str, deep: bool) -> Vec<String> {
         let prefix = if group.is_empty() { String::new() } else { format!("{group}/") };
-        let is_group = |path: &str| matches!(self.nodes.get(path), Some(Source::Group));
+        let is_group = |path: &str| {
+            matches!(self.nodes.get(path), Some(Source::Group | Source::Parsed(NodeKind::Group, _)))
+        };
         let is_child = |path: &str| {
             !ancestors(path).any(|parent| relative(group, parent).is_some() && is_group(parent))
         };
@@ -112,7 +131,7 @@ impl File {
     pub fn url_of(&self, path: &str) -> &str {
         match self.nodes.get(path) {
             Some(Source::Checkpoint(file)) => file.url(),
-            _ => self.blob.url(),
+            _ => &self.url,
         }
     }
 

@@ -1,4 +1,4 @@
-//! Single files: npy, npz, safetensors, IDX and zipped Zarr.
+//! Single files: npy, npz, safetensors, IDX, zipped Zarr and references.
 //!
 //! A file's headers give each array its metadata and one chunk, which is a byte range of the file.
 //! Only a zipped Zarr store is a `Store`, since it really holds keys.
@@ -14,6 +14,7 @@ mod json;
 pub(crate) mod npy;
 mod npz;
 mod open;
+mod references;
 pub(crate) mod safetensors;
 mod tensor;
 mod window;
@@ -24,5 +25,5 @@ mod tests;
 
 pub(crate) use self::file::{File, FileNode};
 pub(crate) use self::format::Format;
-pub(crate) use self::open::{Opened, open, open_mapped};
+pub(crate) use self::open::{Opened, Zip, open, open_mapped};
 pub(crate) use self::tensor::byte_len;

@@ -8,10 +8,10 @@ use super::file::{File, Source};
 use super::format::Format;
 use super::window::Window;
 use super::zip::{self, ZipStore};
-use super::{checkpoint, idx, npy, npz, safetensors};
+use super::{checkpoint, idx, npy, npz, references, safetensors};
 use crate::engine::StoreClient;
 use crate::error::{Error, Result};
-use crate::location::MappedPath;
+use crate::location::{Location, MappedPath};
 use crate::metadata::Attributes;
 use crate::remedy;
 use crate::store::Version;
@@ -23,19 +23,57 @@ fn read_only() -> String {
 /// What a file holds.
 pub(crate) enum Opened {
     File(File),
-    /// A zipped Zarr store, and the zip's version.
-    Store(Arc<StoreClient>, Version),
+    /// A zipped Zarr store.
+    Store(Arc<StoreClient>, Zip),
+}
+
+/// What is known of the zip that holds a store.
+pub(crate) struct Zip {
+    pub version: Version,
+    /// The path of the one store that it only wraps, as a zipped folder does.
+    pub wrapped: Option<String>,
 }
 
 /// Opens the file at `key`, after which `client` refuses writes. `None`: there is no such file.
-pub(crate) async fn open(client: &Arc<StoreClient>, key: &str) -> Result<Option<Opened>> {
+///
+/// `location` has the options that `client` was made with.
+pub(crate) async fn open(
+    location: &Location,
+    client: &Arc<StoreClient>,
+    key: &str,
+) -> Result<Option<Opened>> {
     let (blocks, url) = (client.store.direct().is_some(), client.describe(key));
-    let (client, key) = (client.clone(), key.to_owned());
-    let opening = async move {
-        let Some(blob) = Blob::open(&client, &key).await? else { return Ok(None) };
-        read(blob, &client, &key).await.map(Some)
+    let opening = async {
+        let (own_client, own_key) = (client.clone(), key.to_owned());
+        let (format, blob) = match run(blocks, find(own_client, own_key)).await? {
+            Some(Found::References(format, blob)) => (format, blob),
+            Some(Found::Other(opened)) => return Ok(Some(opened)),
+            None => return Ok(None),
+        };
+        let set = references::open(format, blob, location, client, key).await?;
+        set.iter().for_each(|_| client.refuse_writes(&read_only(), &url));
+        Ok(set.map(Opened::File))
     };
-    run(blocks, opening).await.map_err(|error| error.at(url))
+    opening.await.map_err(|error: Error| error.at(&url))
+}
+
+enum Found {
+    /// Its documents may lie in other stores, so it is read on the runtime.
+    References(Format, Arc<Blob>),
+    Other(Opened),
+}
+
+async fn find(client: Arc<StoreClient>, key: String) -> Result<Option<Found>> {
+    if Format::from_name(&key) == Some(Format::ParquetReferences)
+        && let Some(blob) = Blob::open(&client, &references::parquet_metadata(&key)).await?
+    {
+        return Ok(Some(Found::References(Format::ParquetReferences, blob)));
+    }
+    let Some(blob) = Blob::open(&client, &key).await? else { return Ok(None) };
+    Ok(Some(match Format::of(blob.head(), blob.size(), &key)? {
+        Format::JsonReferences => Found::References(Format::JsonReferences, blob),
+        _ => Found::Other(read(blob, &client, &key).await?),
+    }))
 }
 
 /// Opens a file by mapping it into memory. `client` is that of its disk.
@@ -56,9 +94,10 @@ pub(super) async fn read(blob: Arc<Blob>, client: &Arc<StoreClient>, key: &str) 
             let (members, file) = (zip::read_directory(&blob).await?, blob.clone());
             if ZipStore::recognises(&members) {
                 let store = blob.compute(move || Ok(ZipStore::new(file, members))).await?;
+                let zip = Zip { version: blob.version(), wrapped: store.wrapped.clone() };
                 let client = client.nested(Arc::new(store));
                 client.refuse_writes(&read_only(), blob.url());
-                return Ok(Opened::Store(Arc::new(client), blob.version()));
+                return Ok(Opened::Store(Arc::new(client), zip));
             }
             sources(blob.compute(move || npz::arrays(members)).await?, Source::Npz)
         }
@@ -66,6 +105,13 @@ pub(super) async fn read(blob: Arc<Blob>, client: &Arc<StoreClient>, key: &str) 
             let header = safetensors::read(&blob).await?;
             attributes = header.attributes;
             sources(header.tensors, parsed)
+        }
+        Format::JsonReferences => {
+            return Err(Error::unsupported("references cannot be mapped; open them by their path"));
+        }
+        Format::ParquetReferences => {
+            let advice = "references in Parquet are a folder, so open that";
+            return Err(Error::unsupported("this is a single Parquet file").advise(advice));
         }
         Format::CheckpointIndex if blob.in_memory().is_some() => {
             return Err(Error::unsupported("an index of shards cannot be mapped; map each shard"));

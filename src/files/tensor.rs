@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::window::Window;
-use crate::chunks::{ArraySnapshot, ChunkTable, FileRange};
+use crate::chunks::{ArraySnapshot, ChunkMap};
 use crate::dtype::{DataType, Descr};
 use crate::engine::StoreClient;
 use crate::error::{Error, Result};
@@ -30,24 +30,8 @@ impl Tensor {
         metadata.order = if self.fortran_order { AxisOrder::F } else { AxisOrder::C };
         metadata.codecs.extend(self.codec.clone());
         metadata.validate()?;
-        let table = Arc::new(OneChunk(Arc::new(self.chunk.clone().named(name))));
-        Ok(Arc::new(ArraySnapshot::new(client.clone(), name.to_owned(), metadata, Some(table))))
-    }
-}
-
-struct OneChunk(Arc<Window>);
-
-impl ChunkTable for OneChunk {
-    fn url(&self) -> String {
-        self.0.url()
-    }
-
-    fn origin(&self) -> u64 {
-        self.0.blob().id()
-    }
-
-    fn locate(&self, coords: &[u64]) -> Option<Arc<dyn FileRange>> {
-        coords.iter().all(|&coord| coord == 0).then(|| self.0.clone() as _)
+        let map = ChunkMap::File(Arc::new(self.chunk.clone().named(name)));
+        Ok(Arc::new(ArraySnapshot::new(client.clone(), name.to_owned(), metadata, map)))
     }
 }
 

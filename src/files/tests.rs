@@ -29,7 +29,7 @@ impl Twins {
         std::fs::write(folder.path().join(name), content).unwrap();
         let open = async |location: Location| {
             let resolved = location.resolve().await.unwrap();
-            open(&resolved.client, &resolved.key).await.unwrap().unwrap()
+            open(&location, &resolved.client, &resolved.key).await.unwrap().unwrap()
         };
         let remote = open(Location::in_store(memory.clone(), name)).await;
         Twins { opened: [remote, open(folder.path().join(name).into()).await], memory, folder }
@@ -57,7 +57,7 @@ async fn array(file: &File, path: &str) -> Result<Arc<ArraySnapshot>> {
 }
 
 fn locate(array: &ArraySnapshot, coords: &[u64]) -> Option<Arc<dyn FileRange>> {
-    array.table().unwrap().locate(coords)
+    array.file_range(coords)
 }
 
 async fn chunk(file: &File, path: &str) -> Arc<dyn FileRange> {

@@ -114,6 +114,10 @@ impl FileRange for Window {
         describe(self.blob.url(), self.name.as_deref().unwrap_or_default())
     }
 
+    fn origin(&self) -> u64 {
+        self.blob.id()
+    }
+
     fn is_local(&self) -> bool {
         self.blob.is_local()
     }

@@ -149,6 +149,40 @@ impl Location {
         }
     }
 
+    /// The value of the option `targets`.
+    pub(crate) fn targets(&self) -> &str {
+        self.option(options::TARGETS)
+    }
+
+    fn option(&self, name: &str) -> &str {
+        self.options.iter().rfind(|(own, _)| own == name).map_or("", |(_, value)| value)
+    }
+
+    /// The location of a target of the references here. Only one of the same origin gets their
+    /// headers, keys and tokens.
+    pub(crate) fn for_target(&self, url: &str, is_same_origin: bool) -> Location {
+        let is_passed_on = |name: &str| match is_same_origin {
+            true => !options::is_about_location(name),
+            false => ["hedge", "retry_seconds", "timeout_seconds"].contains(&name),
+        };
+        let passed_on = self.options.iter().filter(|(name, _)| is_passed_on(name)).cloned();
+        let own = self.options.iter().filter_map(|(name, value)| {
+            Some((name.strip_prefix(options::FOR_TARGETS)?.to_owned(), value.clone()))
+        });
+        Location {
+            options: passed_on.chain(own).collect(),
+            tokens: self.tokens.clone().filter(|_| is_same_origin),
+            engine: self.engine.clone(),
+            identity: self.identity,
+            ..Location::new(url)
+        }
+    }
+
+    /// Its path or URL, unless it is in a store of the caller's or in memory.
+    pub(crate) fn text(&self) -> Option<&str> {
+        if let Source::Text(text) = &self.source { text.to_str() } else { None }
+    }
+
     /// Finds the store and the key. It makes no request.
     pub(crate) async fn resolve(&self) -> Result<ResolvedLocation> {
         self.find().await.map_err(|error| error.at(self))
@@ -183,6 +217,9 @@ impl Location {
                 store::resolve(path.as_ref().as_os_str(), &for_store)?
             }
         };
+        let node = self.option(options::NODE).trim_matches('/');
+        store::check_key(node)?;
+        let key = store::join(&key, node);
         let (folder, name) = store::split(&key);
         let key = if DOCUMENTS.contains(&name) { folder.to_owned() } else { key };
         let client = StoreClient::new(store, policy, self.engine.clone(), origin.finish());

@@ -9,6 +9,12 @@ use crate::remedy;
 use crate::store::{StoreOptions, parse_switch};
 
 const FORMAT: &str = "zarr_format";
+/// A path to go on by from the location.
+pub(super) const NODE: &str = "node";
+/// What a set of references may reach.
+pub(super) const TARGETS: &str = "targets";
+/// Starts the names of the options for the stores of its targets.
+pub(super) const FOR_TARGETS: &str = "target.";
 const YEAR: f64 = 365.0 * 86_400.0;
 
 /// Sorts options into the engine's and the store's.
@@ -32,11 +38,16 @@ pub(super) fn parse(options: &[(String, String)]) -> Result<(Policy, StoreOption
             **time = seconds(name, value)?;
         } else if name == FORMAT {
             policy.zarr_format = Some(format(value)?);
-        } else if !for_store.set(name, value)? {
+        } else if let Some(name) =
+            name.strip_prefix(FOR_TARGETS).filter(|name| !is_about_location(name))
+        {
+            let checked = parse(&[(name.to_owned(), value.clone())]);
+            checked.map_err(|error| error.context("an option for targets"))?;
+        } else if ![NODE, TARGETS].contains(&name.as_str()) && !for_store.set(name, value)? {
             let ours =
                 switches.iter().map(|(name, _)| *name).chain(times.iter().map(|(name, _)| *name));
             let known = ours
-                .chain([FORMAT])
+                .chain([FORMAT, NODE, TARGETS, "target.NAME"])
                 .chain(StoreOptions::NAMES.iter().copied())
                 .collect::<Vec<_>>()
                 .join(", ");
@@ -51,6 +62,11 @@ pub(super) fn parse(options: &[(String, String)]) -> Result<(Policy, StoreOption
     }
     (for_store.retry, for_store.timeout) = (Some(policy.retry), Some(policy.timeout));
     Ok((policy, for_store))
+}
+
+/// Whether an option says nothing about a store, and so has no meaning for a target.
+pub(super) fn is_about_location(name: &str) -> bool {
+    [NODE, TARGETS].contains(&name) || name.starts_with(FOR_TARGETS)
 }
 
 fn format(value: &str) -> Result<ZarrFormat> {

@@ -10,9 +10,15 @@ use std::path::{Path, PathBuf};
 use source::Crate;
 
 /// Where a format's documents may be named: in the code that spells and finds nodes, and in that
-/// which recognises a zip or a location.
-const KNOW_DOCUMENTS: &[&str] =
-    &["metadata/", "catalog/", "files/zip/", "location/mod.rs", "bin/hyperslab/source.rs"];
+/// which recognises a zip, references or a location.
+const KNOW_DOCUMENTS: &[&str] = &[
+    "metadata/",
+    "catalog/",
+    "files/references/documents.rs",
+    "files/zip/",
+    "location/mod.rs",
+    "bin/hyperslab/source.rs",
+];
 
 /// Apart from the table of remedies, these have messages that only a Rust caller can meet.
 const RUST_ONLY: &[&str] = &["remedy.rs", "dtype/index.rs", "metadata/order.rs", "store/direct.rs"];

@@ -15,6 +15,7 @@ mod files;
 mod kept;
 mod labels;
 mod process;
+mod references;
 mod service;
 mod slab;
 mod workers;

@@ -129,6 +129,29 @@ class ZarrsPython(ZarrPython):
         return place if local_read else super().store(place)
 
 
+class Fsspec(ZarrPython):
+    """zarr-python over fsspec's file system of references."""
+
+    def open(self, place: str) -> Any:
+        import fsspec
+        import zarr
+        from zarr.storage import FsspecStore
+
+        zarr.config.set({"async.concurrency": self.job["requests"] or 10})
+        with fsspec.open(place) as file:
+            references = json.load(file)
+        # fsspec has no relative targets.
+        for reference in references["refs"].values():
+            if isinstance(reference, list):
+                reference[0] = f"{place.rpartition('/')[0]}/{reference[0]}"
+        options = {"remote_protocol": "http", "remote_options": {"asynchronous": True}}
+        files = fsspec.filesystem(
+            "reference", fo=references, asynchronous=True, skip_instance_cache=True, **options
+        )
+        store = FsspecStore(files, read_only=True, path="")
+        return zarr.open_array(store, path=self.job["node"], mode="r", zarr_format=2)
+
+
 class Dask(ZarrPythonFused):
     """Dask's threads over zarr-python, with no limit on memory."""
 
@@ -241,6 +264,7 @@ PEERS = {
     "zarr-fused": ZarrPythonFused,
     "zarrs-python": ZarrsPython,
     "tensorstore": TensorStore,
+    "fsspec": Fsspec,
     "dask": Dask,
     "xarray": Xarray,
     "numpy": NumPy,

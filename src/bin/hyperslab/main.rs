@@ -48,7 +48,8 @@ Examples:
 
 /// Inspect, print, change and copy Zarr arrays on local disk, S3 and HTTP.
 ///
-/// npy, npz, safetensors, IDX and zip files open in the same way, wherever they are.
+/// npy, npz, safetensors, IDX and zip files open in the same way, wherever they are, and so do
+/// kerchunk's references to netCDF, HDF5 and TIFF files.
 #[derive(Parser)]
 #[command(name = "hyperslab", version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 
 use anyhow::{Result, bail};
 use clap::{Args, ValueHint};
-use hyperslab::{Array, ErrorKind, Location, Node};
+use hyperslab::{Array, Error, ErrorKind, Location, Node};
 
 use crate::parent::Parent;
 use crate::suggest;
@@ -55,7 +55,7 @@ impl Options {
     /// If nothing was at `source`, adds the like names in the group above it to the error.
     pub async fn explain<T>(&self, source: &OsStr, opened: hyperslab::Result<T>) -> Result<T> {
         let error = match opened {
-            Err(error) if error.kind() == ErrorKind::NotFound => error,
+            Err(error) if is_absent(&error) => error,
             other => return Ok(other?),
         };
         match self.above(source) {
@@ -74,6 +74,10 @@ impl Options {
             _ => Parent::Unknown,
         }
     }
+}
+
+fn is_absent(error: &Error) -> bool {
+    error.kind() == ErrorKind::NotFound
 }
 
 /// A node to read.
@@ -119,10 +123,21 @@ impl Source {
     }
 
     pub async fn open_with_parent(&self) -> Result<(Node, Parent)> {
-        match (self.options.open(&self.source).await?, self.path()) {
+        let root = hyperslab::open(self.options.locate(&self.source)).await;
+        if root.as_ref().is_err_and(is_absent) && !self.path().is_empty() {
+            // The folders above a node need not be groups.
+            let at = |path: &str| self.options.locate(&self.source).with_option("node", path);
+            let path = self.path().trim_matches('/');
+            let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+            match hyperslab::open(at(path)).await {
+                Err(error) if is_absent(&error) => {}
+                found => return Ok((found?, Parent::Above(at(folder), name.into()))),
+            }
+        }
+        match (self.options.explain(&self.source, root).await?, self.path()) {
             (node, "") => Ok((node, self.options.above(&self.source))),
             (Node::Group(group), path) => match group.node(path).await {
-                Err(error) if error.kind() == ErrorKind::NotFound => {
+                Err(error) if is_absent(&error) => {
                     bail!("{error}{}", suggest::within(&group, path).await)
                 }
                 found => Ok((found?, Parent::Within(group, path.trim_matches('/').into()))),
@@ -139,6 +154,11 @@ impl Source {
     pub async fn open_member(&self) -> Result<(Array, Parent)> {
         match self.open_with_parent().await? {
             (Node::Group(group), _) => {
+                if let Some(path) = group.wrapped_path()
+                    && let Node::Array(array) = group.node(path).await?
+                {
+                    return Ok((array, Parent::Unknown));
+                }
                 let arrays = suggest::arrays(&group).await;
                 bail!("{}: this is a group, not an array{arrays}", self.name())
             }

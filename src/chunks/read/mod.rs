@@ -8,5 +8,6 @@ mod remote;
 mod run;
 mod sharded;
 mod stream;
+mod table;
 
 pub(crate) use stream::Traversal;

@@ -55,7 +55,7 @@ impl ArraySnapshot {
         bytes: u64,
         reuse: Option<Slab>,
     ) -> Result<Slab> {
-        let (engine, budgets) = (self.client.engine()?.clone(), self.client.budgets()?);
+        let (engine, budgets) = (self.client.engine()?.clone(), self.budgets()?);
         let (plan, data_type) = (self.plan(&region)?, &self.metadata.descr.data_type);
         let budgets = if self.is_cached(&engine, &plan) { budgets.local() } else { budgets };
         let _permit = budgets.output(bytes).await;
@@ -79,6 +79,9 @@ impl Read {
         let cached = self.engine.cache().is_some_and(|cache| cache.suits(chunk_bytes));
         if !cached && self.array.is_local() {
             return self.run_local().await;
+        }
+        if let Some(table) = self.array.table().filter(|_| !cached && !self.array.is_sharded()) {
+            return Box::pin(self.run_table(table)).await;
         }
         let chunks_per_object = self.plan.len().div_ceil(self.plan.objects().max(1)) as u64;
         let bytes = chunk_bytes.saturating_mul(chunks_per_object);

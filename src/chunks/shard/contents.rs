@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryFutureExt, stream};
+use parking_lot::Mutex;
 
 use super::open::copy_of;
 use super::visit::{MAX_REPLY_BYTES, ShardVisit};
 use crate::chunks::extent::Pin;
+use crate::chunks::gather::Gather;
 use crate::chunks::grid::{Cells, Coords};
 use crate::chunks::snapshot::ArraySnapshot;
 use crate::error::{Error, ErrorKind, Result};
@@ -97,8 +99,25 @@ impl ArraySnapshot {
         ShardVisit::collect(self, &shards.shard(first), slots, make).await
     }
 
-    /// These chunks of one object, as they are stored.
+    /// Whether chunks of several objects are best fetched together.
+    pub fn gathers(&self) -> bool {
+        self.table().is_some() && !self.is_sharded()
+    }
+
+    /// These chunks as they are stored. Unless it [gathers](Self::gathers), they are of one object.
     pub async fn fetch_chunks(self: &Arc<Self>, chunks: &[Coords]) -> Result<Vec<Option<Vec<u8>>>> {
+        if let Some(table) = self.table().filter(|_| self.gathers()).cloned() {
+            let fetched = Arc::new(Mutex::new(vec![None; chunks.len()]));
+            let kept = fetched.clone();
+            let visitor = Box::new(move |number: usize, stored: Option<&dyn ReadAt>| {
+                stored.map(copy_of).transpose().map(|bytes| kept.lock()[number] = bytes)
+            });
+            let (references, engine) = (table.find(chunks).await?, self.client.engine()?.clone());
+            let (array, numbers, chunks) = (self.clone(), 0..chunks.len(), chunks.to_vec());
+            let gather = Arc::new(Gather { array, engine, table, chunks, references, visitor });
+            gather.run(numbers.collect()).await?;
+            return Ok(std::mem::take(&mut *fetched.lock()));
+        }
         if let ([chunk], false) = (chunks, self.is_sharded()) {
             return Ok(vec![self.fetch_object(chunk).await?.map(|chunk| chunk.content.into())]);
         }

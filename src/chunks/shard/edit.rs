@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::open::{Section, copy_of};
+use super::open::copy_of;
 use super::spool::Spool;
 use crate::chunks::grid::Coords;
+use crate::chunks::section::Section;
 use crate::error::Result;
 use crate::selection::ChunkSelection;
 use crate::slab::Slab;
+use crate::store::ReadAt;
 
 pub(in crate::chunks) struct ShardEdit {
     pub coords: Coords,
@@ -52,7 +54,7 @@ impl Spooled {
         Ok(Spooled(spool.clone(), start..start + bytes.len() as u64))
     }
 
-    pub(super) fn section(&self) -> Section<'_> {
+    pub(super) fn section(&self) -> Section<&dyn ReadAt> {
         Section { whole: &*self.0, range: self.1.clone() }
     }
 

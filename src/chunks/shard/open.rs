@@ -1,11 +1,11 @@
 //! A shard that is at hand, in a file or in memory.
 
-use std::ops::Range;
 use std::sync::Arc;
 
+use crate::chunks::section::Section;
 use crate::codec::{ShardIndex, ShardLayout};
 use crate::error::{Error, Result, refuse_lfs_pointer};
-use crate::store::{ReadAt, Uninit};
+use crate::store::ReadAt;
 
 /// Enough of an object to tell a Git LFS pointer.
 const POINTER_HEAD: u64 = 32;
@@ -31,7 +31,7 @@ impl OpenShard {
     }
 
     /// `None` is an absent chunk.
-    pub fn chunk(&self, slot: usize) -> Result<Option<Section<'_>>> {
+    pub fn chunk(&self, slot: usize) -> Result<Option<Section<&dyn ReadAt>>> {
         Ok(self.index.get(slot)?.map(|range| Section { whole: &*self.stored, range }))
     }
 }
@@ -46,35 +46,6 @@ pub(super) fn read_index(layout: &ShardLayout, stored: &dyn ReadAt) -> Result<Sh
         let head = copy_of(&Section { whole: stored, range: 0..POINTER_HEAD });
         head.ok().and_then(|head| refuse_lfs_pointer(&head).err()).unwrap_or(error)
     })
-}
-
-/// A range of an object, seen as an object.
-pub(in crate::chunks) struct Section<'a> {
-    pub whole: &'a dyn ReadAt,
-    pub range: Range<u64>,
-}
-
-impl Section<'_> {
-    fn outer(&self, offset: u64, len: u64) -> Option<Range<u64>> {
-        let start = self.range.start.checked_add(offset)?;
-        start.checked_add(len).filter(|&end| end <= self.range.end).map(|end| start..end)
-    }
-}
-
-impl ReadAt for Section<'_> {
-    fn size(&self) -> u64 {
-        self.range.end - self.range.start
-    }
-
-    fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {
-        let range = self.outer(offset, buffer.len() as u64);
-        let range = range.ok_or_else(|| Error::corrupt("the chunk is truncated"))?;
-        self.whole.read_uninit(range.start, buffer)
-    }
-
-    fn lend(&self, range: Range<u64>) -> Option<&[u8]> {
-        self.whole.lend(self.outer(range.start, range.end.checked_sub(range.start)?)?)
-    }
 }
 
 /// Appends all of `stored` to `bytes`.

@@ -8,7 +8,8 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tempfile::{SpooledData, SpooledTempFile};
 
-use super::open::{Section, copy_of};
+use super::open::copy_of;
+use crate::chunks::section::Section;
 use crate::error::{Error, Result};
 use crate::store::{BoxStream, ReadAt, Uninit, blocking, write_zeros};
 

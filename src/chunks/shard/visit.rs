@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::Mutex;
 use tracing::Span;
 
-use super::open::{OpenShard, Section, read_index};
+use super::open::{OpenShard, read_index};
+use crate::chunks::batch::{Batch, merge};
 use crate::chunks::extent::{Extent, MAX_GAP_BYTES, PARALLEL_FETCH_BYTES, Pin, RANGE_BYTES};
 use crate::chunks::snapshot::ArraySnapshot;
 use crate::codec::ShardIndex;
-use crate::engine::{Cached, Engine, Fetched, on_tasks_until_conflict, on_threads};
+use crate::engine::{Cached, Engine, Fetched, on_tasks_until_conflict};
 use crate::error::{Error, ErrorKind, Mark, Result};
 use crate::store::{ByteRange, ReadAt};
 
@@ -19,8 +20,6 @@ use crate::store::{ByteRange, ReadAt};
 const MAX_CONFLICTS: usize = 2;
 /// The most that is taken in one reply: after those races, or from a host that ignores ranges.
 pub(super) const MAX_REPLY_BYTES: u64 = 2 << 30;
-/// Chunks that decode to less than this are not worth sharing among threads.
-const MIN_SHARED_BYTES: u64 = 512 << 10;
 
 /// Gets the number of a wanted chunk, and its stored bytes unless it is absent.
 type Visitor = dyn Fn(usize, Option<&dyn ReadAt>) -> Result<()> + Send + Sync;
@@ -45,12 +44,6 @@ pub(in crate::chunks) struct ShardVisit {
 struct PinnedIndex {
     index: Arc<ShardIndex>,
     pin: Pin,
-}
-
-/// Chunks that one range holds.
-struct Batch {
-    range: Range<u64>,
-    numbers: Vec<usize>,
 }
 
 impl ShardVisit {
@@ -152,7 +145,7 @@ impl ShardVisit {
     /// All chunks come through one descriptor, and so from one version.
     async fn run_local(self: &Arc<Self>) -> Result<()> {
         let (this, span) = (self.clone(), Span::current());
-        if !self.is_worth_sharing(self.slots.len()) {
+        if !self.array.is_worth_sharing(self.slots.len()) {
             return self.engine.compute(move || span.in_scope(|| this.run_here())).await;
         }
         let _permit = self.array.client.budgets()?.open_file().await;
@@ -277,17 +270,7 @@ impl ShardVisit {
         if !batches.is_empty() {
             found.pin.check_settled().await?;
         }
-        batches.sort_unstable_by_key(|batch| batch.range.start);
-        batches.dedup_by(|next, batch| {
-            let end = batch.range.end.max(next.range.end);
-            let joins = next.range.start.saturating_sub(batch.range.end) <= MAX_GAP_BYTES
-                && end - batch.range.start <= RANGE_BYTES;
-            if joins {
-                batch.range.end = end;
-                batch.numbers.append(&mut next.numbers);
-            }
-            joins
-        });
+        merge(&mut batches, MAX_GAP_BYTES);
         let (count, extent) = (batches.len(), self.extent.pinned(found.pin.clone()));
         let shared = Arc::new((self.clone(), extent, found.index.clone(), batches));
         let fetch = move |number: usize| {
@@ -322,10 +305,6 @@ impl ShardVisit {
         (0..self.slots.len()).filter(|&number| !self.is_visited[number].load(Relaxed)).collect()
     }
 
-    fn is_worth_sharing(&self, count: usize) -> bool {
-        count > 1 && self.array.chunk_bytes().saturating_mul(count as u64) >= MIN_SHARED_BYTES
-    }
-
     async fn visit_all(
         self: &Arc<Self>,
         shard: Option<OpenShard>,
@@ -333,16 +312,12 @@ impl ShardVisit {
     ) -> Result<()> {
         let (this, count) = (self.clone(), numbers.len());
         let visit = move |at: usize| this.visit_in(shard.as_ref(), numbers[at]);
-        match count {
-            0 => Ok(()),
-            _ if self.is_worth_sharing(count) => on_threads(self.engine.pool(), count, visit).await,
-            _ => self.array.compute_chunks(count, move || (0..count).try_for_each(visit)).await,
-        }
+        self.array.for_chunks(&self.engine, count, visit).await
     }
 
     fn visit_in(&self, shard: Option<&OpenShard>, number: usize) -> Result<()> {
         let slot = self.slots[number];
-        let chunk: Option<Section> = shard.map(|shard| shard.chunk(slot)).transpose()?.flatten();
+        let chunk = shard.map(|shard| shard.chunk(slot)).transpose()?.flatten();
         let visit = || {
             chunk.iter().try_for_each(|chunk| self.array.check_stored_len(chunk.size()))?;
             (self.visitor)(number, chunk.as_ref().map(|chunk| chunk as _))

@@ -147,7 +147,7 @@ impl GrowingArray {
         let array = self.variable.array().current();
         let mut metadata = array.metadata.clone();
         metadata.shape[self.axis] = len;
-        Arc::new(ArraySnapshot::new(array.client.clone(), array.folder.clone(), metadata, None))
+        Arc::new(array.viewed_as(metadata))
     }
 
     /// Makes it at least this long, and leaves consolidated metadata as it is.

@@ -26,6 +26,8 @@ pub(in crate::files) struct ZipStore {
     members: Members,
     /// The documents of the groups that the root and the folders above the topmost nodes lack.
     implied: BTreeMap<String, Bytes>,
+    /// The folder of the one store that the zip only wraps, as a zipped folder does.
+    pub wrapped: Option<String>,
 }
 
 impl ZipStore {
@@ -38,7 +40,13 @@ impl ZipStore {
     pub fn new(blob: Arc<Blob>, mut members: Members) -> ZipStore {
         // No store has such a key, and a copy must not carry it to one.
         members.retain(|name, _| is_key(name));
-        ZipStore { blob, implied: implied_groups(&members), members }
+        let topmost = topmost_nodes(&members);
+        let only = topmost
+            .first()
+            .map(|&(folder, _)| folder)
+            .filter(|first| !first.is_empty() && topmost.iter().all(|(folder, _)| folder == first));
+        let wrapped = only.filter(|_| !members.contains_key(CONSOLIDATED)).map(str::to_owned);
+        ZipStore { blob, implied: implied_groups(&members, &topmost), wrapped, members }
     }
 
     /// The blob is pinned, so no object ever changes. A deflated member's version is weak all the
@@ -72,22 +80,30 @@ impl ZipStore {
     }
 }
 
-/// Each group has the format of the topmost nodes beneath it, or both if they differ.
-fn implied_groups(members: &Members) -> BTreeMap<String, Bytes> {
-    let nodes: Vec<(&str, (&str, &str))> = (members.keys().map(|name| split(name)))
+/// A node's folder, with the name and the content of a group's document in its format.
+type Topmost<'a> = (&'a str, (&'static str, &'static str));
+
+/// The nodes that lie in no other.
+fn topmost_nodes(members: &Members) -> Vec<Topmost<'_>> {
+    let mut nodes: Vec<Topmost<'_>> = (members.keys().map(|name| split(name)))
         .filter_map(|(folder, file)| match file {
             ARRAY | GROUP => Some((folder, (GROUP, V2_GROUP))),
             v3::DOCUMENT => Some((folder, (v3::DOCUMENT, V3_GROUP))),
             _ => None,
         })
         .collect();
+    let folders: BTreeSet<&str> = nodes.iter().map(|&(folder, _)| folder).collect();
+    nodes.retain(|(node, _)| !ancestors(node).any(|up| folders.contains(up)));
+    nodes
+}
+
+/// Each group has the format of the topmost nodes beneath it, or both if they differ.
+fn implied_groups(members: &Members, topmost: &[Topmost<'_>]) -> BTreeMap<String, Bytes> {
     // Some stores are published with nothing but their consolidated metadata, which has the root.
-    if nodes.is_empty() && !members.contains_key(CONSOLIDATED) {
+    if topmost.is_empty() && !members.contains_key(CONSOLIDATED) {
         return BTreeMap::from([(GROUP.to_owned(), V2_GROUP.into())]);
     }
-    let folders: BTreeSet<&str> = nodes.iter().map(|&(folder, _)| folder).collect();
-    let topmost = nodes.iter().filter(|(node, _)| !ancestors(node).any(|up| folders.contains(up)));
-    let groups = topmost.flat_map(|&(node, (name, document))| {
+    let groups = topmost.iter().flat_map(|&(node, (name, document))| {
         ancestors(node).map(move |folder| (join(folder, name), document.into()))
     });
     groups.collect()

@@ -41,6 +41,14 @@ impl Group {
         self.find(path, Some(NodeKind::Group)).await?.into_group()
     }
 
+    /// The path of the one store that this group only wraps, if it is the root of a zipped folder.
+    ///
+    /// Listings show that folder. A path that is looked up may leave it out, and a
+    /// [`Dataset`](crate::Dataset) is that of the store.
+    pub fn wrapped_path(&self) -> Option<&str> {
+        self.0.catalog().wrapped().filter(|_| self.path().is_empty())
+    }
+
     /// The arrays and groups directly in this one, sorted by name.
     ///
     /// # Errors
@@ -51,7 +59,8 @@ impl Group {
     }
 
     /// The names of the arrays and groups directly in this one, sorted. In an npz file or a
-    /// checkpoint that reads nothing, where [`children`](Group::children) reads every header.
+    /// checkpoint that reads nothing, where [`children`](Group::children) reads every header. It
+    /// names damaged members too, for which `children` fails.
     ///
     /// # Errors
     ///
@@ -163,8 +172,12 @@ impl Group {
             return Ok(self.clone().into());
         }
         let span = debug_span!("open", location = %tree.catalog.url(&path));
+        let is_root = self.path().is_empty();
         let open = async move {
-            let node = tree.catalog.node(&path, likely).await?;
+            let (path, node) = match is_root {
+                true => tree.catalog.find(path, likely).await?,
+                false => (path.clone(), tree.catalog.node(&path, likely).await?),
+            };
             Ok(Node::new(tree.adopt(path, node)))
         };
         on_own_task(open.instrument(span)).await

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::{ARRAY, ATTRIBUTES, CONSOLIDATED, GROUP, check_version};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::metadata::ZarrFormat::V2;
 use crate::metadata::consolidated::check_entry_key;
 use crate::metadata::json::MAX_NESTING;
@@ -23,6 +23,11 @@ pub(crate) fn parse_consolidated(bytes: &[u8]) -> Result<Consolidated> {
 }
 
 fn read(Document(mut other_members): Document) -> Result<Consolidated> {
+    // Its arrays would open, and read as fill values.
+    if other_members.get("record_size").is_some() {
+        let advice = "give their folder a name that ends in .parq or .parquet";
+        return Err(Error::unsupported("these are references in Parquet").advise(advice));
+    }
     check_version(&other_members, VERSION, 1)?;
     other_members.remove(VERSION);
     let entries = other_members.remove(ENTRIES).unwrap_or_default();

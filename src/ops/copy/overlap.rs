@@ -1,9 +1,11 @@
 //! Keeps a copy from harming its own source.
 
+use std::collections::BTreeSet;
 use std::iter;
 use std::path::{Path, PathBuf};
 
 use crate::catalog::holds_node;
+use crate::chunks::Reference;
 use crate::engine::StoreClient;
 use crate::error::{Error, Result};
 use crate::handles::Node;
@@ -22,6 +24,9 @@ pub(super) async fn check(
     let (client, folder) = inventory::store_and_folder(root);
     let mut urls: Vec<String> = nodes.iter().map(url_of).collect();
     urls.dedup();
+    if deletes {
+        urls.extend(targets(nodes).await?);
+    }
     let overlaps = if on_disk(&client, &urls, dest) || (deletes && links_into(nodes, dest).await?) {
         true
     } else if is_in_file(root) {
@@ -47,6 +52,23 @@ pub(super) async fn check(
 fn url_of(node: &Node) -> String {
     let (catalog, path) = (node.catalog(), node.path());
     catalog.file_url(path).unwrap_or_else(|| catalog.url(path))
+}
+
+/// The files that the references of these nodes point into.
+async fn targets(nodes: &[Node]) -> Result<BTreeSet<String>> {
+    let mut urls = BTreeSet::new();
+    for array in nodes.iter().filter_map(|node| node.clone().into_array().ok()) {
+        let array = array.current();
+        let Some(table) = array.table() else { continue };
+        let named = table.list().await?.into_iter().filter_map(|(_, reference)| match reference {
+            Reference::At(target, _) => Some(target),
+            Reference::Inline(_) => None,
+        });
+        for target in named.collect::<BTreeSet<_>>() {
+            urls.insert(table.resolve(&target).await.map_err(|error| error.at(array.url()))?.url());
+        }
+    }
+    Ok(urls)
 }
 
 fn is_in_file(node: &Node) -> bool {
@@ -98,7 +120,11 @@ async fn holds_file(dest: &ResolvedLocation, files: &[String]) -> Result<bool> {
     let root = dest.client.describe("");
     for key in files.iter().filter_map(|file| file.strip_prefix(&root)) {
         let is_near = lies_in(&dest.key, key) || lies_in(key, &dest.key);
-        if is_near && check_key(key).is_ok() && dest.client.exists(key).await? {
+        // References in Parquet are a folder, which looks like a group.
+        if is_near
+            && check_key(key).is_ok()
+            && (dest.client.exists(key).await? || holds_node(&dest.client, key).await?)
+        {
             return Ok(true);
         }
     }

@@ -48,6 +48,17 @@ pub(super) async fn move_objects<'a>(
         None => steps(transfer.share_of(objects.count())),
     };
     let (source, step) = (&objects.array.clone(), &|| steps.step());
+    if let Some(listed) = objects.listed.take_if(|_| source.gathers()) {
+        let mover = &Mover { transfer, source: source.clone(), dest, wanted };
+        let move_batch = |batch: Batch| async move {
+            let count = batch.0.len();
+            mover.unpack(vec![batch]).await.map(|()| (0..count).for_each(|_| step()))
+        };
+        let moves = stream::iter(inventory::batches(listed, mover.window() / 4)).map(move_batch);
+        moves.buffer_unordered(4).boxed().try_collect::<()>().await?;
+        steps.finish();
+        return Ok(());
+    }
     let move_object = |(coords, size): Stored| async move {
         let bytes = if source.is_sharded() { size.min(STREAMING_BYTES) } else { size };
         let (_permit, key) = (transfer.reserve(bytes).await, dest.key(&coords));
@@ -122,8 +133,14 @@ impl Mover<'_> {
     async fn move_block(&self, block: &Cells, objects: Vec<Stored>) -> Result<()> {
         let Mover { source, dest, wanted, .. } = self;
         let max_requests = source.client.engine()?.max_requests();
-        let contents = stream::iter(objects).map(|object| inventory::chunks_in(source, object));
-        let mut contents = contents.buffered(max_requests).boxed();
+        let mut contents = match source.gathers() {
+            true => stream::iter([Ok(objects)]).boxed(),
+            false => {
+                let contents =
+                    stream::iter(objects).map(|object| inventory::chunks_in(source, object));
+                contents.buffered(max_requests).boxed()
+            }
+        };
         // By their new shard, if they get one.
         let mut batches = BTreeMap::<Option<Coords>, Vec<Batch>>::new();
         while let Some(chunks) = contents.try_next().await? {
@@ -198,7 +215,7 @@ impl Mover<'_> {
         let present = |(coords, bytes): (Coords, Option<Vec<u8>>)| match bytes {
             Some(bytes) => Ok((coords, bytes)),
             None => {
-                let problem = "a chunk was in the shard's index, but has gone";
+                let problem = "a chunk was listed, but has gone";
                 Err(self.error_at(&coords, Error::new(ErrorKind::NotFound, problem)))
             }
         };

@@ -22,6 +22,7 @@ pub(crate) fn is_export(dest: &Location) -> bool {
 fn format_of(dest: &Location) -> Option<Format> {
     // The text of a location has no query.
     Format::from_name(dest.to_string().trim_end_matches('/'))
+        .filter(|format| !format.is_references())
 }
 
 /// Writes an array, or a group with all beneath it, to the file at `dest`.

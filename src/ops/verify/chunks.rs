@@ -33,6 +33,14 @@ pub(super) async fn check(
     if array.is_whole_file() {
         return check_file(array, progress, log).await;
     }
+    let listed = match array.table() {
+        None => listed,
+        Some(_) => {
+            let Some(all) = log.record_damage(array.list_objects().await)? else { return Ok(()) };
+            let grid = Cells::of(&array.metadata);
+            Some(all.into_iter().map(|(at, _)| at).filter(|at| grid.contains(at)).collect())
+        }
+    };
     let (grid, is_listed) = (Cells::of(&array.metadata), listed.is_some());
     let count = listed.as_ref().map_or(grid.count(), |listed| listed.len() as u64);
     let steps = progress.steps(inventory::value_bytes(array), count);

@@ -13,3 +13,32 @@ pub fn zip(members: &[(&str, &[u8])]) -> Vec<u8> {
     }
     zip.finish().unwrap()
 }
+
+#[tokio::test]
+async fn a_zip_that_only_wraps_a_store_is_looked_through() {
+    use hyperslab::{Array, Dataset, Group, Location};
+
+    let array = br#"{"zarr_format": 2, "shape": [2], "chunks": [2], "dtype": "<i4", "order": "C"}"#;
+    let (values, group) = (b"\x01\0\0\0\x02\0\0\0", br#"{"zarr_format": 2}"#);
+    let members: [(&str, &[u8]); 5] = [
+        ("d.zarr/a/.zarray", array),
+        ("d.zarr/a/0", values),
+        ("__MACOSX/d.zarr/._.zgroup", b"\0\x05\x16\x07"),
+        ("d.zarr/.zgroup", group),
+        (".zgroup", group),
+    ];
+    let first = |count: usize| Location::from_bytes(zip(&members[..count]));
+    let read = async |array: Array| array.read(..).await.unwrap().to_vec::<i32>().unwrap();
+    assert_eq!(read(Array::open(first(3)).await.unwrap()).await, [1, 2]);
+
+    let root = Group::open(first(4)).await.unwrap();
+    assert_eq!(root.child_names().await.unwrap(), ["d.zarr"]);
+    assert_eq!(root.array("a").await.unwrap().path(), "d.zarr/a");
+    let dataset = Dataset::open(first(4)).await.unwrap();
+    assert_eq!(dataset.variables().len(), 1);
+    assert_eq!(read(dataset.group().array("a").await.unwrap()).await, [1, 2]);
+
+    let with_own_root = Group::open(first(5)).await.unwrap();
+    assert_eq!((root.wrapped_path(), with_own_root.wrapped_path()), (Some("d.zarr"), None));
+    assert!(with_own_root.array("a").await.is_err());
+}

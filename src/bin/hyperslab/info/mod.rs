@@ -3,11 +3,13 @@
 mod coordinates;
 mod entry;
 mod json;
+mod members;
 mod text;
 
+use std::collections::BTreeSet;
 use std::io::Write;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 use futures::{StreamExt, TryStreamExt, stream};
 use hyperslab::{ErrorKind, Node, StoredChunk};
@@ -28,7 +30,8 @@ const AT_ONCE: usize = 16;
 /// Show the facts of an array, or the tree of a group
 ///
 /// It reads only metadata, the appends that are pending and, except for --json, the coordinates,
-/// whose ranges it shows.
+/// whose ranges it shows. Members that cannot be opened are reported after the others, and the
+/// exit status is then 1.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Info {
@@ -46,8 +49,9 @@ impl Info {
     pub async fn run(self) -> Result<()> {
         let spinner = progress::spinner("listing");
         let (node, parent) = self.source.open_with_parent().await?;
+        let mut damage = Vec::new();
         let listing = match &node {
-            Node::Group(group) => group.descendants().await,
+            Node::Group(group) => members::descendants(group, &mut damage).await,
             _ => Ok(Vec::new()),
         };
         let mut top = self.entry(node.clone(), &node).await?;
@@ -70,17 +74,26 @@ impl Info {
         if !self.json {
             let (ranges, pending) =
                 tokio::join!(coordinates::ranges(&node, &parent), coordinates::pending(&node));
-            return output::print(text::lines(
+            output::print(text::lines(
                 self.source.name(),
                 &top,
                 nodes.as_deref().unwrap_or_default(),
                 ranges,
                 pending,
-            )?);
+            )?)?;
+        } else {
+            let (document, mut out) =
+                (json::document(&top, nodes.as_deref()).await?, output::stdout());
+            writeln!(out, "{}", escape::json(&document))?;
+            out.flush()?;
         }
-        let (document, mut out) = (json::document(&top, nodes.as_deref()).await?, output::stdout());
-        writeln!(out, "{}", escape::json(&document))?;
-        Ok(out.flush()?)
+        if !damage.is_empty() {
+            // The tensors of a damaged shard share one error.
+            let causes: BTreeSet<String> = damage.iter().map(ToString::to_string).collect();
+            causes.into_iter().for_each(output::report);
+            bail!("{}: {} of its members cannot be shown", self.source.name(), damage.len());
+        }
+        Ok(())
     }
 
     async fn entry(&self, node: Node, top: &Node) -> Result<Entry> {

@@ -1,9 +1,10 @@
 """A FUSE file system that shows a folder as one host of a cluster sees it.
 
-`passthrough.py FOLDER MOUNT [cached]` serves until it is terminated. As on Lustre, a lock on a file
+`passthrough.py FOLDER MOUNT CACHING` serves until it is terminated. As on Lustre, a lock on a file
 holds across mounts, and a lock on a folder within one. Two files beside FOLDER ask for NFS's
 faults: while `full` exists, closing a written file loses it, and each read of a chunk fails as
-stale and shortens `stale` by one byte, until that is empty.
+stale and shortens `stale` by one byte, until that is empty. A third, `unaligned`, has one read
+refused in the same way for each of its bytes, as a disk refuses a direct one.
 """
 
 import errno
@@ -14,6 +15,13 @@ from pathlib import Path
 
 import mfusepy
 
+CACHING = {
+    "direct": {"attr_timeout": 0, "entry_timeout": 0, "direct_io": True},
+    # libfuse's defaults: attributes are kept for a second, and pages until the file is opened again.
+    "cached": {},
+    "kept": {"kernel_cache": True},
+}
+
 
 class Passthrough:
     """The operations, under the names that libfuse gives them."""
@@ -22,7 +30,11 @@ class Passthrough:
 
     def __init__(self, folder: Path) -> None:
         self.root = str(folder)
-        self.full, self.stale = folder.with_name("full"), folder.with_name("stale")
+        self.full = folder.with_name("full")
+        self.faults = {
+            folder.with_name("stale"): errno.ESTALE,
+            folder.with_name("unaligned"): errno.EINVAL,
+        }
 
     def getattr(self, path: str, fh: int | None = None) -> dict[str, int]:
         found = os.fstat(fh) if fh else os.lstat(self.root + path)
@@ -57,9 +69,10 @@ class Passthrough:
         return os.open(self.root + path, flags, mode)
 
     def read(self, path: str | None, size: int, offset: int, fh: int) -> bytes:
-        if path and path[-1].isdigit() and self.stale.exists() and self.stale.stat().st_size:
-            os.truncate(self.stale, self.stale.stat().st_size - 1)
-            raise OSError(errno.ESTALE, "replaced on another host")
+        for fault, code in self.faults.items():
+            if path and path[-1].isdigit() and fault.exists() and fault.stat().st_size:
+                os.truncate(fault, fault.stat().st_size - 1)
+                raise OSError(code, fault.name)
         return os.pread(fh, size, offset)
 
     def write(self, _path: str, data: bytes, offset: int, fh: int) -> int:
@@ -78,8 +91,8 @@ class Passthrough:
 
 
 if __name__ == "__main__":
-    folder, mount, *cached = sys.argv[1:]
-    caches = {} if cached else {"attr_timeout": 0, "entry_timeout": 0, "direct_io": True}
+    folder, mount, caching = sys.argv[1:]
+    caches = CACHING[caching]
     try:
         mfusepy.FUSE(Passthrough(Path(folder)), mount, foreground=True, nothreads=True, **caches)
     except RuntimeError as status:

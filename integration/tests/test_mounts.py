@@ -1,6 +1,7 @@
 """Writers on two hosts, and the faults of network file systems, on real FUSE mounts."""
 
 import fcntl
+import os
 import subprocess
 import sys
 import time
@@ -29,10 +30,10 @@ def mount(shared):
     command = [environments.environment("fuse"), "-P", INTEGRATION / "harness/passthrough.py"]
     with ExitStack() as stack:
 
-        def start(name, *options):
+        def start(name, caching="direct"):
             point = shared.with_name(name)
             point.mkdir()
-            server = stack.enter_context(subprocess.Popen([*command, shared, point, *options]))
+            server = stack.enter_context(subprocess.Popen([*command, shared, point, caching]))
             stack.callback(server.terminate)
             while not point.is_mount():
                 assert server.poll() is None, "cannot mount: it needs libfuse 3 and /dev/fuse"
@@ -42,12 +43,9 @@ def mount(shared):
         yield start
 
 
-@pytest.fixture(params=["two direct mounts", "one cached mount"])
+@pytest.fixture(params=["direct", "cached"])
 def hosts(request, mount):
-    """Where writers are safe together. Two mounts that cache pages can lose a write."""
-    if request.param == "one cached mount":
-        return [mount("a", "cached")] * 2
-    return [mount(name) for name in "ab"]
+    return [mount(name, request.param) for name in "ab"]
 
 
 def create(path, shape, chunks, dtype):
@@ -71,6 +69,38 @@ def test_writes_to_one_chunk_from_many_writers_are_all_kept(driver, shared, host
     printed = crew.run(driver, [("interleave", hosts[n % 2] / "a", n, 4, 5) for n in range(4)])
     assert sum(conflicts for (conflicts,) in printed) > 0
     np.testing.assert_array_equal(array[:], np.arange(1, 1001))
+
+
+@pytest.mark.parametrize("sharded", [False, True], ids=["chunk", "shard"])
+def test_cached_pages_of_an_older_file_are_not_read(hyperslab, shared, mount, sharded):
+    """Any mount that caches has them for a moment. One that keeps its pages shows it every time."""
+    layout = {"chunks": (2,), "shards": (4,)} if sharded else {"chunks": (4,), "zarr_format": 2}
+    array = zarr.create_array(shared / "a", shape=4, dtype="u1", compressors=None, **layout)
+    array[:] = [1, 2, 3, 4]
+    dest = mount("a", "kept") / "a"
+    chunk = dest / ("c/0" if sharded else "0")
+    with chunk.open("rb", buffering=0) as slow_reader:
+        array[3] = 8
+        # This has the kernel see the new times, and drop the pages that it had.
+        hyperslab("cat", dest)
+        os.posix_fadvise(slow_reader.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        older = slow_reader.read()
+    assert chunk.read_bytes() == older != (shared / "a" / chunk.relative_to(dest)).read_bytes()
+
+    seen = hyperslab("cat", "--format", "raw", dest).stdout
+    np.save(shared / "new.npy", np.full(1, 9, "u1"))
+    hyperslab("put", "--at=0", dest, shared / "new.npy")
+    assert (list(seen), array[:].tolist()) == ([1, 2, 3, 8], [9, 2, 3, 8])
+
+
+def test_a_direct_read_that_is_refused_goes_through_the_cache(hyperslab, shared, mount):
+    create(shared / "a", 4, 4, "u1")[:] = [1, 2, 3, 4]
+    dest, unaligned = mount("a") / "a", shared.with_name("unaligned")
+    unaligned.write_bytes(bytes(1))
+    assert hyperslab("cat", "--format", "raw", dest).stdout == bytes([1, 2, 3, 4])
+    assert unaligned.read_bytes() == b""
+    unaligned.write_bytes(bytes(2))
+    assert b"Invalid argument" in hyperslab("cat", dest, status=1).stderr
 
 
 def test_lock_files_are_neither_listed_nor_in_the_way(hyperslab, shared, mount, tmp_path):

@@ -48,6 +48,9 @@ impl OpenFile {
             file.metadata = file.current_metadata()?;
             let stamp = system::stamp(&file.metadata);
             if before.replace(stamp.clone()) == Some(stamp) {
+                // The files that have had one path share its cached pages, which a reader of an
+                // older one may fill at any time. No size or time shows that.
+                system::set_direct(&file.file, true);
                 return Ok(Some(file));
             }
             path = file.path;
@@ -94,8 +97,8 @@ impl OpenFile {
         self.file.metadata().map_err(examining(&self.path))
     }
 
-    /// On FUSE, the files that have had one path may share cached pages, and so read as a mix.
-    fn check_unmixed(&self) -> Result<()> {
+    /// On FUSE a read may go by path, and end at the size of the file that is there now.
+    fn check_unreplaced(&self) -> Result<()> {
         if self.file_system != FileSystem::Fuse {
             return Ok(());
         }
@@ -184,9 +187,13 @@ impl ReadAt for OpenFile {
     fn read_uninit<'a>(&self, offset: u64, buffer: &'a mut Uninit) -> Result<&'a mut [u8]> {
         let end = offset.saturating_add(buffer.len() as u64);
         let outcome = system::read_exact_at(&self.file, buffer, offset);
-        self.check_unmixed()?;
+        self.check_unreplaced()?;
         outcome.map_err(|cause| {
-            if cause.kind() == io::ErrorKind::UnexpectedEof || end > self.size() {
+            let has_ended = cause.kind() == io::ErrorKind::UnexpectedEof;
+            if has_ended && end <= self.size() && self.file_system == FileSystem::Fuse {
+                // A reader that meets the end of an older file shortens this one for a moment.
+                replaced(&self.path)
+            } else if has_ended || end > self.size() {
                 cut_short(end).at(self.path.display())
             } else {
                 failed("read the file", &self.path)(cause)

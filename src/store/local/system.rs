@@ -66,6 +66,8 @@ mod os {
                 read @ 1.. => done += read as usize,
                 _ => match io::Error::last_os_error() {
                     cause if cause.kind() == io::ErrorKind::Interrupted => {}
+                    // The file system behind a FUSE mount may want direct reads to be aligned.
+                    cause if is_refusal(&cause) && super::set_direct(file, false) => {}
                     cause => return Err(cause),
                 },
             }
@@ -287,6 +289,18 @@ mod extras {
         unsafe { libc::syscall(libc::SYS_statx, fd, path, flags, BASIC_STATS, found.as_mut_ptr()) };
     }
 
+    /// Makes a file's reads go past the kernel's cache of pages, or through it. Says whether that
+    /// changed anything.
+    ///
+    /// It is no flag of `open`, which a FUSE server may hand to a disk that takes only aligned reads.
+    pub fn set_direct(file: &File, is_direct: bool) -> bool {
+        // SAFETY: the call takes no pointer, and the borrow keeps the descriptor open.
+        let old = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GETFL) };
+        let new = if is_direct { old | libc::O_DIRECT } else { old & !libc::O_DIRECT };
+        // SAFETY: as above.
+        old >= 0 && new != old && unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, new) } == 0
+    }
+
     /// Sends a file on its way to the disk, so that a later sync has less to wait for.
     pub fn start_writeback(file: &File) {
         // SAFETY: the call takes no pointer, and the borrow keeps the descriptor open.
@@ -340,6 +354,10 @@ mod extras {
     }
 
     pub fn refresh(_: &File) {}
+
+    pub fn set_direct(_: &File, _: bool) -> bool {
+        false
+    }
 
     pub fn start_writeback(_: &File) {}
 

@@ -92,6 +92,8 @@ pub(crate) enum Mark {
     Oversized,
     /// Another host replaced a file while it was open, so it must be opened again.
     Stale,
+    /// A swap was not tried, since another process has claimed the file.
+    Deferred,
     /// A selection would fit a longer array.
     PastTheEnd,
 }

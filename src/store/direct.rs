@@ -125,6 +125,7 @@ pub trait Direct: Send + Sync {
     }
 
     /// Asks other processes to wait with their conditional commits of `key`, if they can be asked.
+    /// It waits for one that has asked first, so the caller must hold nothing that others need.
     fn claim(&self, _key: &str) -> Option<Claim> {
         None
     }

@@ -154,8 +154,8 @@ impl<'a> Update<'a> {
         };
         if condition != self.condition {
             (self.condition, self.progress_at) = (condition, Instant::now());
-        } else if let Some((error, _)) =
-            lost.filter(|(error, _)| error.kind() == ErrorKind::Conflict)
+        } else if let Some((error, _)) = lost
+            .filter(|(error, _)| error.kind() == ErrorKind::Conflict && !error.is(Mark::Deferred))
             && self.progress_at.elapsed() > self.client.policy.retry
         {
             return Err(error.advise("the store keeps refusing the version that it gives"));

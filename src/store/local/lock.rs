@@ -1,6 +1,6 @@
 //! The locks that writers take: one on a folder for safety, and one on a file for fairness.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,6 +13,7 @@ use super::mount::Mounts;
 use super::system::{self, FileSystem};
 use crate::error::{Error, ErrorKind, Mark, Result};
 use crate::remedy;
+use crate::store::messages::changed;
 
 /// It is named like a staged file, which the first release passes over too.
 pub(super) const LOCK_FILE: &str = ".hyperslab-lock.partial";
@@ -52,7 +53,8 @@ pub(super) struct Locks {
     /// How long another writer is waited for.
     pub timeout: Duration,
     pub mounts: Mounts,
-    claimed: Mutex<HashSet<PathBuf>>,
+    /// How many claims this store has on each file.
+    claimed: Mutex<HashMap<PathBuf, usize>>,
 }
 
 impl Locks {
@@ -120,24 +122,44 @@ impl Locks {
             .marked(Mark::GivenUp)
     }
 
-    /// Asks other processes to leave the file at `path` as it is, until the claim is dropped.
+    /// Asks other processes to leave the file at `path` as it is, until the claim is dropped. It
+    /// waits for whoever has asked before, and passes one that is suspended.
     pub fn claim(self: &Arc<Self>, path: PathBuf) -> Option<FileClaim> {
-        let file = system::open(&path, true).ok()?;
-        // NFS and FUSE keep an open file that is replaced under a hidden name.
-        let is_ours = !self.is_shared(&file).ok()? && file.try_lock().is_ok();
-        is_ours.then(|| {
-            self.claimed.lock().insert(path.clone());
-            FileClaim { locks: self.clone(), path, _lock: Flock(file) }
-        })
+        let started = Instant::now();
+        let lock = loop {
+            let file = system::open(&path, true).ok()?;
+            // NFS and FUSE keep an open file that is replaced under a hidden name.
+            if self.is_shared(&file).ok()? {
+                return None;
+            }
+            let patience = self.timeout.saturating_sub(started.elapsed());
+            if poll(patience, || file.try_lock()).is_err() {
+                break None;
+            }
+            let (file, now) = (Flock(file), path.metadata().ok()?);
+            if patience.is_zero() || system::stamp(&file.0.metadata().ok()?) == system::stamp(&now)
+            {
+                break Some(file);
+            }
+        };
+        *self.claimed.lock().entry(path.clone()).or_default() += 1;
+        Some(FileClaim { locks: self.clone(), path, _lock: lock })
     }
 
-    /// Waits while someone else claims a file, and says whether the claim has ended.
-    pub fn await_claim(&self, file: &File, path: &Path, patience: Duration) -> bool {
-        let attempt = || match self.claimed.lock().contains(path) {
-            true => Ok(()),
-            false => file.try_lock_shared().map(|()| _ = file.unlock()),
-        };
-        !matches!(poll(patience, attempt), Err(TryLockError::WouldBlock))
+    /// Fails if someone else claims a file.
+    ///
+    /// A writer must not wait here. It holds permits, and two processes may each have claimed a file
+    /// and need those of their other writers to go on.
+    pub fn check_unclaimed(&self, file: &File, path: &Path) -> Result<()> {
+        if self.claimed.lock().contains_key(path) {
+            return Ok(());
+        }
+        match file.try_lock_shared().map(|()| _ = file.unlock()) {
+            Err(TryLockError::WouldBlock) => {
+                Err(changed().at(path.display()).marked(Mark::Deferred))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -145,12 +167,16 @@ impl Locks {
 pub(super) struct FileClaim {
     locks: Arc<Locks>,
     path: PathBuf,
-    _lock: Flock,
+    _lock: Option<Flock>,
 }
 
 impl Drop for FileClaim {
     fn drop(&mut self) {
-        self.locks.claimed.lock().remove(&self.path);
+        let mut claimed = self.locks.claimed.lock();
+        match claimed.get_mut(&self.path) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => drop(claimed.remove(&self.path)),
+        }
     }
 }
 

@@ -188,10 +188,7 @@ impl StagedFile {
             // shared file system has no stamps that can be trusted.
             let old = target.check(condition)?;
             let old = old.filter(OpenFile::is_host_only);
-            let unclaimed = |old: &OpenFile| locks.await_claim(old.file(), &target.path, patience);
-            if !old.as_ref().is_none_or(unclaimed) && !wait {
-                return Ok(false);
-            }
+            old.iter().try_for_each(|old| locks.check_unclaimed(old.file(), &target.path))?;
             let lock = locks.lock(folder, patience).map_err(failed("lock the folder", folder))?;
             match &lock {
                 Locking::Busy if wait => return Err(locks.timed_out(folder)),

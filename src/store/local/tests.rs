@@ -277,7 +277,10 @@ fn a_claim_holds_back_the_swaps_of_other_stores_alone() {
     fs::write(scratch.home.join("0"), "same").unwrap();
     let swaps = |direct: &dyn Direct| {
         let condition = Condition::At(direct.version_of(b"same"));
-        direct.stage(&key, None, b"same").unwrap().try_commit(&condition).unwrap()
+        match direct.stage(&key, None, b"same").unwrap().commit(&condition) {
+            Err(error) if error.kind() == ErrorKind::Conflict => false,
+            outcome => outcome.map(|()| true).unwrap(),
+        }
     };
     let claim = scratch.direct().claim(&key).unwrap();
     assert!(!swaps(other.direct().unwrap()));

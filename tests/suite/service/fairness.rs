@@ -5,7 +5,7 @@ use std::time::Duration;
 use hyperslab::store::{BoxFuture, Capabilities, Get, MemoryStore, Object, Put, Store};
 use hyperslab::{Array, Axis, Engine, Location, Slab};
 
-use super::support::{counting, rows, soon};
+use super::support::{counting, rows, soon, until};
 
 /// Takes ten times as long to put a chunk that starts with 7.
 #[derive(Debug, Default)]
@@ -73,4 +73,43 @@ async fn a_writer_that_lost_on_local_disk_is_waited_for_by_other_engines() {
     let slow = rows(at(&engines[0]), 1, len + 1).await;
     race(&slow, &Array::open(at(&engines[1])).await.unwrap(), len).await;
     assert!(engines[0].stats().conflicts() <= 5, "{:?}", engines[0].stats());
+}
+
+/// Writers that waited with their permits would starve one that has a claim of its own, and two
+/// processes could so wait for each other.
+#[cfg(unix)]
+#[tokio::test(flavor = "multi_thread")]
+async fn writers_that_wait_for_other_processes_hold_up_no_other_chunk() {
+    let (folder, len) = (tempfile::tempdir().unwrap(), 1 << 16);
+    // A chunk takes all the memory for buffers.
+    let engine = Engine::builder().threads(1).memory(1 << 20).build().unwrap();
+    let location = Location::from(folder.path()).with_engine(engine.clone());
+    let array = rows(location.with_option("timeout_seconds", 3600), 5, len).await;
+    let claim = |row| {
+        let file = std::fs::File::open(folder.path().join(format!("{row}.0"))).unwrap();
+        file.lock().map(|()| file).unwrap()
+    };
+    let claims = [0, 1, 2, 3].map(claim);
+    let write = async |row| array.write((row, 0..1), counting([1], 7)).await.unwrap();
+    let other = async {
+        until(|| engine.stats().conflicts() >= 4).await;
+        write(4).await;
+        assert_eq!(array.read((0, 0..1)).await.unwrap(), counting([1], 0));
+        claims.iter().for_each(|claim| claim.unlock().unwrap());
+    };
+    soon(async { tokio::join!(futures::future::join_all((0..4).map(write)), other) }).await;
+    assert_eq!(array.read((.., 0)).await.unwrap().to_vec::<u32>().unwrap(), [7; 5]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_claim_of_a_suspended_writer_is_passed() {
+    let folder = tempfile::tempdir().unwrap();
+    let location = Location::from(folder.path()).with_option("timeout_seconds", 0.05);
+    rows(folder.path(), 1, 4).await;
+    let array = Array::open(location.with_option("retry_seconds", 0)).await.unwrap();
+    let suspended = std::fs::File::open(folder.path().join("0.0")).unwrap();
+    suspended.lock().unwrap();
+    soon(array.write((0, 0..1), counting([1], 7))).await.unwrap();
+    assert_eq!(array.read((0, 0..1)).await.unwrap(), counting([1], 7));
 }

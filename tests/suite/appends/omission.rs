@@ -33,6 +33,10 @@ pub enum Omission {
     SwapOfConsolidated,
     /// Other changes of metadata do not read the ledger.
     LedgerForOthers,
+    /// The coordinate grows before the other arrays.
+    CoordinateLast,
+    /// Claims are dropped before consolidated metadata has their rows.
+    DropLast,
 }
 
 /// One process's view of the store.
@@ -52,7 +56,48 @@ fn is_ledger(key: &str) -> bool {
     key.ends_with(".hyperslab-appends")
 }
 
+/// The dataset's folder, the array's name and its length, if this is the put of an array's document.
+fn grown<'a>(key: &'a str, request: &Put) -> Option<(&'a str, &'a str, u64)> {
+    let (folder, array) = key.rsplit_once('/')?.0.rsplit_once('/')?;
+    let document: Value = serde_json::from_slice(&request.content).ok()?;
+    Some((folder, array, document["shape"][0].as_u64().filter(|&len| len > 0 && array != "x")?))
+}
+
 impl Omitting {
+    /// Changes a document at once, past the script.
+    async fn edit(&self, key: &str, change: impl FnOnce(&mut Value)) {
+        let mut document = self.store.json(key).await;
+        let old = document.clone();
+        change(&mut document);
+        if document != old {
+            self.store.set(key, &document.to_string()).await;
+            self.changed.notify_one();
+        }
+    }
+
+    async fn put_out_of_order(&self, key: &str, request: Put) -> hyperslab::Result<()> {
+        match (self.omission, grown(key, &request).filter(|_| self.appends)) {
+            (Some(Omission::CoordinateLast), Some((_, array, len))) if array != "time" => {
+                let raise = |time: &mut Value| {
+                    time["shape"][0] = json!(time["shape"][0].as_u64().max(Some(len)));
+                };
+                self.edit(&key.replace(array, "time"), raise).await;
+                self.store.put(key, request).await
+            }
+            (Some(Omission::DropLast), Some((folder, "time", len))) => {
+                self.store.put(key, request).await?;
+                let drop_claims = |ledger: &mut Value| {
+                    let is_hidden = |claim: &Value| claim["start"].as_u64() >= Some(len);
+                    ledger["claims"].as_array_mut().unwrap().retain(is_hidden);
+                    ledger["counter"] = json!(ledger["counter"].as_u64().unwrap() + 1);
+                };
+                self.edit(&format!("{folder}/time/.hyperslab-appends"), drop_claims).await;
+                Ok(())
+            }
+            _ => self.store.put(key, request).await,
+        }
+    }
+
     async fn remember(&self, key: &str, mut object: Object) -> hyperslab::Result<Object> {
         let content = Bytes::from(object.body.try_collect::<Vec<_>>().await?.concat());
         self.remembered.put(key, Put::new(content.clone())).await?;
@@ -114,7 +159,7 @@ impl Store for Omitting {
                 if is_ledger(key) {
                     self.remembered.delete(key).await?;
                 }
-                self.store.put(key, request).await
+                self.put_out_of_order(key, request).await
             };
             let outcome = outcome.await;
             if !key.ends_with(|last: char| last.is_ascii_digit()) {

@@ -30,6 +30,8 @@ enum Violation {
     UnwrittenRow,
     UnequalLengths,
     LoweredLength,
+    /// The coordinate labels a row that another array lacks.
+    LabelWithoutRow,
     /// A label is there twice, or is not there though its append was acknowledged.
     WrongLabels,
     WrongValues,
@@ -238,6 +240,7 @@ impl World {
                 let array = self.document(format!("{}/{name}/{own}", self.groups[0])).await;
                 lengths.push(array["shape"][0].as_u64());
             }
+            self.check(Violation::LabelWithoutRow, lengths.iter().all(|&len| len >= lengths[0]));
             for (group, longest) in self.groups.iter().zip(&mut longest) {
                 let listed = self.listed_lengths(group).await;
                 self.check(Violation::UnequalLengths, listed == [listed[0]; 3]);
@@ -402,6 +405,8 @@ fn without_any_one_step_the_simulation_fails() {
         MissingValues,
         SwapOfConsolidated,
         LedgerForOthers,
+        CoordinateLast,
+        DropLast,
     ] {
         let fails = |seed, omission| !simulate(seed, omission, &engine).violations.is_empty();
         let first = (0..500).find(|&seed| fails(seed, Some(omission)));

@@ -15,9 +15,9 @@ from pathlib import Path
 
 import mfusepy
 
-CACHING = {
+CACHING: dict[str, dict[str, int]] = {
     "direct": {"attr_timeout": 0, "entry_timeout": 0, "direct_io": True},
-    # libfuse's defaults: attributes are kept for a second, and pages until the file is opened again.
+    # libfuse's defaults: attributes are kept for a second, and pages until the next open.
     "cached": {},
     "kept": {"kernel_cache": True},
 }

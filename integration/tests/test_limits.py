@@ -2,15 +2,20 @@
 
 import gzip
 import io
+import itertools
 import json
+import os
 import resource
 import struct
 import zipfile
 import zlib
 
+import fsspec
 import numcodecs
 import numpy as np
 import pytest
+
+from harness import proxy
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -213,6 +218,17 @@ def test_a_vast_sparse_array_serves_a_window(capped, tmp_path, side):
     assert json.loads(capped("info", "--json", tmp_path).stdout)["shape"] == [side, side]
     window = capped("cat", "--format", "raw", "--select=-2:,4:7", tmp_path).stdout
     assert np.frombuffer(window, "<i2").tolist() == [-1, -1, -1, -1, 300, -1]
+
+
+def test_a_view_of_a_vast_empty_array_takes_a_few_requests(hyperslab, s3_folder, tmp_path):
+    with fsspec.open(f"{s3_folder.url}/.zarray", "w") as document:
+        document.write(zarray(shape=[10**6, 10**6], chunks=[1000, 1000]))
+    with proxy.flaky(s3_folder.endpoint) as server:
+        numbers = itertools.count()
+        server.draw = lambda _kind: "error" if next(numbers) >= 30 else None
+        view = ["view", "-o", "retry_seconds=0", "--out", tmp_path / "a.png", s3_folder.url]
+        hyperslab(*view, env={**os.environ, "AWS_ENDPOINT_URL": server.url})
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_stride_over_a_huge_raw_chunk_on_http(capped, refusal, http_folder):

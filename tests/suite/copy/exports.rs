@@ -1,6 +1,6 @@
 //! Copies into single files: from Zarr v3, and what they fetch.
 
-use hyperslab::{Group, copy, verify};
+use hyperslab::{Engine, Group, copy, verify};
 
 use super::*;
 
@@ -33,11 +33,14 @@ async fn time_series_are_fetched_once_for_a_local_file_or_with_enough_memory() {
     let folder = tempfile::tempdir().unwrap();
     for (rows, is_sharded) in [(12, false), (12, true), (120, false), (120, true)] {
         let (store, shape) = (store(), [276, rows, 42]);
-        let source = match is_sharded {
+        match is_sharded {
             true => sharded(store.at("a"), &shape, &[276, 4, 8], &[276, 4, 16]).await,
             false => filled(store.at("a"), &shape, &[276, 4, 8]).await,
         };
-        let expected = counting(&shape);
+        // A stream in C order would fetch each chunk many times with so little memory.
+        let engine = Engine::builder().memory(1 << 20).build().unwrap();
+        let source = store.at("a").with_engine(engine).with_option("hedge", false);
+        let (source, expected) = (Array::open(source).await.unwrap(), counting(&shape));
         store.take_log();
         source.read(..).await.unwrap();
         let once = fetched(&store);

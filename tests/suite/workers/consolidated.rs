@@ -224,7 +224,10 @@ async fn a_copy_into_a_group_rewrites_its_consolidated_metadata_once() {
 
 #[tokio::test]
 async fn consolidating_ends_beside_a_steady_writer_at_linear_cost() {
-    for was_consolidated in [false, true] {
+    let documents = ["get g/a0/.zarray", "get g/a0/.zattrs"];
+    for (was_consolidated, look) in
+        [false, true].into_iter().flat_map(|it| documents.map(|look| (it, look)))
+    {
         let mut costs = Vec::new();
         for count in [20, 200] {
             let store = Scripted::default();
@@ -236,7 +239,7 @@ async fn consolidating_ends_beside_a_steady_writer_at_linear_cost() {
             let mut edits = 0;
             // Whenever the array is looked at, it has just changed again.
             store.play(move |call| {
-                if call != spelled("get g/a0/.zarray") {
+                if call != spelled(look) {
                     return Act::Pass;
                 }
                 edits += 1;
@@ -251,6 +254,48 @@ async fn consolidating_ends_beside_a_steady_writer_at_linear_cost() {
             costs.push(store.count(""));
         }
         assert!(costs[1] <= 10 * costs[0], "{costs:?}");
+    }
+}
+
+/// The two engines share only the store, as processes do. Time is simulated.
+#[tokio::test(start_paused = true)]
+async fn consolidating_a_distant_group_gets_between_the_swaps_of_another_process() {
+    let cases = [(5, "g/a0"), (50, "g/a0"), (50, "g")];
+    for (seed, (count, edited)) in (0..).zip(cases.repeat(4)) {
+        let store = Scripted::default();
+        let group = many(store.aside("g"), count).await;
+        if seed % 2 == 0 {
+            // Then no entry is true.
+            group.consolidate().await.unwrap();
+            let stale = store.json("g/.zmetadata").await.to_string();
+            group.grow_to("x", 2).await.unwrap();
+            store.set("g/.zmetadata", &stale).await;
+        }
+        let open = |path| {
+            let engine = Engine::builder().threads(1).build().unwrap();
+            store.at(path).with_engine(engine).with_option("hedge", false)
+        };
+        let (group, rival) = (Group::open(open("g")).await.unwrap(), open(edited));
+        let (rival, ended) = (hyperslab::open(rival).await.unwrap(), std::cell::Cell::new(false));
+        fastrand::seed(seed);
+        store.play(jitter(seed));
+        let edit = async {
+            for edits in (0..).take_while(|_| !ended.get()) {
+                assert!(edits < 100, "consolidating starves with seed {seed}");
+                let edit = [("n", edits)];
+                match rival.clone().into_array() {
+                    Ok(array) => array.update_attributes(edit).await,
+                    Err(_) => rival.clone().into_group().unwrap().update_attributes(edit).await,
+                }
+                .unwrap();
+                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+            }
+        };
+        tokio::join!(
+            edit,
+            group.consolidate().map(|outcome| outcome.map(|()| ended.set(true)).unwrap())
+        );
+        assert!(store.is_true("g").await, "seed {seed}");
     }
 }
 
@@ -292,6 +337,7 @@ repeat!(v3 in V3: [
     growing_a_group_rewrites_its_consolidated_metadata_once,
     a_copy_into_a_group_rewrites_its_consolidated_metadata_once,
     consolidating_ends_beside_a_steady_writer_at_linear_cost,
+    consolidating_a_distant_group_gets_between_the_swaps_of_another_process,
     workers_that_toggle_attributes_leave_it_true,
 ]);
 repeat!(shards in Shards: [

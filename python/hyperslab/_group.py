@@ -67,6 +67,11 @@ class Group(Node, Mapping[str, "Array | Group"]):
         }
         return draw(f"/{self.path}", labels)
 
+    def _unwrapped(self) -> Group:
+        """The group in the folder that a zip only wraps, or else this one."""
+        path = self._connected().wrapped_path()
+        return inner if path and isinstance(inner := self[path], Group) else self
+
     def __setitem__(self, path: str, data: Any) -> None:
         """Creates an array of these values. It replaces nothing."""
         self.create(path, data=data)

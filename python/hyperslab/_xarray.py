@@ -52,7 +52,7 @@ class Backend(BackendEntrypoint):
         storage_options: Mapping[str, Option] | None = None,
     ) -> Dataset:
         return _dataset(
-            _open(filename_or_obj, group, consolidated, storage_options),
+            _open(filename_or_obj, group, consolidated, storage_options)._unwrapped(),
             drop_variables,
             mask_and_scale=mask_and_scale,
             decode_times=decode_times,
@@ -95,7 +95,14 @@ def expand_home(source: Any) -> Any:
 def _open(
     source: Any, path: str | None, consolidated: bool | None, options: Mapping[str, Option] | None
 ) -> Group:
-    node = _group.open(expand_home(source), **{"consolidated": consolidated, **(options or {})})
+    source, options = expand_home(source), {"consolidated": consolidated, **(options or {})}
+    try:
+        node = _group.open(source, **options)
+    except FileNotFoundError:
+        if not path:
+            raise
+        # The folders above a group need not be groups.
+        node, path = _group.open(source, **{**options, "node": path}), None
     if path and isinstance(node, Group):
         try:
             node = node[path]

@@ -69,6 +69,10 @@ impl Node {
         Ok(self.0.get()?.zarr_format().map(|format| if format == ZarrFormat::V2 { 2 } else { 3 }))
     }
 
+    fn wrapped_path(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        Ok(self.group(py)?.wrapped_path().map(str::to_owned))
+    }
+
     fn file_version(&self) -> PyResult<Option<String>> {
         Ok(self.0.get()?.file_version().map(|version| version.as_str().to_owned()))
     }

@@ -21,7 +21,7 @@ const COMPRESSORS: [&str; 13] = [
     r#"{"id": "imagecodecs_zstd"}"#,
 ];
 
-const ITEMS: [(&str, &str); 14] = [
+const ITEMS: [(&str, &str); 19] = [
     ("|u1", "[]"),
     ("|O", r#"[{"id": "vlen-utf8"}]"#),
     ("|O", r#"[{"id": "vlen-bytes"}]"#),
@@ -36,6 +36,11 @@ const ITEMS: [(&str, &str); 14] = [
     ("|u1", r#"[{"id": "fletcher32"}]"#),
     ("|u1", r#"[{"id": "crc32"}]"#),
     ("<f4", "[]"),
+    ("<M8[ns]", r#"[{"id": "astype", "encode_dtype": "<M8[M]", "decode_dtype": "<M8[ns]"}]"#),
+    ("<M8[ms]", r#"[{"id": "astype", "encode_dtype": "|S24", "decode_dtype": "<M8[ms]"}]"#),
+    ("<c8", r#"[{"id": "astype", "encode_dtype": "|S12", "decode_dtype": "<c8"}]"#),
+    ("<f2", r#"[{"id": "astype", "encode_dtype": ">U6", "decode_dtype": "<f2"}]"#),
+    ("<m8[s]", r#"[{"id": "delta", "dtype": "<m8[s]", "astype": ">m8[ms]"}]"#),
     ("|O", r#"[{"id": "json2"}]"#),
     (">u2", r#"[{"id": "imagecodecs_delta", "dtype": ">u2"}]"#),
     ("<i4", r#"[{"id": "imagecodecs_delta", "dtype": "<i4", "shape": [2, 3], "axis": 0}]"#),

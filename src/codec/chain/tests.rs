@@ -194,6 +194,7 @@ fn values_that_a_filter_would_change_are_refused() {
     let ints = |values: &[i32]| values.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>();
     let scaled = |scale| Codec::fixed_scale_offset(0.0, scale, DataType::UInt8);
     let narrow_delta = codec(json!({"id": "delta", "astype": "|i1"}));
+    let of_times = codec(json!({"id": "delta", "dtype": "<m8[s]"}));
     let late = [vec![0; 700], vec![256]].concat();
     for (codec, dtype, chunk, words) in [
         (
@@ -210,6 +211,14 @@ fn values_that_a_filter_would_change_are_refused() {
         (scaled(0.1), "|u1", vec![250, 255], "value 255"),
         (narrow_delta, "<i4", ints(&[100, 227, 355]), "step from 227 to 355"),
         (Codec::delta(), "<f4", floats(&[1.0, f32::NAN, f32::NAN, 3.0]), "step from NaN to 3.0"),
+        (Codec::delta(), "|b1", vec![0, 1, 0], "step from 1 to 0"),
+        (Codec::packbits(), "|u1", vec![0, 1, 2], "other than 0 and 1"),
+        (Codec::astype(DataType::Float32), "<c8", floats(&[1.0, 0.0, 1.0, 2.0]), "item 1"),
+        (Codec::astype(DataType::FixedBytes(2)), "|S3", b"ab\0abc".to_vec(), "item 1"),
+        (Codec::astype(DataType::FixedBytes(2)), "<i4", ints(&[99, 100]), "item 1"),
+        (Codec::astype(DataType::Float32), "|S2", b"1\0".to_vec(), "item 0"),
+        (Codec::astype("M8[ns]".parse().unwrap()), "<M8[Y]", ints(&[292, 0, 293, 0]), "item 1"),
+        (of_times, "<m8[s]", ints(&[1, 0, 0, i32::MIN, 2, 0]), "-9223372036854775808 to 2"),
         (Codec::quantize(3), "<f4", floats(&[3e38]), "value 3e38"),
         (Codec::bitround(2), "<f4", floats(&[f32::MAX]), "rounds to infinity"),
     ] {
@@ -248,10 +257,7 @@ fn chains_that_cannot_work_say_why() {
         (json!({"id": "sprocket"}), "\"sprocket\" is not supported"),
         (json!({"id": "shuffle", "elementsize": 5}), "shuffle: 12 bytes do not divide"),
         (json!({"id": "lzma", "format": 3}), "needs \"filters\""),
-        (
-            json!({"id": "astype", "decode_dtype": "<M8[s]", "encode_dtype": "<M8[D]"}),
-            "not supported",
-        ),
+        (json!({"id": "astype", "decode_dtype": "<i4", "encode_dtype": "|V4"}), "not supported"),
     ] {
         let error = Chain::new(&[codec(configuration)], &Descr::parse("<i4").unwrap(), Some(12))
             .err()

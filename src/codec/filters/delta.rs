@@ -1,6 +1,7 @@
 //! The first item, then each item's difference from the one before.
 
-use super::number::{BATCH, Conversion, Number, batches};
+use super::number::{BATCH, Class, Conversion, Number, batches};
+use super::units::NAT;
 
 /// `parts` is 2 for complex items, whose real and imaginary parts are summed apart.
 pub(super) fn decode(
@@ -8,12 +9,27 @@ pub(super) fn decode(
     (decoded, dst): (Number, &mut [u8]),
     parts: usize,
 ) -> Conversion {
-    if stored.is_float() || decoded.is_float() {
+    if decoded.class == Class::Bool {
+        // NumPy's sum of booleans stays true once it is.
+        let (steps, mut value) = (src.chunks(stored.size), [0.0]);
+        let falses = steps.take_while(|step| {
+            stored.load_floats(step, &mut value);
+            value == [0.0]
+        });
+        let (before, after) = dst.split_at_mut(falses.count());
+        before.fill(0);
+        after.fill(1);
+    } else if stored.is_float() || decoded.is_float() {
         let (mut sums, mut values) = (Sums::new(decoded, stored, parts), [0.0; BATCH]);
         for (batch, (src, dst, count)) in batches((stored, src), (decoded, dst)).enumerate() {
             let values = &mut values[..count];
             stored.load_floats(src, values);
             values.iter_mut().for_each(|value| *value = sums.add(*value));
+            if !decoded.is_float() && decoded.size < 8 {
+                // numcodecs' differences of integers wrap, which the sums undo while they are exact.
+                let exact = values.iter_mut().filter(|sum| sums.is_exact(**sum));
+                exact.for_each(|sum| *sum = decoded.wrap(*sum as i128) as f64);
+            }
             if let Some(index) = decoded.find_unfit(values) {
                 return Err(batch * BATCH + index);
             }
@@ -34,11 +50,54 @@ pub(super) fn decode(
 }
 
 pub(super) fn encode(from: (Number, &[u8]), to: (Number, &mut [u8]), parts: usize) -> Conversion {
+    if from.0.class == Class::Bool
+        && let Some(index) = from.1.windows(2).position(|pair| pair[0] > pair[1])
+    {
+        return Err(index + 1);
+    }
     if from.0.is_float() || to.0.is_float() {
         encode_floats(from, to, parts)
     } else {
         encode_ints(from, to)
     }
+}
+
+/// In a sum of times, all after a NaT is NaT.
+pub(super) fn decode_times(
+    (stored, src): (Number, &[u8]),
+    (decoded, dst): (Number, &mut [u8]),
+) -> Conversion {
+    decode((stored, src), (decoded, dst), 1)?;
+    let rest = dst[count_before_nat(stored, src) * decoded.size..].chunks_mut(decoded.size);
+    rest.for_each(|time| decoded.store_ints(&[NAT.into()], time));
+    Ok(())
+}
+
+/// So nothing but NaT may follow a NaT, and no other step may look like one.
+pub(super) fn encode_times(
+    (decoded, src): (Number, &[u8]),
+    (stored, dst): (Number, &mut [u8]),
+) -> Conversion {
+    let known = count_before_nat(decoded, src);
+    let ((times, rest), (steps, nats)) =
+        (src.split_at(known * decoded.size), dst.split_at_mut(known * stored.size));
+    encode((decoded, times), (stored, steps), 1)?;
+    nats.chunks_mut(stored.size).for_each(|step| stored.store_ints(&[NAT.into()], step));
+    let lost = rest.chunks(decoded.size).position(|time| !is_nat(decoded, time));
+    match (count_before_nat(stored, steps), lost) {
+        (index, _) if index < known => Err(index),
+        (_, lost) => lost.map_or(Ok(()), |index| Err(known + index)),
+    }
+}
+
+fn count_before_nat(number: Number, items: &[u8]) -> usize {
+    items.chunks(number.size).take_while(|item| !is_nat(number, item)).count()
+}
+
+fn is_nat(number: Number, item: &[u8]) -> bool {
+    let mut value = [0];
+    number.load_ints(item, &mut value);
+    value[0] as i64 == NAT
 }
 
 /// Differences wrap, and so do the sums that undo them. Only a narrower stored type loses any.
@@ -56,6 +115,11 @@ fn encode_ints((decoded, src): (Number, &[u8]), (stored, dst): (Number, &mut [u8
             if let Some(index) = values.iter().position(is_lost) {
                 return Err(batch * BATCH + index);
             }
+        }
+        if stored.class == Class::Bool
+            && let Some(index) = stored.find_unfit_int(values)
+        {
+            return Err(batch * BATCH + index);
         }
         stored.store_ints(values, dst);
     }
@@ -112,6 +176,12 @@ impl Sums {
             last: [-0.0; 2],
             complex: parts == 2,
         }
+    }
+
+    /// Whether the float holds this integer and its neighbour, and so all smaller ones.
+    fn is_exact(&self, sum: f64) -> bool {
+        let next = sum.abs() + 1.0;
+        sum.fract() == 0.0 && self.float.round(next) - sum.abs() == 1.0
     }
 
     fn add(&mut self, step: f64) -> f64 {

@@ -1,17 +1,31 @@
-//! The filters from numbers to numbers: astype, fixedscaleoffset, quantize and delta.
+//! The filters that store one type as another: astype, fixedscaleoffset, quantize and delta.
 
-use super::delta;
-use super::number::{BATCH, Class, Conversion, Number, batches, unstorable};
+use super::arithmetic::Arithmetic;
+use super::number::{Number, unstorable};
+use super::retype::Retype;
+use super::units::UnitChange;
+use crate::codec::streams::sized;
 use crate::dtype::{DataType, Descr};
 use crate::error::{Error, Result};
-use crate::metadata::{Operation, Scalar, components};
+use crate::metadata::{Operation, components};
 
+/// Arithmetic on numbers of one kind, with a cast before or after it where the types differ in kind.
 pub(crate) struct Numeric {
-    operation: Operation,
-    decoded: Number,
-    stored: Number,
-    /// The numbers in an item: 2 if it is complex, or else 1.
-    parts: usize,
+    /// In the order of encoding.
+    first: Step,
+    second: Option<Step>,
+}
+
+enum Step {
+    Arithmetic(Arithmetic),
+    Cast(Box<Cast>),
+}
+
+struct Cast {
+    encode: Retype,
+    decode: Retype,
+    decoded: DataType,
+    stored: DataType,
 }
 
 impl Numeric {
@@ -23,183 +37,98 @@ impl Numeric {
     }
 
     fn supported(operation: Operation, decoded: &Descr, stored: &Descr) -> Option<Numeric> {
-        let types = [&decoded.data_type, &stored.data_type];
-        let is_time = |of: &DataType| matches!(of, DataType::DateTime(_) | DataType::TimeDelta(_));
-        let times = types.into_iter().filter(|of| is_time(of)).count();
-        let (decoded, stored) =
-            (Number::new(&components(decoded))?, Number::new(&components(stored))?);
-        let parts = types[0].item_size()? / decoded.size;
-        let classes = [decoded.class, stored.class];
-        let known = match operation {
-            Operation::Cast => true,
-            Operation::Delta => !classes.contains(&Class::Bool),
-            Operation::ScaleOffset { .. } => {
-                parts == 1 && times == 0 && !classes.contains(&Class::Bool)
-            }
-            Operation::Quantize { .. } => parts == 1 && classes == [Class::Float; 2],
+        let is_number = |of: &Descr| Number::new(&components(of)).is_some();
+        let is_complex =
+            |of: &Descr| matches!(of.data_type, DataType::Complex64 | DataType::Complex128);
+        let compute = |decoded: &Descr, into: &Descr| {
+            Arithmetic::new(operation, decoded, into, is_complex(stored)).map(Step::Arithmetic)
         };
-        // NumPy converts between units of time, which a plain cast would not do.
-        let same_unit = times < 2 || types[0] == types[1];
-        (known && same_unit && types[1].item_size()? == parts * stored.size).then_some(Numeric {
-            operation,
-            decoded,
-            stored,
-            parts,
-        })
+        let (first, second) = if !is_number(decoded) || !is_number(stored) {
+            (Step::cast(decoded, stored).filter(|_| operation == Operation::Cast)?, None)
+        } else if UnitChange::new(&decoded.data_type, &stored.data_type).is_some() {
+            (Step::cast(decoded, stored)?, Some(compute(stored, stored)?))
+        } else if is_complex(decoded) && !is_complex(stored) {
+            let real = components(decoded);
+            (Step::cast(decoded, &real)?, Some(compute(&real, stored)?))
+        } else if is_complex(stored) && !is_complex(decoded) {
+            let real = components(stored);
+            (compute(decoded, &real)?, Some(Step::cast(&real, stored)?))
+        } else {
+            (compute(decoded, stored)?, None)
+        };
+        Some(Numeric { first, second })
     }
 
     /// The sizes of a decoded and of a stored item.
     pub(crate) fn item_sizes(&self) -> (usize, usize) {
-        (self.parts * self.decoded.size, self.parts * self.stored.size)
+        (self.first.item_sizes().0, self.second.as_ref().unwrap_or(&self.first).item_sizes().1)
     }
 
     /// Whether the stored bytes are the decoded ones already.
     pub(crate) fn decodes_to_itself(&self) -> bool {
-        self.decoded == self.stored
-            && matches!(self.operation, Operation::Cast | Operation::Quantize { .. })
+        self.second.is_none()
+            && matches!(&self.first, Step::Arithmetic(it) if it.decodes_to_itself())
     }
 
     /// `src` and `dst` hold equally many items, here and in `encode`.
     pub(crate) fn decode(&self, src: &[u8], dst: &mut [u8]) -> Result<()> {
-        self.try_decode(src, dst).map_err(|index| {
-            let (value, decoded) = (self.stored.show(src, index), self.decoded);
-            Error::corrupt(format_args!("the stored number {value} decodes to no {decoded}"))
-        })
+        let Some(second) = &self.second else { return self.first.decode(src, dst) };
+        let mut buffer = Vec::new();
+        let between = sized(&mut buffer, self.len_between(dst))?;
+        second.decode(src, between)?;
+        self.first.decode(between, dst)
     }
 
     pub(crate) fn encode(&self, src: &[u8], dst: &mut [u8]) -> Result<()> {
-        let outcome = self.try_encode(src, dst).and_then(|()| self.check_decodable(dst));
-        outcome.map_err(|index| {
-            let (value, stored) = (self.decoded.show(src, index), self.stored);
-            unstorable(match index.checked_sub(self.parts) {
-                Some(before) if self.operation == Operation::Delta => {
-                    let before = self.decoded.show(src, before);
-                    format!("the step from {before} to {value} cannot be stored as {stored}")
-                }
-                _ => format!("the value {value} cannot be stored as {stored}"),
-            })
+        let Some(second) = &self.second else { return self.first.encode(src, dst) };
+        let mut buffer = Vec::new();
+        let between = sized(&mut buffer, self.len_between(src))?;
+        self.first.encode(src, between)?;
+        second.encode(between, dst)
+    }
+
+    fn len_between(&self, decoded: &[u8]) -> usize {
+        let (before, after) = self.first.item_sizes();
+        decoded.len() / before * after
+    }
+}
+
+impl Step {
+    fn cast(decoded: &Descr, stored: &Descr) -> Option<Step> {
+        let (encode, decode) = (Retype::new(decoded, stored)?, Retype::new(stored, decoded)?);
+        let (decoded, stored) = (decoded.data_type.clone(), stored.data_type.clone());
+        Some(Step::Cast(Box::new(Cast { encode, decode, decoded, stored })))
+    }
+
+    fn item_sizes(&self) -> (usize, usize) {
+        match self {
+            Step::Arithmetic(arithmetic) => arithmetic.item_sizes(),
+            Step::Cast(cast) => cast.encode.item_sizes(),
+        }
+    }
+
+    fn decode(&self, src: &[u8], dst: &mut [u8]) -> Result<()> {
+        match self {
+            Step::Arithmetic(arithmetic) => arithmetic.decode(src, dst),
+            Step::Cast(cast) => cast.decode.apply(src, dst).map_err(|index| {
+                Error::corrupt(format_args!("stored item {index} decodes to no {}", cast.decoded))
+            }),
+        }
+    }
+
+    fn encode(&self, src: &[u8], dst: &mut [u8]) -> Result<()> {
+        let cast = match self {
+            Step::Arithmetic(arithmetic) => return arithmetic.encode(src, dst),
+            Step::Cast(cast) => cast,
+        };
+        // A number may be spelled longer than the text that it came from.
+        let mut buffer = Vec::new();
+        let back = sized(&mut buffer, src.len())?;
+        cast.encode.apply(src, dst).and_then(|()| cast.decode.apply(dst, back)).map_err(|index| {
+            unstorable(format_args!(
+                "item {index} of the chunk cannot be stored as {}",
+                cast.stored
+            ))
         })
     }
-
-    fn try_decode(&self, src: &[u8], dst: &mut [u8]) -> Conversion {
-        let (from, to) = ((self.stored, src), (self.decoded, dst));
-        match self.operation {
-            Operation::Cast | Operation::Quantize { .. } => cast(from, to),
-            Operation::Delta => delta::decode(from, to, self.parts),
-            Operation::ScaleOffset { offset, scale } => {
-                let float = self.stored.precision();
-                let (offset, scale) = (float.round(offset.to_f64()), float.round(scale.to_f64()));
-                map_floats(from, to, |value| float.round(float.round(value / scale) + offset))
-            }
-        }
-    }
-
-    fn try_encode(&self, src: &[u8], dst: &mut [u8]) -> Conversion {
-        let (from, to) = ((self.decoded, src), (self.stored, dst));
-        let float = self.decoded.precision();
-        match self.operation {
-            Operation::Cast => cast(from, to),
-            Operation::Delta => delta::encode(from, to, self.parts),
-            Operation::ScaleOffset { offset: Scalar::Int(offset), scale: Scalar::Int(scale) }
-                if !self.decoded.is_float() =>
-            {
-                map_ints(from, to, |value| {
-                    (value - i128::from(offset)).saturating_mul(scale.into())
-                })
-            }
-            Operation::ScaleOffset { offset, scale } => {
-                let (offset, scale) = (float.round(offset.to_f64()), float.round(scale.to_f64()));
-                let scaled = |value| float.round(float.round(value - offset) * scale);
-                map_floats(from, to, |value| scaled(value).round_ties_even())
-            }
-            Operation::Quantize { digits } => {
-                let bits = (f64::from(digits) * std::f64::consts::LOG2_10).ceil();
-                let scale = float.round(2_f64.powi(bits as i32));
-                let scaled = |value: f64| float.round(value * scale);
-                map_floats(from, to, |value| float.round(scaled(value).round_ties_even() / scale))
-            }
-        }
-    }
-
-    /// Rounding can carry a value that was stored out of the decoded type's range.
-    fn check_decodable(&self, stored: &[u8]) -> Conversion {
-        let rounds = match self.operation {
-            Operation::ScaleOffset { .. } => true,
-            Operation::Cast => self.stored.is_float() && !self.decoded.is_float(),
-            Operation::Delta | Operation::Quantize { .. } => false,
-        };
-        if !rounds {
-            return Ok(());
-        }
-        let mut decoded = [0; BATCH * 8];
-        stored.chunks(BATCH * self.stored.size).enumerate().try_for_each(|(batch, stored)| {
-            self.try_decode(stored, &mut decoded).map_err(|index| batch * BATCH + index)
-        })
-    }
-}
-
-fn cast(from: (Number, &[u8]), to: (Number, &mut [u8])) -> Conversion {
-    // Only 64-bit integers are too wide for `f64`.
-    if from.0.is_float() || from.0.size < 8 {
-        map_floats(from, to, |value| value)
-    } else {
-        map_ints(from, to, |value| value)
-    }
-}
-
-/// Applies `change` and casts. A finite number must stay finite, and fit the type.
-fn map_floats(
-    (from, src): (Number, &[u8]),
-    (to, dst): (Number, &mut [u8]),
-    change: impl Fn(f64) -> f64,
-) -> Conversion {
-    let (mut before, mut after) = ([0.0; BATCH], [0.0; BATCH]);
-    for (batch, (src, dst, count)) in batches((from, src), (to, dst)).enumerate() {
-        let (before, after) = (&mut before[..count], &mut after[..count]);
-        from.load_floats(src, before);
-        let overflows = |old: f64, new: f64| old.is_finite() & !new.is_finite();
-        let mut overflowed = false;
-        for (old, new) in before.iter().zip(&mut *after) {
-            *new = change(*old);
-            overflowed |= overflows(*old, *new);
-        }
-        let unfit = match overflowed {
-            true => (0..count).find(|&index| overflows(before[index], after[index])),
-            false => to.find_unfit(after),
-        };
-        if let Some(index) = unfit {
-            return Err(batch * BATCH + index);
-        }
-        to.store_floats(after, dst);
-    }
-    Ok(())
-}
-
-/// Applies `change` to integers and casts. The result must fit the type.
-fn map_ints(
-    (from, src): (Number, &[u8]),
-    (to, dst): (Number, &mut [u8]),
-    change: impl Fn(i128) -> i128,
-) -> Conversion {
-    let (mut ints, mut floats) = ([0; BATCH], [0.0; BATCH]);
-    for (batch, (src, dst, count)) in batches((from, src), (to, dst)).enumerate() {
-        let (ints, floats) = (&mut ints[..count], &mut floats[..count]);
-        from.load_ints(src, ints);
-        ints.iter_mut().for_each(|value| *value = change(*value));
-        let unfit = if to.is_float() {
-            // Going through `f64` to `f32` would round twice.
-            for (int, float) in ints.iter().zip(&mut *floats) {
-                *float = if to.size == 4 { f64::from(*int as f32) } else { *int as f64 };
-            }
-            to.store_floats(floats, dst);
-            to.find_unfit(floats)
-        } else {
-            to.store_ints(ints, dst);
-            to.find_unfit_int(ints)
-        };
-        if let Some(index) = unfit {
-            return Err(batch * BATCH + index);
-        }
-    }
-    Ok(())
 }

@@ -1,5 +1,6 @@
 //! One byte that counts the padding bits, then the booleans, highest bit first.
 
+use super::number::unstorable;
 use crate::codec::streams::{Size, sized};
 use crate::error::{Error, Result};
 
@@ -24,6 +25,9 @@ pub(crate) fn decode(src: &[u8], size: Size, out: &mut Vec<u8>) -> Result<usize>
 }
 
 pub(crate) fn encode(src: &[u8], out: &mut Vec<u8>) -> Result<usize> {
+    if src.iter().fold(0, |bits, byte| bits | byte) > 1 {
+        return Err(unstorable("a value other than 0 and 1 cannot be stored as a bit"));
+    }
     let pack = |eight: [u8; 8]| {
         let bits = u64::from_le_bytes(eight.map(|byte| u8::from(byte != 0)));
         (bits.wrapping_mul(SPREAD) >> 56) as u8

@@ -115,8 +115,8 @@ fn bind_one(codec: &Codec, flow: &Flow) -> Result<Codec> {
                 flow.data_type().and_then(mantissa_bits).ok_or_else(|| flow.refuse(FLOATS))?;
             check_range("the number of bits to keep", *keep_bits, 0..=bits)?;
         }
-        CodecKind::PackBits if flow.data_type() != Some(&DataType::Bool) => {
-            return Err(flow.refuse("booleans"));
+        CodecKind::PackBits if flow.data_type().and_then(DataType::item_size) != Some(1) => {
+            return Err(flow.refuse("booleans or other items of one byte"));
         }
         CodecKind::Member(_) | CodecKind::ReadOnly { .. } => return Err(read_only()),
         _ => {}
@@ -132,7 +132,8 @@ fn check_numeric(operation: Operation, decoded: &Descr, stored: &Descr, flow: &F
         let number = components(descr);
         let (fits, wanted) = match operation {
             Operation::Quantize { .. } => (is_float(descr), FLOATS),
-            Operation::Cast if descr.data_type == DataType::Bool => continue,
+            Operation::Cast => continue,
+            _ if descr.data_type == DataType::Bool => continue,
             _ => (is_float(&number) || is_integer(&number), "NumPy's numbers"),
         };
         if !fits {
@@ -179,7 +180,7 @@ fn is_integer(descr: &Descr) -> bool {
     matches!(descr.data_type, Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | UInt64)
 }
 
-fn is_time(descr: &Descr) -> bool {
+pub(crate) fn is_time(descr: &Descr) -> bool {
     matches!(descr.data_type, DataType::DateTime(_) | DataType::TimeDelta(_))
 }
 

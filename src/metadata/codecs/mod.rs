@@ -11,7 +11,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-pub(crate) use bind::{Flow, bind, components, mantissa_bits};
+pub(crate) use bind::{Flow, bind, components, is_time, mantissa_bits};
 pub use compressor::Compressor;
 pub(crate) use custom::read_only;
 pub use custom::{CodecContext, CustomCodec};
@@ -38,7 +38,8 @@ impl Codec {
         Codec::numeric(Operation::Delta, None)
     }
 
-    /// Stores numbers as another type. A float that becomes an integer loses its fraction.
+    /// Stores values as another type, by NumPy's cast. A float that becomes an integer loses its
+    /// fraction, and a time is rounded down to a longer unit.
     pub fn astype(stored: DataType) -> Codec {
         Codec::numeric(Operation::Cast, Some(stored))
     }

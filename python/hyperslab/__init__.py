@@ -7,6 +7,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hyperslab import _numcodecs  # noqa: F401
 from hyperslab._array import Array, Statistics
 from hyperslab._dataset import Appended, Dataset, LabeledArray, PendingAppend, open_dataset
 from hyperslab._group import Group, create, create_group, open

@@ -8,6 +8,7 @@ mod engines;
 mod error;
 mod memory;
 mod node;
+mod numcodecs;
 mod ops;
 mod process;
 mod source;
@@ -27,6 +28,8 @@ mod _native {
     use crate::node::{Node, create_array, create_group, open};
     #[pymodule_export]
     use crate::ops::{copy, diff, save, verify};
+    #[pymodule_export]
+    use crate::numcodecs::{close_codecs, forget_codec_calls, serve_codecs};
     #[pymodule_export]
     use crate::process::after_fork;
     #[pymodule_export]

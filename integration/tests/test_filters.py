@@ -92,7 +92,7 @@ def round_trip(configuration, dtype, sample):
 
 
 def wraps_a_float(configuration, chunk, back):
-    """Whether numcodecs has cast a float to an integer that cannot hold it, as C leaves undefined."""
+    """Whether numcodecs cast a float to an integer that cannot hold it, which C leaves open."""
     if configuration["id"] != "fixedscaleoffset" or back.dtype.kind not in "iub":
         return False
     stored = np.frombuffer(chunk, configuration["astype"]).astype(float)

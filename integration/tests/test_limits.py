@@ -1,19 +1,17 @@
 """Input that claims or inflates to too much is refused by a program with 1 GiB of address space."""
 
 import gzip
-import io
 import itertools
 import json
 import os
 import resource
 import struct
-import zipfile
-import zlib
 
 import fsspec
 import numcodecs
 import numpy as np
 import pytest
+from archives import deflated, zipped
 
 from harness import proxy
 
@@ -60,29 +58,6 @@ def npy(shape, descr="'|u1'"):
 
 def safetensors(header):
     return struct.pack("<Q", len(header)) + header.encode()
-
-
-def deflated(start, mebibytes):
-    """A raw deflate stream of `start` and then zeros, made by repeating a block."""
-
-    def block(data):
-        deflate = zlib.compressobj(wbits=-15)
-        return deflate.compress(data) + deflate.flush(zlib.Z_FULL_FLUSH)
-
-    return block(start) + block(bytes(MIB)) * mebibytes + b"\x03\x00"
-
-
-def zipped(members, name, stream, size):
-    """A zip whose last member is the deflate `stream`, and claims to hold `size` bytes."""
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        for other, content in members.items():
-            archive.writestr(other, content)
-        archive.writestr(name, stream)
-        # The directory is written from this as the archive closes.
-        archive.getinfo(name).compress_type = zipfile.ZIP_DEFLATED
-        archive.getinfo(name).file_size = size
-    return file.getvalue()
 
 
 def bomb(codec):

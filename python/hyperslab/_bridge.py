@@ -1,6 +1,6 @@
 """Answers the engine's requests to stores that are Python objects.
 
-Native threads never enter the interpreter. They queue their requests, and one thread of Python's
+Native threads stay out of the interpreter. They queue their requests, and one thread of Python's
 hands each to its bridge.
 """
 

@@ -61,7 +61,7 @@ async def run_async(steps: Steps[T]) -> T:
 
 
 def keep_running(deliver: Callable[[], None]) -> None:
-    """Native threads never enter the interpreter, so one of Python's fetches their messages."""
+    """Native threads stay out of the interpreter, so one of Python's fetches their messages."""
 
     def repeat() -> None:
         while True:

@@ -27,9 +27,9 @@ mod _native {
     #[pymodule_export]
     use crate::node::{Node, create_array, create_group, open};
     #[pymodule_export]
-    use crate::ops::{copy, diff, save, verify};
-    #[pymodule_export]
     use crate::numcodecs::{close_codecs, forget_codec_calls, serve_codecs};
+    #[pymodule_export]
+    use crate::ops::{copy, diff, save, verify};
     #[pymodule_export]
     use crate::process::after_fork;
     #[pymodule_export]

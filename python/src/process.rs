@@ -18,7 +18,7 @@ static FORKS: AtomicU64 = AtomicU64::new(0);
 /// What a store asks of Python, which has yet to become a Python object.
 pub type Request = Box<dyn FnOnce(Python<'_>) -> PyResult<Py<PyAny>> + Send>;
 
-/// Its threads never touch the interpreter, so they can run on while that shuts down.
+/// Its threads enter the interpreter only to run codecs, which end before it shuts down.
 pub struct Process {
     pub runtime: Runtime,
     pub engine: Engine,

@@ -50,10 +50,10 @@ impl NewNode {
         Ok(NewNode::new(Documents::array(metadata.format, metadata.to_document()?), attributes))
     }
 
-    /// An array that is spelled as the stored one is, with the members that hyperslab does not know.
-    pub fn verbatim(stored: &ArrayMetadata, attributes: Attributes) -> Result<NewNode> {
-        match stored.document() {
-            Some(own) => Ok(NewNode::new(Documents::array(stored.format, own.clone()), attributes)),
+    /// An array like a stored one, with the members and codecs that hyperslab does not know.
+    pub fn copy_of(stored: &ArrayMetadata, attributes: Attributes) -> Result<NewNode> {
+        match stored.portable_document() {
+            Some(own) => Ok(NewNode::new(Documents::array(stored.format, own), attributes)),
             None => NewNode::array(stored, attributes),
         }
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::{Mutex, MutexGuard};
 use tracing::Span;
 
 use super::grid::Coords;
@@ -41,6 +42,11 @@ pub(crate) trait FileRange: ReadAt {
     fn is_mapped(&self) -> bool;
 
     fn fetch(&self, range: Range<u64>) -> BoxFuture<'_, Bytes>;
+
+    /// If its ranges are cheap only in ascending order, the lock that keeps readers from interleaving.
+    fn sequential_lock(&self) -> Option<&Mutex<()>> {
+        None
+    }
 }
 
 /// Where a chunk or a shard lies.
@@ -142,6 +148,16 @@ impl Extent {
             Holder::File(file) => file.is_local(),
             Holder::Row(..) => false,
         }
+    }
+
+    /// Whether its ranges must be fetched one by one, in ascending order.
+    pub fn is_sequential(&self) -> bool {
+        self.file().is_some_and(|file| file.sequential_lock().is_some())
+    }
+
+    /// Waits until nobody else is reading it, if it is sequential.
+    pub async fn lock_if_sequential(&self) -> Option<MutexGuard<'_, ()>> {
+        Some(self.file()?.sequential_lock()?.lock().await)
     }
 
     /// Whether it stands for one version.

@@ -19,7 +19,7 @@ mod write;
 pub(crate) use extent::FileRange;
 pub(crate) use map::ChunkMap;
 pub(crate) use read::Traversal;
-pub(crate) use shard::{ObjectBody, PendingShard};
+pub(crate) use shard::{ObjectBody, PendingShard, Spool};
 pub(crate) use snapshot::{ArraySnapshot, item_bytes};
 pub(crate) use table::{ChunkTable, Reference, Target};
 pub(crate) use write::BandWriter;

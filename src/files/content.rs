@@ -3,23 +3,17 @@
 use std::io::{self, Read};
 
 use bytes::Bytes;
-use flate2::bufread::{DeflateDecoder, MultiGzDecoder};
 
+use super::method::{Method, damaged};
+use super::tensor::Decoding;
 use super::window::{Window, check_length};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::metadata::{Codec, CodecKind, Member};
 
 pub(super) const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
 
-/// No deflate stream expands more than this.
-const MAX_RATIO: u64 = 1032;
-
-#[derive(Clone, Copy)]
-pub(super) enum Method {
-    Stored,
-    Deflate { size: u64, crc: u32 },
-    Gzip,
-}
+/// A deflated array is streamed from this size on. A smaller one is decoded whole, as any chunk is.
+const STREAMED_BYTES: u64 = 8 << 20;
 
 #[derive(Clone)]
 pub(super) struct Content {
@@ -51,49 +45,36 @@ impl Content {
         for stored_len in [len + 512, 2 * len + (128 << 10)] {
             let stored = self.stored_prefix(stored_len).await?;
             content.clear();
-            match self.method.decoder(&stored).take(len).read_to_end(&mut content) {
+            match self.method.decoder(&stored[..]).take(len).read_to_end(&mut content) {
                 Err(cause)
                     if cause.kind() == io::ErrorKind::UnexpectedEof
                         && stored_len < self.stored.len() => {}
                 Err(cause) => return Err(damaged(&cause)),
+                // Deflate64's decoder takes the end of its input for that of the stream.
+                Ok(read)
+                    if (read as u64) < len && matches!(self.method, Method::Deflate64 { .. }) => {}
                 Ok(_) => break,
             }
         }
         Ok(content.into())
     }
 
-    /// The chunk that holds the `len` bytes after `header`, and the codec that gets them out.
-    pub(super) fn chunk(self, header: &[u8], len: u64) -> Result<(Window, Option<Codec>)> {
-        let (what, skip) = ("the array's data", header.len() as u64);
-        let most = self.stored.len().saturating_mul(MAX_RATIO);
-        let (gzip, size, crc32) = match self.method {
+    /// The chunk that holds the `len` bytes after `header`, and what gets them out.
+    pub(super) fn chunk(self, header: &[u8], len: u64) -> Result<(Window, Option<Decoding>)> {
+        let (what, skip, method) = ("the array's data", header.len() as u64, self.method);
+        check_length(what, len, method.max_size(self.stored.len()).saturating_sub(skip))?;
+        let decoding = match method {
             Method::Stored => {
-                let data = self.stored.part(skip, len, what)?;
                 self.stored.count(0, header)?;
-                return Ok((data, None));
+                return Ok((self.stored.part(skip, len, what)?, None));
             }
-            Method::Deflate { size, crc } => (false, size.min(most), Some(crc)),
-            Method::Gzip => (true, most, None),
+            Method::Deflate { .. } | Method::Gzip if len < STREAMED_BYTES => {
+                let crc32 = method.size_and_crc().map(|(_, crc)| crc);
+                let member = Member { gzip: crc32.is_none(), skip: header.len(), crc32 };
+                Decoding::Codec(Codec(CodecKind::Member(member)))
+            }
+            _ => Decoding::Stream(method, skip..skip + len),
         };
-        check_length(what, len, size.saturating_sub(skip))?;
-        let codec = Codec(CodecKind::Member(Member { gzip, skip: header.len(), crc32 }));
-        Ok((self.stored, Some(codec)))
-    }
-}
-
-impl Method {
-    pub(super) fn decoder<'a>(self, stored: &'a [u8]) -> Box<dyn Read + 'a> {
-        match self {
-            Method::Stored => Box::new(stored),
-            Method::Deflate { .. } => Box::new(DeflateDecoder::new(stored)),
-            Method::Gzip => Box::new(MultiGzDecoder::new(stored)),
-        }
-    }
-}
-
-pub(super) fn damaged(cause: &io::Error) -> Error {
-    match cause.kind() {
-        io::ErrorKind::OutOfMemory => Error::too_large("cannot decompress: out of memory"),
-        _ => Error::corrupt(format_args!("cannot decompress the damaged data: {cause}")),
+        Ok((self.stored, Some(decoding)))
     }
 }

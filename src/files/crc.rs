@@ -78,7 +78,7 @@ fn insert(runs: &mut BTreeMap<u64, Run>, Range { mut start, mut end }: Range<u64
     }
 }
 
-pub(super) fn crc_mismatch(name: &str) -> Error {
+fn crc_mismatch(name: &str) -> Error {
     Error::corrupt(format_args!("zip member {name:?} is damaged: its CRC-32 does not match"))
 }
 

@@ -1,6 +1,7 @@
 //! IDX, the format of MNIST: two zeros, a type, a rank, the shape and the values, all big-endian.
 
-use super::content::{Content, GZIP_MAGIC, Method};
+use super::content::{Content, GZIP_MAGIC};
+use super::method::Method;
 use super::tensor::{Tensor, byte_len};
 use super::window::{Window, check_length};
 use crate::dtype::{ByteOrder, DataType, Descr};
@@ -43,7 +44,7 @@ pub(super) async fn read(file: Window) -> Result<Tensor> {
     check_length("the IDX header", header_len as u64, start.len() as u64)?;
     let lengths = start[4..header_len].as_chunks().0;
     let shape: Vec<u64> = lengths.iter().map(|&len| u32::from_be_bytes(len).into()).collect();
-    let (chunk, codec) = file.chunk(&start[..header_len], byte_len(&data_type, &shape)?)?;
+    let (chunk, decoding) = file.chunk(&start[..header_len], byte_len(&data_type, &shape)?)?;
     let descr = Descr::new(data_type, ByteOrder::Big);
-    Ok(Tensor { descr, shape, fortran_order: false, chunk, codec })
+    Ok(Tensor { descr, shape, fortran_order: false, chunk, decoding })
 }

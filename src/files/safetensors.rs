@@ -99,7 +99,7 @@ fn parse(text: &Bytes, data: &Window) -> Result<Header> {
     let tensors = entries.into_iter().map(|(name, Entry { data_type, shape, offsets })| {
         let chunk = data.part(offsets.start, offsets.end - offsets.start, "a tensor")?;
         let descr = Descr::new(data_type, ByteOrder::Little);
-        Ok((name, Tensor { descr, shape, fortran_order: false, chunk, codec: None }))
+        Ok((name, Tensor { descr, shape, fortran_order: false, chunk, decoding: None }))
     });
     Ok(Header {
         tensors: tensors.collect::<Result<_>>()?,

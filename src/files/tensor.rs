@@ -1,9 +1,12 @@
 //! An array inside a file, which is one chunk.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use super::method::Method;
+use super::streamed::Streamed;
 use super::window::Window;
-use crate::chunks::{ArraySnapshot, ChunkMap};
+use crate::chunks::{ArraySnapshot, ChunkMap, FileRange};
 use crate::dtype::{DataType, Descr};
 use crate::engine::StoreClient;
 use crate::error::{Error, Result};
@@ -15,7 +18,13 @@ pub(super) struct Tensor {
     pub fortran_order: bool,
     pub chunk: Window,
     /// What the chunk must pass through.
-    pub codec: Option<Codec>,
+    pub decoding: Option<Decoding>,
+}
+
+pub(super) enum Decoding {
+    Codec(Codec),
+    /// With where the values lie in the inflated content.
+    Stream(Method, Range<u64>),
 }
 
 impl Tensor {
@@ -28,9 +37,19 @@ impl Tensor {
         let chunks = self.shape.iter().map(|&len| len.max(1)).collect();
         let mut metadata = ArrayMetadata::new(self.shape.clone(), chunks, self.descr.clone());
         metadata.order = if self.fortran_order { AxisOrder::F } else { AxisOrder::C };
-        metadata.codecs.extend(self.codec.clone());
+        let stored = self.chunk.clone().named(name);
+        let chunk: Arc<dyn FileRange> = match &self.decoding {
+            Some(Decoding::Stream(method, values)) => {
+                Arc::new(Streamed::new(stored, *method, values.clone()))
+            }
+            Some(Decoding::Codec(codec)) => {
+                metadata.codecs.push(codec.clone());
+                Arc::new(stored)
+            }
+            None => Arc::new(stored),
+        };
         metadata.validate()?;
-        let map = ChunkMap::File(Arc::new(self.chunk.clone().named(name)));
+        let map = ChunkMap::File(chunk);
         Ok(Arc::new(ArraySnapshot::new(client.clone(), name.to_owned(), metadata, map)))
     }
 }

@@ -14,6 +14,7 @@ mod listing;
 mod members;
 mod node;
 mod order;
+mod portable;
 mod shards;
 pub(crate) mod v2;
 pub(crate) mod v3;

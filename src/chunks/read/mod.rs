@@ -6,6 +6,7 @@ mod job;
 mod local;
 mod remote;
 mod run;
+mod sequential;
 mod sharded;
 mod stream;
 mod table;

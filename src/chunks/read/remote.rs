@@ -29,7 +29,7 @@ impl Read {
         extent: &Extent,
         task: ChunkTask,
     ) -> Result<()> {
-        let mut ranged = Ranged::Unfit;
+        let (mut ranged, _alone) = (Ranged::Unfit, extent.lock_if_sequential().await);
         if self.array.pipeline()?.chunk_bytes() > MAX_GAP_BYTES {
             ranged = match Box::pin(self.read_in_ranges(extent, task.clone())).await {
                 // It changed between two of its ranges. One request cannot lose that race.
@@ -57,6 +57,8 @@ impl Read {
         let is_large = pipeline.chunk_bytes() >= PARALLEL_FETCH_BYTES;
         let mut ranged = Ranged::Unfit;
         if let Access::Ranged { head_len, share } = pipeline.access(&task.selection) {
+            // To fetch a head would start it over.
+            let head_len = if extent.is_sequential() { 0 } else { head_len };
             let saved = ((1.0 - share) * pipeline.chunk_bytes() as f64) as u64;
             if is_large
                 || (head_len == 0 && saved >= MAX_GAP_BYTES)
@@ -125,6 +127,7 @@ impl Read {
             }
             self.decode_fragment(fragment, reply, claim.clone()).await?;
         }
+        let width = if extent.is_sequential() { 1 } else { self.budgets.tasks(RANGE_BYTES) };
         let (count, shared) = (fragments.len(), Arc::new((self.clone(), extent, fragments)));
         let read_one = move |number: usize| {
             let (shared, claim) = (shared.clone(), claim.clone());
@@ -135,7 +138,7 @@ impl Read {
                 read.decode_fragment(fragment, reply.ok_or_else(Error::task_lost)?, claim).await
             }
         };
-        on_tasks_until_conflict(count, self.budgets.tasks(RANGE_BYTES), read_one).await?;
+        on_tasks_until_conflict(count, width, read_one).await?;
         Ok(Ranged::Done)
     }
 

@@ -93,6 +93,10 @@ impl Reader {
             Some(ended) => ended.map_err(|_| Error::task_lost())?.0?,
             None => {
                 self.list_if_sparse(&region).await?;
+                // Each slab of an array in F order lies all over its chunk.
+                if !self.array.is_flat() && self.bands.position().is_some() {
+                    self.array = self.array.spooled().await?;
+                }
                 self.array.read(&region, None).await?
             }
         };

@@ -13,5 +13,5 @@ mod visit;
 pub(crate) use contents::ObjectBody;
 pub(super) use edit::{Change, Coverage, ShardEdit};
 pub(crate) use pending::PendingShard;
-pub(super) use spool::Spool;
+pub(crate) use spool::Spool;
 pub(super) use visit::ShardVisit;

@@ -1,6 +1,7 @@
 //! Bytes that wait in memory, or in a temporary file once they are many.
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -19,7 +20,7 @@ pub(super) const MAX_BYTES_IN_MEMORY: u64 = 32 << 20;
 const PIECE_BYTES: u64 = 1 << 20;
 
 /// Its calls block.
-pub(in crate::chunks) struct Spool(Mutex<(SpooledTempFile, u64)>);
+pub(crate) struct Spool(Mutex<(SpooledTempFile, u64)>);
 
 impl Default for Spool {
     fn default() -> Spool {
@@ -57,12 +58,13 @@ impl Spool {
         }
     }
 
+    pub async fn read(self: Arc<Self>, range: Range<u64>) -> Result<Bytes> {
+        blocking(move || copy_of(&Section { whole: &*self, range }).map(Bytes::from)).await
+    }
+
     pub fn into_stream(self: Arc<Self>) -> BoxStream<'static, Bytes> {
         let size = self.size();
-        let read = move |start: u64| {
-            let (spool, range) = (self.clone(), start..size.min(start + PIECE_BYTES));
-            blocking(move || copy_of(&Section { whole: &*spool, range }).map(Bytes::from))
-        };
+        let read = move |start: u64| self.clone().read(start..size.min(start + PIECE_BYTES));
         stream::iter((0..size).step_by(PIECE_BYTES as usize)).then(read).boxed()
     }
 }
@@ -72,7 +74,7 @@ fn write_at(file: &mut SpooledTempFile, offset: u64, bytes: &[u8]) -> Result<()>
 }
 
 fn failed(cause: io::Error) -> Error {
-    Error::io("keep a large shard in a temporary file", &cause)
+    Error::io("keep a large shard or zip member in a temporary file", &cause)
         .advise("set TMPDIR to a folder with room for it")
 }
 

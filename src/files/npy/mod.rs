@@ -7,8 +7,9 @@ use bytes::Bytes;
 
 use self::header::Header;
 pub(super) use self::header::MAGIC;
-use super::content::{Content, Method};
-use super::tensor::Tensor;
+use super::content::Content;
+use super::method::Method;
+use super::tensor::{Decoding, Tensor};
 use super::window::Window;
 use crate::dtype::DataType;
 use crate::error::Result;
@@ -28,8 +29,8 @@ pub(super) async fn read_member(member: Content) -> Result<Tensor> {
     let (header, bytes) = read_header(&member).await?;
     if matches!(header.descr.data_type, DataType::Unsupported(_)) {
         let Header { descr, shape, fortran_order, pickled } = header;
-        let codec = pickled.then(pickle);
-        return Ok(Tensor { descr, shape, fortran_order, chunk: member.stored, codec });
+        let decoding = pickled.then(pickle).map(Decoding::Codec);
+        return Ok(Tensor { descr, shape, fortran_order, chunk: member.stored, decoding });
     }
     let (stored, method) = (member.stored.clone(), member.method);
     let tensor = tensor(member, header, &bytes)?;
@@ -61,7 +62,7 @@ async fn read_header(file: &Content) -> Result<(Header, Bytes)> {
 }
 
 fn tensor(file: Content, header: Header, header_bytes: &[u8]) -> Result<Tensor> {
-    let (chunk, codec) = file.chunk(header_bytes, header.data_len()?)?;
+    let (chunk, decoding) = file.chunk(header_bytes, header.data_len()?)?;
     let Header { descr, shape, fortran_order, .. } = header;
-    Ok(Tensor { descr, shape, fortran_order, chunk, codec })
+    Ok(Tensor { descr, shape, fortran_order, chunk, decoding })
 }

@@ -1,6 +1,5 @@
 //! One member of a zip.
 
-use std::io::Read;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -8,10 +7,12 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use rawzip::{CompressionMethod, ZipFileHeaderRecord};
 
+use crate::chunks::Spool;
 use crate::error::{Error, Result};
 use crate::files::blob::{Blob, run, slice};
-use crate::files::content::{Content, Method, damaged};
-use crate::files::crc::crc_mismatch;
+use crate::files::content::Content;
+use crate::files::inflater::{Inflater, STEP_BYTES};
+use crate::files::method::Method;
 use crate::files::window::{RANGE_BYTES, Window, check_length};
 use crate::store::{BoxStream, ReadAt, Uninit};
 
@@ -20,8 +21,8 @@ const LOCAL_HEADER_LEN: u64 = 30;
 /// Only the local header tells the length of its extra fields. Allowing this many saves a request.
 const LIKELY_EXTRA_LEN: u64 = 128;
 
-/// The limit on a decoded chunk, with an allowance for a codec's overhead.
-const MAX_INFLATED_LEN: u64 = (2 << 30) + (64 << 20);
+/// A deflated member up to this size is inflated in one piece.
+const MAX_WHOLE_BYTES: u64 = 32 << 20;
 
 pub(in crate::files) struct Member {
     blob: Arc<Blob>,
@@ -91,8 +92,11 @@ impl Member {
                 }
                 stored.count(0, &prefetched)?;
                 prefetched
-            } else {
+            } else if self.size <= MAX_WHOLE_BYTES {
                 self.inflate().await?
+            } else {
+                let inflater = self.inflater().await?;
+                return Ok(self.inflate_in_steps(inflater, range));
             };
             Ok(stream::iter([Ok(slice(&content, range))]).boxed())
         };
@@ -105,8 +109,11 @@ impl Member {
             CompressionMethod::STORE if self.size == self.stored_len => Ok(Method::Stored),
             CompressionMethod::STORE => Err(Error::corrupt("the stored zip member has two sizes")),
             CompressionMethod::DEFLATE => Ok(Method::Deflate { size: self.size, crc: self.crc }),
+            CompressionMethod::DEFLATE64 => {
+                Ok(Method::Deflate64 { size: self.size, crc: self.crc })
+            }
             method => Err(Error::unsupported(format_args!(
-                "the zip member has compression method {method}; only stored and deflated ones can be read"
+                "the zip member has compression method {method}; only stored, Deflate and Deflate64 ones can be read"
             ))),
         }
     }
@@ -146,48 +153,63 @@ impl Member {
         }
     }
 
-    async fn inflate(self: &Arc<Self>) -> Result<Bytes> {
-        let (size, method) = (self.size, self.checked_method()?);
-        if size.max(self.stored_len) > MAX_INFLATED_LEN {
-            return Err(Error::too_large(format_args!(
-                "the deflated zip member {:?} holds {size} bytes; the limit is 2 GiB",
-                self.name
-            )));
+    async fn inflater(&self) -> Result<Inflater> {
+        let Content { stored, method, prefetched } = self.locate(RANGE_BYTES).await?;
+        Ok(Inflater::new(stored, method, prefetched))
+    }
+
+    async fn inflate(&self) -> Result<Bytes> {
+        let inflated = self.inflater().await?.next_here(self.size).await;
+        inflated.map(|(_, content)| content).map_err(|error| self.name_in(error))
+    }
+
+    fn inflate_in_steps(
+        self: Arc<Self>,
+        inflater: Inflater,
+        range: Range<u64>,
+    ) -> BoxStream<'static, Bytes> {
+        let Range { start, end } = range;
+        let step = move |inflater: Inflater| async move {
+            let at = inflater.position();
+            if at >= end {
+                return Ok(None);
+            }
+            let (inflater, part) = inflater.next(STEP_BYTES.min(end - at)).await?;
+            let unwanted = start.saturating_sub(at).min(part.len() as u64);
+            Ok(Some((part.slice(unwanted as usize..), inflater)))
+        };
+        stream::try_unfold(inflater, step).map_err(move |error| self.name_in(error)).boxed()
+    }
+
+    /// The content of a local member, in a temporary file if it is large.
+    async fn inflate_for_ranges(&self) -> Result<Box<dyn ReadAt>> {
+        if self.size <= MAX_WHOLE_BYTES {
+            return Ok(Box::new(self.inflate().await?));
         }
-        let Content { stored: window, prefetched, .. } = self.locate(self.stored_len).await?;
-        let stored = if prefetched.len() as u64 == window.len() {
-            prefetched
-        } else {
-            window.read().await?
-        };
-        let member = self.clone();
-        let inflate = move || {
-            let mut content = Vec::new();
-            let inflated = method.decoder(&stored).take(size + 1).read_to_end(&mut content);
-            let within = |error: Error| error.context(format_args!("zip member {:?}", member.name));
-            if inflated.map_err(|cause| within(damaged(&cause)))? as u64 != size {
-                return Err(within(Error::corrupt(format_args!(
-                    "it does not inflate to its size, {size} bytes"
-                ))));
-            }
-            if zlib_rs::crc32::crc32(0, &content) != member.crc {
-                return Err(crc_mismatch(&member.name));
-            }
-            Ok(content.into())
-        };
-        self.blob.compute(inflate).await.map_err(|error| error.at(self.blob.url()))
+        let (mut inflater, spool) = (self.inflater().await?, Spool::default());
+        while inflater.position() < self.size {
+            let part;
+            (inflater, part) =
+                inflater.next_here(STEP_BYTES).await.map_err(|it| self.name_in(it))?;
+            spool.append(&part)?;
+        }
+        Ok(Box::new(spool))
+    }
+
+    fn name_in(&self, error: Error) -> Error {
+        error.context(format_args!("zip member {:?}", self.name)).at(self.blob.url())
     }
 }
 
 /// A deflated member that is inflated at the first read, so that its size can be refused before.
 struct Inflated {
     member: Arc<Member>,
-    content: OnceLock<Result<Bytes>>,
+    content: OnceLock<Result<Box<dyn ReadAt>>>,
 }
 
 impl Inflated {
-    fn content(&self) -> &Result<Bytes> {
-        self.content.get_or_init(|| pollster::block_on(self.member.inflate()))
+    fn content(&self) -> &Result<Box<dyn ReadAt>> {
+        self.content.get_or_init(|| pollster::block_on(self.member.inflate_for_ranges()))
     }
 }
 

@@ -27,8 +27,10 @@ impl Flow {
     ) -> Result<(Descr, Descr)> {
         let decoded = match (decoded, &self.items) {
             (Some(decoded), _) => decoded.clone(),
-            // NumPy does no sums on dates.
-            (None, Some(items)) if is_time(items) => components(items),
+            // NumPy does no sums on dates, but it casts them to other units.
+            (None, Some(items)) if is_time(items) && !stored.is_some_and(is_time) => {
+                components(items)
+            }
             (None, Some(items)) => items.clone(),
             (None, None) => return Err(self.refuse("numbers")),
         };

@@ -36,7 +36,7 @@ impl<'a> Extension<'a> {
 }
 
 /// Whether a reader that does not know this member, codec or transformer may pass over it.
-pub(super) fn is_optional(value: &Attribute) -> bool {
+pub(in crate::metadata) fn is_optional(value: &Attribute) -> bool {
     value["must_understand"].as_bool() == Some(false)
 }
 

@@ -5,6 +5,7 @@
 
 mod appending;
 mod arrays;
+mod bands;
 mod blocks;
 mod lengths;
 mod overlap;

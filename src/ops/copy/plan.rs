@@ -87,7 +87,7 @@ impl ArrayCopy {
             (&source.metadata, settings.apply(path, array, window.is_some(), dest.format)?);
         let is_whole = window.is_none() && !source.is_whole_file();
         let node = if is_whole && old.format == new.format && old.same_encoding(&new) {
-            NewNode::verbatim(old, attributes)?
+            NewNode::copy_of(old, attributes)?
         } else {
             NewNode::array(&new, attributes)?
         };

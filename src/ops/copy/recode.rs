@@ -7,6 +7,7 @@ use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
+use super::bands;
 use super::blocks::Rechunking;
 use super::plan::ArrayCopy;
 use super::transfer::{MAX_BYTES_IN_FLIGHT, ObjectFilter, Transfer};
@@ -52,17 +53,20 @@ pub(super) async fn run<'a>(
     };
 
     let workers = (MAX_BYTES_IN_FLIGHT / sizes.worker_bytes.max(1)).max(2);
+    let workers = if sizes.is_sequential { 1 } else { workers };
     let workers = workers.min(count).min(source.client.engine()?.max_requests() as u64);
+    let (mut source, mut window) = (source, array.window.clone());
+    if !sizes.is_sequential && count > 0 {
+        // Without it, a sequential source would be inflated again for each block.
+        let values = window.as_mut().map_or(&mut source, |window| &mut window.array);
+        *values = values.spooled().await?;
+    }
     let (steps, blocks) = (steps(count), Mutex::new(blocks));
     let next = || blocks.lock().next();
     let worker = || async {
         let _permit = transfer.reserve(sizes.worker_bytes).await;
-        let mut worker = Worker {
-            source: &source,
-            window: array.window.as_ref(),
-            dest: &array.dest,
-            reuse: None,
-        };
+        let mut worker =
+            Worker { source: &source, window: window.as_ref(), dest: &array.dest, reuse: None };
         while let Some(block) = next() {
             let mut objects = BTreeMap::<Coords, BTreeSet<Coords>>::new();
             for chunk in wanted_in(&block, wanted) {
@@ -89,6 +93,8 @@ struct Sizes {
     /// What is read at once, if a block is one shard that does not fit the memory.
     in_shard: Option<Vec<u64>>,
     worker_bytes: u64,
+    /// The blocks follow each other in a sequential source, so one worker takes them in order.
+    is_sequential: bool,
 }
 
 impl Sizes {
@@ -108,13 +114,31 @@ impl Sizes {
         let scratch = bytes(&by_objects.unit).saturating_add(bytes(&new.chunks)).saturating_mul(2);
         let for_values = |scratch: u64| (memory - scratch.min(memory / 2)).min(max_read);
         let counts = &wanted.chunks_per_object;
+        let in_chunks = |size: &[u64]| {
+            size.iter().zip(counts).map(|(size, &count)| size.saturating_mul(count)).collect()
+        };
+        let values = array.window.as_ref().map_or(&array.source, |window| &window.array);
+        // What is left out of a band would make gaps, which split it into several reads.
+        if values.is_sequential()
+            && wanted.is_all()
+            && let Some(size) =
+                bands::choose(&by_objects, &values.metadata.order, for_values(scratch))
+        {
+            let (block, worker_bytes) =
+                (in_chunks(&size), by_objects.bytes(&size).saturating_add(scratch));
+            return Ok(Sizes { block, in_shard: None, worker_bytes, is_sequential: true });
+        }
         if !array.dest.is_sharded()
             || by_objects.bytes(&vec![1; counts.len()]) <= for_values(scratch)
         {
             let size = by_objects.choose(for_values(scratch));
-            let block = size.iter().zip(counts).map(|(size, &count)| size.saturating_mul(count));
             let worker_bytes = by_objects.bytes(&size).saturating_add(scratch);
-            return Ok(Sizes { block: block.collect(), in_shard: None, worker_bytes });
+            return Ok(Sizes {
+                block: in_chunks(&size),
+                in_shard: None,
+                worker_bytes,
+                is_sequential: false,
+            });
         }
         let shard: Vec<u64> =
             new.object_shape().iter().zip(&new.shape).map(|(a, b)| *a.min(b)).collect();
@@ -122,7 +146,12 @@ impl Sizes {
         let scratch = scratch.saturating_add(PendingShard::MAX_BYTES);
         let size = by_chunks.choose(for_values(scratch));
         let worker_bytes = by_chunks.bytes(&size).saturating_add(scratch);
-        Ok(Sizes { block: counts.clone(), in_shard: Some(size), worker_bytes })
+        Ok(Sizes {
+            block: counts.clone(),
+            in_shard: Some(size),
+            worker_bytes,
+            is_sequential: false,
+        })
     }
 }
 

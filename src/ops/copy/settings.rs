@@ -1,5 +1,6 @@
 //! Works out an array's new metadata from what the caller wants changed.
 
+use super::bands;
 use super::lengths::{Length, Lengths, nearest_divisor, refit};
 use crate::error::{Error, Result};
 use crate::handles::Array;
@@ -96,7 +97,11 @@ impl Settings {
 fn default_encoding(array: &Array, shards: Option<&[Length]>) -> Result<ArrayMetadata> {
     // Every value of a file is data, and xarray would mask those that equal a fill value.
     let builder = Array::builder_like(array).no_fill_value();
-    let mut new = builder.metadata(ZarrFormat::V2)?;
+    let (mut new, source) = (builder.metadata(ZarrFormat::V2)?, array.current());
+    if source.is_sequential() {
+        let band = bands::shape(&source.metadata, source.item_bytes());
+        new.chunks = builder.clone().shape(band).metadata(ZarrFormat::V2)?.chunks;
+    }
     if let Some(shards) = shards {
         let shards = shards.iter().zip(&new.shape).map(|(asked, &len)| asked.or(len, len.max(1)));
         new.chunks = builder.shards(shards.collect::<Vec<_>>()).metadata(ZarrFormat::V3)?.chunks;

@@ -37,6 +37,10 @@ impl ObjectFilter {
             && self.present.binary_search(object).is_err()
     }
 
+    pub fn is_all(&self) -> bool {
+        self.assignment.is_none() && self.present.is_empty()
+    }
+
     pub fn object_of(&self, chunk: &[u64]) -> Coords {
         chunk.iter().zip(&self.chunks_per_object).map(|(at, count)| at / count).collect()
     }

@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::handles::Array;
 use crate::ops::inventory::value_bytes;
 use crate::ops::progress::ProgressTracker;
+use crate::selection::Region;
 use crate::slab::Slab;
 
 /// The values that are widened for comparison at a time.
@@ -31,10 +32,15 @@ pub(super) async fn compare(
     let (stored, variables) = (arrays[0].current(), arrays.map(Variable::from));
     let encodings = variables.each_ref().map(|variable| variable.encoding().ok().cloned());
     let (mut all, mut left) = (Tally::default(), value_bytes(&stored));
+    let mut other = arrays[1].current();
+    // The blocks of any other array come in an order that would inflate this one again and again.
+    if !stored.is_sequential() {
+        other = other.spooled().await?;
+    }
     let mut blocks = arrays[0].read_blocks(..);
     while let Some((origin, first)) = blocks.try_next().await? {
         let ranges = origin.iter().zip(first.shape()).map(|(&at, len)| at..at + len);
-        let second = arrays[1].read(ranges.collect::<Vec<_>>()).await?;
+        let second = other.read(&Region::from_ranges(ranges), None).await?;
         let done = left.min(first.len() as u64 * stored.item_bytes());
         let encodings = encodings.clone();
         let compare = move || {

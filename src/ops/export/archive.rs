@@ -1,106 +1,131 @@
 //! Writes a zip of stored members, front to back.
 
-use std::io::{self, Write};
+use std::mem::take;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-use rawzip::path::{EntryPath, ZipFilePath};
-use rawzip::time::UtcDateTime;
-use rawzip::{DataDescriptorOutput, ZipArchiveWriter, ZipEntryWriter};
+use bytes::Bytes;
+use futures::TryStreamExt;
+use rawzip::path::ZipFilePath;
 
 use super::entry::MAX_WRITE_BYTES;
 use super::sink::Sink;
+use super::zip::{self, CRC_OFFSET, Header};
+use crate::chunks::Spool;
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::check_key;
-
-/// 1980, the earliest date of a member. A fixed one makes equal values give equal files.
-const ZIP_EPOCH: i64 = 315_532_800;
-
-/// Gathers what the zip writer writes, which cannot wait for the upload itself.
-#[derive(Clone, Default)]
-struct SharedBuffer(Arc<Mutex<Vec<u8>>>);
-
-impl Write for SharedBuffer {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.lock().write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl SharedBuffer {
-    async fn send_from(&self, min_len: u64, sink: &mut Sink) -> Result<()> {
-        if self.0.lock().len() as u64 >= min_len {
-            let gathered = std::mem::take(&mut *self.0.lock());
-            sink.send(gathered.into()).await?;
-        }
-        Ok(())
-    }
-}
+use crate::store::{BoxStream, blocking, check_key};
 
 pub(super) struct Archive<'a> {
-    zip: ZipArchiveWriter<SharedBuffer>,
-    buffer: SharedBuffer,
     sink: &'a mut Sink,
+    /// Gathers small writes.
+    unsent: Vec<u8>,
+    sent: u64,
+    directory: Vec<u8>,
+    count: u64,
 }
 
 impl Archive<'_> {
     pub(super) fn new(sink: &mut Sink) -> Archive<'_> {
-        let buffer = SharedBuffer::default();
-        Archive { zip: ZipArchiveWriter::new(buffer.clone()), buffer, sink }
+        Archive { sink, unsent: Vec::new(), sent: 0, directory: Vec::new(), count: 0 }
     }
 
-    /// Begins a member, whose name has passed [`check_name`].
-    pub(super) fn start(&mut self, name: &str) -> Result<Member<'_>> {
-        // Only a conformant name is marked as UTF-8, and only a verbatim one keeps its colons.
-        let path = match name.is_ascii() {
-            true => EntryPath::verbatim(name.as_bytes()),
-            false => EntryPath::conformant(name),
-        };
-        let (entry, _) = self
-            .zip
-            .new_file(path)
-            .unix_permissions(0o100_644)
-            .last_modified(UtcDateTime::from_unix(ZIP_EPOCH))
-            .start()
-            .map_err(failed)?;
-        Ok(Member { entry, buffer: &self.buffer, sink: self.sink, crc: 0 })
+    /// Adds a member whose content is at hand. Its name has passed [`check_name`].
+    pub(super) async fn add(&mut self, name: &str, parts: &[Bytes]) -> Result<()> {
+        let mut header = self.header(name, parts.iter().map(|part| part.len() as u64).sum())?;
+        let slices = || parts.iter().flat_map(|part| part.chunks(MAX_WRITE_BYTES as usize));
+        for slice in slices().collect::<Vec<_>>() {
+            header.crc = zlib_rs::crc32::crc32(header.crc, slice);
+            if slice.len() as u64 == MAX_WRITE_BYTES {
+                tokio::task::yield_now().await;
+            }
+        }
+        header.write_local(&mut self.unsent);
+        for slice in slices().collect::<Vec<_>>() {
+            self.write(slice).await?;
+        }
+        self.list(&header);
+        Ok(())
     }
 
-    pub(super) async fn add(&mut self, name: &str, content: &[u8]) -> Result<()> {
-        let mut member = self.start(name)?;
-        member.write(content).await?;
-        member.finish()
+    /// Adds a member of `len` bytes that are yet to come, though its header needs their CRC-32.
+    pub(super) async fn add_stream(
+        &mut self,
+        name: &str,
+        len: u64,
+        mut content: BoxStream<'_, Bytes>,
+    ) -> Result<()> {
+        if len <= MAX_WRITE_BYTES {
+            return self.add(name, &content.try_collect::<Vec<_>>().await?).await;
+        }
+        let mut header = self.header(name, len)?;
+        // A file's header can be mended afterwards. An upload's must wait, and the content with it.
+        let spool = matches!(self.sink, Sink::Upload(_)).then(|| Arc::new(Spool::default()));
+        if spool.is_none() {
+            header.write_local(&mut self.unsent);
+        }
+        let mut received = 0;
+        while let Some(bytes) = content.try_next().await? {
+            header.crc = zlib_rs::crc32::crc32(header.crc, &bytes);
+            received += bytes.len() as u64;
+            match spool.clone() {
+                Some(spool) => blocking(move || spool.append(&bytes).map(drop)).await?,
+                None => self.write(&bytes).await?,
+            }
+        }
+        if received != len {
+            return Err(Error::new(ErrorKind::Conflict, "an array changed during its export"));
+        }
+        if let Some(spool) = spool {
+            header.write_local(&mut self.unsent);
+            let mut content = spool.into_stream();
+            while let Some(bytes) = content.try_next().await? {
+                self.write(&bytes).await?;
+            }
+        }
+        self.flush().await?;
+        if let Sink::File(file) = self.sink {
+            let (at, crc) = (header.offset + CRC_OFFSET, header.crc.to_le_bytes());
+            file.change(0, move |file| file.write_at(at, &crc)).await?;
+        }
+        self.list(&header);
+        Ok(())
     }
 
-    pub(super) async fn finish(self) -> Result<()> {
-        self.zip.finish().map_err(failed)?;
-        self.buffer.send_from(0, self.sink).await
+    pub(super) async fn finish(mut self) -> Result<()> {
+        let (offset, mut directory) = (self.position(), take(&mut self.directory));
+        zip::write_end(self.count, offset, directory.len() as u64, &mut directory);
+        self.write(&directory).await?;
+        self.flush().await
     }
-}
 
-pub(super) struct Member<'a> {
-    entry: ZipEntryWriter<'a, SharedBuffer>,
-    buffer: &'a SharedBuffer,
-    sink: &'a mut Sink,
-    crc: u32,
-}
+    fn position(&self) -> u64 {
+        self.sent + self.unsent.len() as u64
+    }
 
-impl Member<'_> {
-    pub(super) async fn write(&mut self, bytes: &[u8]) -> Result<()> {
+    fn header(&self, name: &str, len: u64) -> Result<Header> {
+        if u16::try_from(name.len()).is_err() {
+            return Err(Error::invalid(format_args!("{name:?} is too long a name for a zip")));
+        }
+        Ok(Header { name: name.to_owned(), offset: self.position(), len, crc: 0 })
+    }
+
+    fn list(&mut self, header: &Header) {
+        header.write_central(&mut self.directory);
+        self.count += 1;
+    }
+
+    async fn write(&mut self, bytes: &[u8]) -> Result<()> {
         for slice in bytes.chunks(MAX_WRITE_BYTES as usize) {
-            self.crc = zlib_rs::crc32::crc32(self.crc, slice);
-            self.entry.write_all(slice).map_err(failed)?;
-            self.buffer.send_from(MAX_WRITE_BYTES, self.sink).await?;
+            self.unsent.extend_from_slice(slice);
+            if self.unsent.len() as u64 >= MAX_WRITE_BYTES {
+                self.flush().await?;
+            }
         }
         Ok(())
     }
 
-    pub(super) fn finish(self) -> Result<()> {
-        let descriptor = DataDescriptorOutput::new(self.crc, self.entry.compressed_bytes());
-        self.entry.finish(descriptor).map(drop).map_err(failed)
+    async fn flush(&mut self) -> Result<()> {
+        self.sent = self.position();
+        self.sink.send(take(&mut self.unsent).into()).await
     }
 }
 
@@ -114,8 +139,4 @@ pub(super) fn check_name(name: &str) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-fn failed(cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Io, format_args!("cannot write the zip: {cause}"))
 }

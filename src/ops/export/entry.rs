@@ -233,7 +233,14 @@ pub(super) struct Reader<'a> {
     progress: Option<&'a ProgressTracker>,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    pub(super) fn into_stream(self) -> BoxStream<'a, Bytes> {
+        let next = |mut reader: Self| async move {
+            Ok(reader.next(u64::MAX).await?.map(|bytes| (bytes, reader)))
+        };
+        stream::try_unfold(self, next).boxed()
+    }
+
     /// The next bytes, `max_len` at most.
     pub(super) async fn next(&mut self, max_len: u64) -> Result<Option<Bytes>> {
         if self.remaining == 0 || max_len == 0 {

@@ -13,6 +13,7 @@ mod scatter;
 mod sink;
 mod write;
 mod zarr;
+mod zip;
 
 #[cfg(test)]
 mod tests;

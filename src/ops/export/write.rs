@@ -1,6 +1,7 @@
 //! Writes a file in the format that its name asks for.
 
 use bytes::Bytes;
+use futures::{StreamExt, stream};
 
 use super::archive::{self, Archive};
 use super::contents::Contents;
@@ -78,13 +79,17 @@ async fn write_npz(entries: &[Entry], sink: &mut Sink, progress: &ProgressTracke
     let mut archive = Archive::new(sink);
     for batch in entries.chunks(PRELOAD_COUNT) {
         for entry in preloaded(batch).await? {
-            let mut member = archive.start(&name(&entry))?;
-            member.write(&entry.npy_header()?).await?;
-            let mut reader = entry.reader(folder.as_deref(), progress).await?;
-            while let Some(bytes) = reader.next(u64::MAX).await? {
-                member.write(&bytes).await?;
+            let (name, header) = (name(&entry), Bytes::from(entry.npy_header()?));
+            if let Values::Slab(slab) = &entry.values {
+                archive.add(&name, &[header, slab.clone().into_bytes()]).await?;
+                progress.add(entry.len()?);
+                continue;
             }
-            member.finish()?;
+            let len = entry.len()?.saturating_add(header.len() as u64);
+            let values = entry.reader(folder.as_deref(), progress).await?.into_stream();
+            archive
+                .add_stream(&name, len, stream::iter([Ok(header)]).chain(values).boxed())
+                .await?;
         }
     }
     archive.finish().await

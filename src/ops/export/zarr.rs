@@ -39,7 +39,7 @@ pub(super) async fn write(
         }
     }
     for (key, content) in hierarchy.objects() {
-        archive.add(&key, &content).await?;
+        archive.add(&key, &[content]).await?;
     }
     archive.finish().await
 }
@@ -49,7 +49,7 @@ fn hierarchy(contents: &Contents) -> Result<NewHierarchy> {
     for entry in &contents.entries {
         let attributes = entry.attributes.clone();
         let node = match stored(entry) {
-            Some(array) => NewNode::verbatim(&array.metadata, attributes),
+            Some(array) => NewNode::copy_of(&array.metadata, attributes),
             None => contiguous_chunks(entry).and_then(|(new, _)| NewNode::array(&new, attributes)),
         };
         nodes.push((entry.path.clone(), node.map_err(|error| entry.error_at_key(error))?));
@@ -92,14 +92,15 @@ async fn move_objects(
     };
     let mut fetches = stream::iter(objects.into_objects()).map(fetch).buffered(ahead).boxed();
     while let Some((coords, body)) = fetches.try_next().await? {
-        if let Some(ObjectBody { first, rest, .. }) = body {
+        if let Some(ObjectBody { size, first, rest }) = body {
             let name = join(&entry.path, &array.metadata.key_encoding.key(&coords));
-            let (mut member, mut body) =
-                (archive.start(&name)?, stream::iter([Ok(first)]).chain(rest));
-            while let Some(bytes) = body.try_next().await? {
-                member.write(&bytes).await?;
+            match first.len() as u64 == size {
+                true => archive.add(&name, &[first]).await?,
+                false => {
+                    let content = stream::iter([Ok(first)]).chain(rest).boxed();
+                    archive.add_stream(&name, size, content).await?;
+                }
             }
-            member.finish()?;
         }
         steps.step();
     }
@@ -143,14 +144,13 @@ async fn cut_chunks(
             let edge = metadata.chunks[axis];
             chunk_len / edge * edge.min(entry.shape[axis] - at * edge)
         });
-        let mut member = archive.start(&join(&entry.path, &metadata.key_encoding.key(&coords)))?;
-        let mut left = filled;
+        let (mut parts, mut left) = (Vec::new(), filled);
         while let Some(bytes) = reader.next(left).await? {
             left -= bytes.len() as u64;
-            member.write(&bytes).await?;
+            parts.push(bytes);
         }
-        member.write(&vec![0; (chunk_len - filled) as usize]).await?;
-        member.finish()?;
+        parts.push(vec![0; (chunk_len - filled) as usize].into());
+        archive.add(&join(&entry.path, &metadata.key_encoding.key(&coords)), &parts).await?;
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Arrays and groups through the public API, on disk and in memory.
 
 mod damage;
+mod deflated;
 mod dialects;
 mod embedding;
 mod groups;

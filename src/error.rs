@@ -88,6 +88,8 @@ pub(crate) enum Mark {
     GivenUp,
     /// A plain 403, which some stores give for an absent key.
     Forbidden,
+    /// A key was written too soon after its last write, which GCS refuses.
+    KeyRate,
     /// An object is longer than its reader allows.
     Oversized,
     /// Another host replaced a file while it was open, so it must be opened again.

@@ -1,5 +1,5 @@
-//! Reads and writes Zarr v2 and v3 arrays on local disk, S3 and HTTP from async Rust, and opens npy, npz,
-//! safetensors, IDX and zip files in the same way.
+//! Reads and writes Zarr v2 and v3 arrays on local disk, S3, GCS, Azure and HTTP from async Rust,
+//! and opens npy, npz, safetensors, IDX and zip files in the same way.
 //!
 //! ```
 //! # #[tokio::main] async fn main() -> hyperslab::Result<()> {
@@ -73,7 +73,7 @@ pub use dataset::{
 pub use dtype::{
     ByteOrder, Complex, DataType, Element, Field, Fields, Index, IntoShape, TimeStep, TimeUnit,
 };
-pub use engine::{Engine, EngineBuilder, Stats};
+pub use engine::{Engine, EngineBuilder, Stats, on_warning};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use handles::{Array, ArrayBuilder, Group, Node, StoredChunk, open};

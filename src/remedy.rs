@@ -119,6 +119,11 @@ pub(crate) fn switch(name: &str) -> String {
     }
 }
 
+/// The way around a store that cannot guard a write.
+pub(crate) fn single_writer() -> String {
+    format!("if nothing else writes here, set {}", switch("single_writer"))
+}
+
 /// A setting of a copy or of a new array, which is a method, a keyword or a flag.
 pub(crate) fn setting(name: &str) -> String {
     match interface() {

@@ -1,4 +1,4 @@
-"""Finds MinIO, nginx and a recent Python, and installs those that are missing, without root."""
+"""Finds the test servers and a recent Python, and installs those that are missing, without root."""
 
 from __future__ import annotations
 
@@ -11,6 +11,9 @@ from pathlib import Path
 from harness.work import provide
 
 MINIO_PACKAGE = "minio-server=2025.01.20.14.49.07"
+AZURITE_PACKAGE = "azurite@3.37.0"
+# Its dependencies are those of this day, so that a later release of one cannot break the tests.
+AZURITE_DATE = "2026-12-25"
 CONDA_HINT = "put micromamba, mamba or conda on PATH, so that it can come from conda-forge"
 
 
@@ -28,6 +31,33 @@ def nginx() -> Path:
         or _nginx_from_debian()
     )
     return found or sys.exit(_missing("nginx", "HYPERSLAB_NGINX"))
+
+
+def azurite() -> list[Path]:
+    """The command of Azurite's blob service."""
+    node = _node()
+
+    def install(folder: Path) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        env = {**os.environ, "PATH": f"{node.parent}{os.pathsep}{os.environ['PATH']}"}
+        options = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock"]
+        options += ["--loglevel=error", f"--before={AZURITE_DATE}", f"--prefix={folder}"]
+        command = ["npm", "install", *options, AZURITE_PACKAGE]
+        subprocess.run(command, env=env, stdout=sys.stderr, check=True)
+
+    folder = provide("npm/azurite", f"{AZURITE_PACKAGE} {AZURITE_DATE}", install)
+    return [node, folder / "node_modules/azurite/dist/src/blob/main.js"]
+
+
+def _node() -> Path:
+    if named := _present("HYPERSLAB_NODE"):
+        return named
+    probe = "process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)"
+    if (path := shutil.which("node")) and shutil.which("npm") and _succeeds(path, "-e", probe):
+        return Path(path)
+    found = _from_conda("nodejs=22", "node", "bin/node")
+    return found or sys.exit(_missing("Node 20 or later with `npm`", "HYPERSLAB_NODE"))
 
 
 def python() -> Path:

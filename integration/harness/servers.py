@@ -1,4 +1,4 @@
-"""Runs MinIO and nginx on free loopback ports."""
+"""Runs MinIO, nginx, Azurite and the mock of GCS on free loopback ports."""
 
 import os
 import signal
@@ -14,11 +14,15 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from string import Template
 
-from harness import programs, s3
+from harness import azure, gcs, programs, s3
 
 HOST = "127.0.0.1"
-START_SECONDS = 120
+START_SECONDS = 600
 STOP_SECONDS = 10
+CLOUD_VARIABLES = (
+    *("AWS_", "MINIO_", "AZURE_", "IDENTITY_"),
+    *("CLOUDSDK_", "GCE_", "GOOGLE_", "STORAGE_EMULATOR_"),
+)
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,8 @@ def run_folder() -> Iterator[Path]:
 
 
 def shield(folder: Path) -> None:
-    """Hides the user's AWS settings and proxy from this process and its children."""
-    for name in [name for name in os.environ if name.startswith(("AWS_", "MINIO_"))]:
+    """Hides the user's cloud settings and proxy from this process and its children."""
+    for name in [name for name in os.environ if name.startswith(CLOUD_VARIABLES)]:
         del os.environ[name]
     empty = folder / "no-aws-settings"
     empty.touch()
@@ -54,6 +58,8 @@ def shield(folder: Path) -> None:
         AWS_CONFIG_FILE=str(empty),
         AWS_SHARED_CREDENTIALS_FILE=str(empty),
         AWS_EC2_METADATA_DISABLED="true",
+        AZURE_CONFIG_DIR=str(empty),
+        CLOUDSDK_CONFIG=str(empty),
     )
 
 
@@ -129,6 +135,36 @@ def nginx(folder: Path) -> Iterator[Web]:
     (prefix / "nginx.conf").write_text(template.substitute(address=f"{HOST}:{port}", user=user))
     with serve([programs.nginx(), "-p", prefix, "-c", prefix / "nginx.conf"], port) as url:
         yield Web(url, prefix / "www")
+
+
+@contextmanager
+def azurite() -> Iterator[str]:
+    """Runs Azurite with the test containers, points `az://` at it, and gives the account's URL."""
+    port = free_port()
+    options = ["--inMemoryPersistence", "--disableTelemetry", "--silent"]
+    command = [*map(str, programs.azurite()), "--blobHost", HOST, "--blobPort", str(port), *options]
+    env = {
+        **os.environ,
+        "AZURITE_ACCOUNTS": f"{azure.ACCOUNT}:{azure.KEY}",
+        "APPLICATION_INSIGHTS_NO_STATSBEAT": "true",
+    }
+    with serve(command, port, env=env) as url:
+        endpoint = f"{url}/{azure.ACCOUNT}"
+        azure.create_containers(endpoint)
+        os.environ["HYPERSLAB_TEST_AZURE_ENDPOINT"] = endpoint
+        os.environ["AZURE_STORAGE_CONNECTION_STRING"] = azure.connection_string(endpoint)
+        yield endpoint
+
+
+@contextmanager
+def gcs_mock() -> Iterator[str]:
+    """Runs the mock of GCS, points `gs://` at it, and gives its URL."""
+    with gcs.running() as mock:
+        os.environ.update(
+            dict.fromkeys(("HYPERSLAB_TEST_GCS_ENDPOINT", "STORAGE_EMULATOR_HOST"), mock.url),
+            GOOGLE_OAUTH_ACCESS_TOKEN=gcs.TOKEN,
+        )
+        yield mock.url
 
 
 def _answers(port: int, path: str) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import cargo
+from harness import buckets, cargo, servers
 
 
 def setting(name):
@@ -95,11 +95,26 @@ def s3_folder():
     return s3_folder_in("HYPERSLAB_TEST_S3_BUCKET")
 
 
+@pytest.fixture(scope="module")
+def azurite():
+    """The URL of Azurite's account, at which `az://` points meanwhile.
+
+    It serves one module only, since it stalls to collect garbage once it has run for ten minutes.
+    """
+    with servers.azurite() as endpoint:
+        yield endpoint
+
+
 @pytest.fixture(params=["disk", "s3"])
 def writable(request, tmp_path):
-    """The path or URL of an unused place, on each store that takes writes."""
+    """The path or URL of an unused place: on disk and S3, or on "gs" and "az" if a test says so."""
     if request.param == "disk":
         return str(tmp_path / "data.zarr")
+    if request.param == "az":
+        request.getfixturevalue("azurite")
+    if request.param in ("gs", "az"):
+        buckets.register()
+        return f"{request.param}://hyperslab/{uuid.uuid4().hex}"
     return request.getfixturevalue("s3_folder").url
 
 

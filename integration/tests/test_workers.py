@@ -1,5 +1,6 @@
-"""Eight processes write one dataset, on disk and on S3, and zarr-python reads what they leave."""
+"""Eight processes write one dataset, on disk and in each cloud, and zarr-python reads it."""
 
+import itertools
 import json
 import os
 import signal
@@ -16,7 +17,16 @@ from harness import crew
 
 WORKERS = range(8)
 
+STORES = ["disk", "s3", "gs", "az"]
+
 pytestmark = pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
+on_each_store = pytest.mark.parametrize("writable", STORES, indirect=True)
+# A layout is the same to every bucket, so one is enough for the slower servers.
+in_each_layout = pytest.mark.parametrize(
+    ("writable", "layout"),
+    [*itertools.product(STORES[:2], ["v2", "v3", "shards"]), ("gs", "v3"), ("az", "shards")],
+    indirect=True,
+)
 
 
 def document(url):
@@ -24,15 +34,17 @@ def document(url):
         return json.load(file)
 
 
+@in_each_layout
 def test_interleaved_writes_to_one_chunk_are_all_kept(driver, writable, layout):
     settings = layout((10_000,), (500,))
     array = zarr.create_array(writable, shape=10_000, dtype="u2", **settings)
-    batch = (25 if writable.startswith("s3:") else 5) * (1 if settings["zarr_format"] == 2 else 4)
+    batch = (25 if "://" in writable else 5) * (1 if settings["zarr_format"] == 2 else 4)
     printed = crew.run(driver, [("interleave", writable, n, len(WORKERS), batch) for n in WORKERS])
     assert sum(conflicts for (conflicts,) in printed) > 0
     np.testing.assert_array_equal(array[:], np.arange(1, 10_001))
 
 
+@in_each_layout
 def test_each_appended_row_is_there_once(driver, writable, layout):
     settings = layout((16, 2), (4, 2))
     version = {"zarr_format": settings.pop("zarr_format")}
@@ -65,6 +77,7 @@ def populated(driver, writable, zarr_format, dimensions):
             assert (array.attrs["worker"], array[:].tolist()) == (str(worker), [worker] * 3)
 
 
+@on_each_store
 def test_inline_consolidated_metadata_keeps_up_with_creators(driver, writable):
     populated(driver, writable, 3, {})
     kept = document(f"{writable}/zarr.json")["consolidated_metadata"]["metadata"]
@@ -74,6 +87,7 @@ def test_inline_consolidated_metadata_keeps_up_with_creators(driver, writable):
         assert entry == document(f"{writable}/{path}/zarr.json")
 
 
+@on_each_store
 def test_consolidated_metadata_keeps_up_with_creators(driver, hyperslab, writable):
     populated(driver, writable, 2, {"_ARRAY_DIMENSIONS": ["x"]})
     kept = document(f"{writable}/.zmetadata")
@@ -85,6 +99,7 @@ def test_consolidated_metadata_keeps_up_with_creators(driver, hyperslab, writabl
     assert kept == document(f"{writable}/.zmetadata")
 
 
+@on_each_store
 def test_the_example_job_survives_being_killed(programs, writable):
     hours = 480
     command = [programs["released-workers"], writable, str(hours)]

@@ -13,8 +13,8 @@ use pyo3::prelude::*;
 use tokio::task::JoinSet;
 
 use crate::error::OrRaise;
-use crate::memory;
 use crate::process::{Process, Uninherited, lock, receive};
+use crate::{memory, warnings};
 
 /// How long Ctrl-C may go unnoticed.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
@@ -83,6 +83,7 @@ impl Call {
         };
         drop(work);
         memory::return_loans(py);
+        warnings::raise_pending(py)?;
         outcome(py)
     }
 

@@ -13,6 +13,7 @@ mod ops;
 mod process;
 mod source;
 mod store;
+mod warnings;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
@@ -43,6 +44,7 @@ mod _native {
     #[pymodule_init]
     fn init(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
         hyperslab::set_interface(hyperslab::Interface::Python);
+        crate::warnings::collect();
         Ok(())
     }
 }

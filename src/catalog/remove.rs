@@ -15,6 +15,9 @@ pub(super) const DELETING: &str = ".hyperslab-deleting";
 impl Catalog {
     /// Deletes a node with all beneath it.
     pub async fn delete(&self, path: &str) -> Result<()> {
+        if self.client.policy.require_conditions {
+            self.client.check_conditions_ahead(&self.key(path)).await?;
+        }
         if !self.remove(path).await? {
             self.entry(path).ok_or_else(|| self.absent(path))?;
             self.unlist(path).await?;
@@ -25,6 +28,7 @@ impl Catalog {
     /// Makes way for a new node. A folder that is no node is emptied only if it holds nothing but
     /// the remains of an array.
     pub(super) async fn clear(&self, path: &str) -> Result<()> {
+        self.client.check_conditions_ahead(&self.key(path)).await?;
         if self.remove(path).await? {
             return Ok(());
         }
@@ -32,7 +36,8 @@ impl Catalog {
         let (client, folder) = (&self.client, &self.key(path));
         let is_remnant = |entry: &Entry| {
             let name = relative(folder, &entry.key).unwrap_or_default();
-            is_chunk_name(name) || (name == "c" && entry.size.is_none())
+            let is_marker = name.ends_with('/');
+            is_chunk_name(name) || (name == "c" && entry.size.is_none()) || is_marker
         };
         let top = contents(client, folder).await?;
         if !top.iter().all(is_remnant) {

@@ -10,6 +10,7 @@ mod request;
 mod stats;
 mod stopwatch;
 mod tasks;
+mod warnings;
 
 pub(crate) use budget::Permit;
 pub(crate) use budgets::Budgets;
@@ -18,3 +19,4 @@ pub use handle::{Engine, EngineBuilder};
 pub(crate) use request::{Fetched, Outdated, Policy, REOPENS, StoreClient, Update, reopening};
 pub use stats::Stats;
 pub(crate) use tasks::{WorkQueue, on_own_task, on_tasks, on_tasks_until_conflict, on_threads};
+pub use warnings::on_warning;

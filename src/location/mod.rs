@@ -20,9 +20,9 @@ use crate::store::{self, MemoryStore, Put, Store, Token, TokenSource};
 
 /// Where an array, a group or a single file is, and how to reach it.
 ///
-/// Functions that open or create take anything that converts to one: a path, or a `file://`, `s3://`
-/// or `http(s)://` URL. An `s3://` path is literal, and the other URLs are percent-encoded. A bad URL
-/// or an unknown option is an error when the location is used.
+/// Functions that open or create take anything that converts to one: a path, or a `file://`, `s3://`,
+/// `gs://`, `az://` or `http(s)://` URL. A key in a bucket is literal, and the other URLs are
+/// percent-encoded. A bad URL or an unknown option is an error when the location is used.
 ///
 /// ```
 /// use hyperslab::Location;
@@ -128,8 +128,8 @@ impl Location {
         Location { engine: Some(engine), ..self }
     }
 
-    /// Sends a bearer token with HTTP requests. `fetch` is called for the first one, and again when
-    /// a token has expired or is refused.
+    /// Sends a bearer token to an HTTP host, GCS or Azure. `fetch` is called for the first request,
+    /// and again when a token has expired or is refused.
     ///
     /// ```
     /// use std::time::Duration;

@@ -25,6 +25,7 @@ pub(super) fn parse(options: &[(String, String)]) -> Result<(Policy, StoreOption
         ("forbidden_as_absent", &mut policy.forbidden_as_absent),
         ("hedge", &mut policy.hedge),
         ("read_only", &mut policy.read_only),
+        ("require_conditions", &mut policy.require_conditions),
         ("single_writer", &mut policy.single_writer),
         ("skip_fill_chunks", &mut policy.skip_fill_chunks),
         ("strict", &mut policy.strict),

@@ -82,9 +82,14 @@ pub trait Store: fmt::Debug + Send + Sync + 'static {
         key.to_owned()
     }
 
-    // No part of the API: other crates cannot name `Private`, so they neither call nor write this.
+    // No part of the API: other crates cannot name `Private`, so they neither call nor write these.
     #[doc(hidden)]
     fn as_direct(&self, _: Private) -> Option<&dyn Direct> {
+        None
+    }
+
+    #[doc(hidden)]
+    fn custom_endpoint(&self, _: Private) -> Option<String> {
         None
     }
 }
@@ -93,6 +98,11 @@ impl dyn Store {
     /// The blocking path, if the objects are local files.
     pub(crate) fn direct(&self) -> Option<&dyn Direct> {
         self.as_direct(Private)
+    }
+
+    /// The URL of its bucket, if that is with a service which only speaks a vendor's protocol.
+    pub(crate) fn custom_url(&self) -> Option<String> {
+        self.custom_endpoint(Private)
     }
 }
 
@@ -128,6 +138,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     fn as_direct(&self, private: Private) -> Option<&dyn Direct> {
         S::as_direct(self, private)
+    }
+
+    fn custom_endpoint(&self, private: Private) -> Option<String> {
+        S::custom_endpoint(self, private)
     }
 }
 

@@ -4,6 +4,8 @@ use std::iter;
 
 use crate::error::{Error, Result};
 
+const SCRATCH: &str = ".hyperslab-probe-";
+
 /// The key of `name` inside `folder`. Either may be empty.
 pub(crate) fn join(folder: &str, name: &str) -> String {
     match (folder, name) {
@@ -45,4 +47,24 @@ pub(crate) fn relative<'a>(folder: &str, key: &'a str) -> Option<&'a str> {
 /// The folders above `path`, from the nearest to the root.
 pub(crate) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     iter::successors(Some(path), |path| (!path.is_empty()).then(|| split(path).0)).skip(1)
+}
+
+/// A key in `folder` that nobody else uses, and that a bucket's listings pass over.
+pub(crate) fn scratch_key(folder: &str) -> String {
+    // A forked child has its parent's random numbers.
+    join(folder, &format!("{SCRATCH}{:016x}-{}", fastrand::u64(..), std::process::id()))
+}
+
+pub(super) fn is_scratch(key: &str) -> bool {
+    split(key).1.starts_with(SCRATCH)
+}
+
+/// Splits a SAS token off the end of an Azure location. Any other `?` is part of the key.
+pub(super) fn split_sas_token(location: &str) -> (&str, Option<&str>) {
+    match location.split_once('?') {
+        Some((key, query)) if query.split('&').any(|pair| pair.starts_with("sig=")) => {
+            (key, Some(query))
+        }
+        _ => (location, None),
+    }
 }

@@ -80,6 +80,18 @@ impl ByteRange {
             ByteRange::Suffix(len) => size.saturating_sub(*len)..size,
         }
     }
+
+    /// The value of HTTP's `Range`, if it takes one.
+    pub(super) fn header(&self) -> Option<http::HeaderValue> {
+        let text = match self {
+            ByteRange::All => return None,
+            ByteRange::Bounded(Range { start, end }) => {
+                format!("bytes={start}-{}", end.saturating_sub(1))
+            }
+            ByteRange::Suffix(len) => format!("bytes=-{len}"),
+        };
+        text.try_into().ok()
+    }
 }
 
 /// A request to [`Store::get`](super::Store::get).

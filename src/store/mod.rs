@@ -1,6 +1,6 @@
 //! Where bytes are kept: the [`Store`] trait, for stores of your own, and [`MemoryStore`].
 //!
-//! Local disk, S3 and HTTP need nothing from here, since a path or URL picks them.
+//! Local disk, the clouds and HTTP need nothing from here, since a path or URL picks them.
 
 mod continuation;
 mod contract;
@@ -26,7 +26,7 @@ pub(crate) use direct::{
     Claim, Direct, Private, ReadAt, Staged, StagedWriter, Uninit, as_uninit, blocking, runtime,
     write_zeros,
 };
-pub(crate) use key::{ancestors, beneath, check_key, join, relative, split};
+pub(crate) use key::{ancestors, beneath, check_key, join, relative, scratch_key, split};
 pub(crate) use local::{content_stamp, stamp};
 pub use memory::MemoryStore;
 pub use messages::{

@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 
 /// Settings for whichever store a location turns out to name. Each store ignores the others'.
 #[derive(Clone, Default)]
+#[cfg_attr(not(all(feature = "azure", feature = "gcs")), allow(dead_code))]
 pub(crate) struct StoreOptions {
     pub tokens: Option<TokenSource>,
     /// How long a store goes on with the retries that the engine cannot make for it.
@@ -31,25 +32,39 @@ pub(crate) struct StoreOptions {
     pub(super) server_side_encryption: Option<String>,
     pub(super) sse_customer_key: Option<String>,
     pub(super) sse_kms_key_id: Option<String>,
+    pub(super) account_key: Option<String>,
+    pub(super) account_name: Option<String>,
+    pub(super) bearer_token: Option<String>,
+    pub(super) connection_string: Option<String>,
+    pub(super) credentials_file: Option<String>,
+    pub(super) sas_token: Option<String>,
+    pub(super) user_project: Option<String>,
 }
 
 impl StoreOptions {
     pub(crate) const NAMES: &[&str] = &[
         "access_key_id",
+        "account_key",
+        "account_name",
         "anonymous",
+        "bearer_token",
         "checksum_algorithm",
+        "connection_string",
+        "credentials_file",
         "endpoint",
         "fsync",
         "header.NAME",
         "profile",
         "region",
         "requester_pays",
+        "sas_token",
         "secret_access_key",
         "server_side_encryption",
         "session_token",
         "sign_payload",
         "sse_customer_key",
         "sse_kms_key_id",
+        "user_project",
         "virtual_hosted",
     ];
 
@@ -58,19 +73,26 @@ impl StoreOptions {
         let text = || (!value.is_empty()).then(|| value.to_owned());
         match name {
             "access_key_id" => self.access_key_id = text(),
+            "account_key" => self.account_key = text(),
+            "account_name" => self.account_name = text(),
             "anonymous" => self.anonymous = parse_switch(name, value)?,
             "checksum_algorithm" => self.checksum_algorithm = text(),
+            "bearer_token" => self.bearer_token = text(),
+            "connection_string" => self.connection_string = text(),
+            "credentials_file" => self.credentials_file = text(),
             "endpoint" => self.endpoint = text(),
             "fsync" => self.skip_fsync = !parse_switch(name, value)?,
             "profile" => self.profile = text(),
             "region" => self.region = text(),
             "requester_pays" => self.requester_pays = parse_switch(name, value)?,
+            "sas_token" => self.sas_token = text(),
             "secret_access_key" => self.secret_access_key = text(),
             "server_side_encryption" => self.server_side_encryption = text(),
             "session_token" => self.session_token = text(),
             "sign_payload" => self.sign_payload = parse_switch(name, value)?,
             "sse_customer_key" => self.sse_customer_key = text(),
             "sse_kms_key_id" => self.sse_kms_key_id = text(),
+            "user_project" => self.user_project = text(),
             "virtual_hosted" => self.virtual_hosted = parse_switch(name, value)?,
             _ => match name.strip_prefix("header.") {
                 Some(header) => self.set_header(header, value)?,

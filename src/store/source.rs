@@ -7,10 +7,13 @@ use std::sync::Arc;
 use url::Url;
 
 use super::http::HttpStore;
+use super::key::split_sas_token;
 use super::local::LocalStore;
-use super::object::s3;
-use super::{Store, StoreOptions};
+use super::{Store, StoreOptions, object};
 use crate::error::{Error, Result};
+
+const GCS: [&str; 2] = ["gs", "gcs"];
+const AZURE: [&str; 4] = ["az", "azure", "abfs", "abfss"];
 
 /// The store that `source` names, and its key there, with no trailing slash. No request is made.
 ///
@@ -33,9 +36,18 @@ fn pick(source: &OsStr, options: &StoreOptions) -> Result<(Arc<dyn Store>, Strin
     if source.to_str().is_none() {
         return Err(Error::invalid("the URL is not valid UTF-8"));
     }
+    let environment = &|name: &str| std::env::var(name).ok();
     match scheme.to_ascii_lowercase().as_str() {
         "http" | "https" => HttpStore::at(parse_url(&text)?, options).map(shared),
-        "s3" => s3::at(rest, options, &|name| std::env::var(name).ok()).map(shared),
+        "s3" => object::s3::at(rest, options, environment).map(shared),
+        #[cfg(feature = "gcs")]
+        known if GCS.contains(&known) => object::gcs::at(rest, options, environment).map(shared),
+        #[cfg(feature = "azure")]
+        known if AZURE.contains(&known) => {
+            object::azure::at(rest, options, environment).map(shared)
+        }
+        known if GCS.contains(&known) => Err(lacks_feature(known, "gcs")),
+        known if AZURE.contains(&known) => Err(lacks_feature(known, "azure")),
         "file" => {
             let url = parse_url(&text)?;
             if url.query().is_some() || url.fragment().is_some() {
@@ -47,9 +59,18 @@ fn pick(source: &OsStr, options: &StoreOptions) -> Result<(Arc<dyn Store>, Strin
             LocalStore::at(&path, options).map(shared)
         }
         _ => Err(Error::unsupported(format_args!(
-            "the scheme `{scheme}` is not supported; use a path, or a file, s3, http or https URL"
+            "the scheme `{scheme}` is not supported; use a path, or a file, s3, gs, az, http or https URL"
         ))),
     }
+}
+
+fn lacks_feature(scheme: &str, feature: &str) -> Error {
+    Error::unsupported(format_args!("this build cannot open `{scheme}` URLs"))
+        .advise(format_args!("turn on hyperslab's Cargo feature `{feature}`"))
+}
+
+fn is_among(scheme: &str, known: &[&str]) -> bool {
+    known.iter().any(|known| scheme.eq_ignore_ascii_case(known))
 }
 
 fn shared((store, key): (impl Store, String)) -> (Arc<dyn Store>, String) {
@@ -70,7 +91,8 @@ fn split_scheme(text: &str) -> Option<(&str, &str)> {
 /// The URL that was likely meant, after pasting added a space or joining paths took a slash.
 fn mangled_url(text: &str) -> Option<String> {
     let (scheme, rest) = text.trim_start().split_once(":/")?;
-    let is_known = ["http", "https", "s3"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+    let is_known =
+        [&["http", "https", "s3"][..], &GCS, &AZURE].iter().any(|known| is_among(scheme, known));
     is_known.then(|| format!("{scheme}://{}", rest.trim_start_matches('/')))
 }
 
@@ -81,8 +103,12 @@ pub(crate) fn redact(source: &OsStr) -> String {
         return mangled_url(&text).map_or_else(|| text.to_string(), |url| redact(url.as_ref()));
     };
     let authority = rest.split('/').next().unwrap_or(rest);
-    if scheme.eq_ignore_ascii_case("s3") && !authority.contains([':', '@']) {
+    // A bucket may be `tenant:bucket`, and a container `container@account`.
+    let has_user = authority.contains('@') || (authority.contains(':') && rest.contains('@'));
+    if (is_among(scheme, &["s3"]) || is_among(scheme, &GCS)) && !has_user {
         return text.into_owned();
+    } else if is_among(scheme, &AZURE) && !authority.contains(':') {
+        return format!("{scheme}://{}", split_sas_token(rest).0);
     }
     let before_query = rest.split(['?', '#']).next().unwrap_or(rest);
     let user_end = match Url::parse(&text) {

@@ -46,7 +46,7 @@ Examples:
   hyperslab completions bash > ~/.local/share/bash-completion/completions/hyperslab
   hyperslab completions fish > ~/.config/fish/completions/hyperslab.fish";
 
-/// Inspect, print, change and copy Zarr arrays on local disk, S3 and HTTP.
+/// Inspect, print, change and copy Zarr arrays on local disk, S3, GCS, Azure and HTTP.
 ///
 /// npy, npz, safetensors, IDX and zip files open in the same way, wherever they are, and so do
 /// kerchunk's references to netCDF, HDF5 and TIFF files.
@@ -83,6 +83,7 @@ enum Command {
 
 fn main() -> ExitCode {
     hyperslab::set_interface(hyperslab::Interface::CommandLine);
+    hyperslab::on_warning(|message| output::report(format_args!("warning: {message}")));
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if output::is_closed(&error) => ExitCode::SUCCESS,

@@ -22,8 +22,9 @@ pub fn setting(text: &str) -> Result<Setting, &'static str> {
 pub struct Options {
     /// Set a store option, such as anonymous=true
     ///
-    /// Give it once for each option. The usual ones are anonymous, endpoint, region and profile for
-    /// S3, header.NAME for HTTP, fsync for local disk, and consolidated and strict for any store.
+    /// Give it once for each option. The usual ones are anonymous and endpoint for a cloud, region
+    /// and profile for S3, account_name and sas_token for Azure, header.NAME for HTTP, fsync for
+    /// local disk, and consolidated and strict for any store.
     #[arg(short = 'o', long = "option", value_name = "KEY=VALUE", value_parser = setting)]
     #[arg(display_order = 100)]
     settings: Vec<Setting>,
@@ -83,7 +84,7 @@ fn is_absent(error: &Error) -> bool {
 /// A node to read.
 #[derive(Args, Clone)]
 pub struct Source {
-    /// A path, or a file://, s3:// or http(s):// URL
+    /// A path, or a file://, s3://, gs://, az:// or http(s):// URL
     #[arg(value_hint = ValueHint::AnyPath)]
     source: OsString,
     /// A path inside SOURCE, such as surface/t2m

@@ -69,6 +69,7 @@ impl Template {
             return open(catalog).await;
         }
         self.check_not_static(&catalog, &members).await?;
+        catalog.client.require_conditions(&catalog.folder, "append to a dataset").await?;
         let group = NewNode::group(catalog.format, self.attributes.clone());
         catalog.create("", &group, Existing::Open, |_| Ok(())).await?;
         // The ledger lies in its folder.

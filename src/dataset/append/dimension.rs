@@ -38,6 +38,7 @@ impl Dimension {
         let node = Node::from(group);
         let catalog = node.catalog().detached(group.path());
         catalog.client.check_updatable(&catalog.folder)?;
+        catalog.client.require_conditions(&catalog.folder, "append to a dataset").await?;
         let dataset = DatasetSnapshot::of(&Group::of_catalog(catalog.detached("")).await?).await?;
         let mut arrays = Vec::new();
         for (member, variable) in &dataset.members {

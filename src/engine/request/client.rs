@@ -14,12 +14,15 @@ use super::retry::Backoff;
 use crate::engine::budget::Permit;
 use crate::engine::budgets::{Budgets, Link};
 use crate::engine::handle::Engine;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Mark, Result};
 use crate::metadata::ZarrFormat;
 use crate::remedy;
 use crate::store::{
     Condition, Direct, Entry, List, Put, Store, Upload, blocking, runtime, time_to_send,
 };
+
+/// Half the time between two writes to a key, where its rate is limited.
+pub(super) const KEY_RATE_PAUSE: Duration = Duration::from_millis(500);
 
 /// The options of a location that do not depend on its kind of store.
 #[derive(Clone, Debug)]
@@ -29,6 +32,7 @@ pub(crate) struct Policy {
     pub consolidated: bool,
     pub zarr_format: Option<ZarrFormat>,
     pub single_writer: bool,
+    pub require_conditions: bool,
     pub skip_fill_chunks: bool,
     pub forbidden_as_absent: bool,
     pub hedge: bool,
@@ -46,6 +50,7 @@ impl Default for Policy {
             consolidated: true,
             zarr_format: None,
             single_writer: false,
+            require_conditions: false,
             skip_fill_chunks: false,
             forbidden_as_absent: false,
             hedge: true,
@@ -55,6 +60,16 @@ impl Default for Policy {
     }
 }
 
+/// What a service does with a put whose condition fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Conditions {
+    /// It refuses the put, or lets nobody find out.
+    Hold,
+    Ignored,
+    /// It refuses every conditional put.
+    Unsupported,
+}
+
 #[derive(Debug)]
 pub(crate) struct StoreClient {
     pub store: Arc<dyn Store>,
@@ -62,6 +77,7 @@ pub(crate) struct StoreClient {
     /// The store reads through another client, which limits, retries and counts its requests.
     pub(super) is_nested: bool,
     write_refusal: OnceLock<Error>,
+    pub(super) conditions: OnceLock<Conditions>,
     /// Equal for clients that may share cached chunks.
     pub(crate) origin: u64,
     /// Equal for clients of one host or bucket with the same options, which share its budgets.
@@ -87,6 +103,7 @@ impl StoreClient {
             policy,
             is_nested: false,
             write_refusal: OnceLock::new(),
+            conditions: OnceLock::new(),
             origin,
             store_id: hasher.finish(),
             engine,
@@ -307,9 +324,10 @@ impl StoreClient {
 
     /// Pauses before the next attempt, or gives the error back if there is to be none.
     pub(super) async fn back_off(&self, backoff: &mut Backoff, error: Error) -> Result<()> {
+        let shortest = if error.is(Mark::KeyRate) { KEY_RATE_PAUSE } else { Duration::ZERO };
         let pause = backoff.next_pause(error, self.policy.retry, self.answered.load(Relaxed))?;
         self.engine()?.counters().retries.add(1);
-        tokio::time::sleep(pause).await;
+        tokio::time::sleep(pause.max(shortest)).await;
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Requests to a store, with the engine's limits, retries, timeouts and hedges around each.
 
 mod client;
+mod conditions;
 mod fetch;
 mod hedge;
 mod retry;

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::client::KEY_RATE_PAUSE;
 use super::retry::Backoff;
 use super::{Fetched, StoreClient};
 use crate::engine::budget::Permit;
@@ -83,7 +84,7 @@ impl<'a> Update<'a> {
         self.claim = None;
         let mut resume = None;
         match &self.lost {
-            Some((error, _)) if error.kind() != ErrorKind::Conflict => {
+            Some((error, _)) if !is_lost_race(error) => {
                 self.lock = None;
                 self.client.back_off(&mut self.backoff, error.clone()).await?;
             }
@@ -91,7 +92,7 @@ impl<'a> Update<'a> {
             Some((_, attempt)) if self.read_at.is_some() => {
                 self.client.engine()?.counters().conflicts.add(1);
                 self.conflicts += 1;
-                let longest = *attempt.max(&SHORTEST_ATTEMPT) * (1 << self.conflicts.min(4));
+                let longest = *attempt * (1 << self.conflicts.min(4));
                 resume = Some(Instant::now() + longest.min(LONGEST_PAUSE).mul_f64(fastrand::f64()));
             }
             _ => {}
@@ -154,8 +155,8 @@ impl<'a> Update<'a> {
         };
         if condition != self.condition {
             (self.condition, self.progress_at) = (condition, Instant::now());
-        } else if let Some((error, _)) = lost
-            .filter(|(error, _)| error.kind() == ErrorKind::Conflict && !error.is(Mark::Deferred))
+        } else if let Some((error, _)) =
+            lost.filter(|(error, _)| is_lost_race(error) && !error.is(Mark::Deferred))
             && self.progress_at.elapsed() > self.client.policy.retry
         {
             return Err(error.advise("the store keeps refusing the version that it gives"));
@@ -172,7 +173,7 @@ impl<'a> Update<'a> {
             return client.retrying(key, attempt).await.map(|()| true);
         }
         let request = Put { content, note, condition: self.condition.clone() };
-        let outcome = client.put_once(key, beneath, request).await;
+        let outcome = client.put_guarded(key, beneath, request).await;
         self.settle(outcome)
     }
 
@@ -186,11 +187,13 @@ impl<'a> Update<'a> {
         let error = error.at(self.client.describe(self.key));
         match error.kind() {
             // Only an answer ends an outage. Other writers' progress says nothing of this one's puts.
-            ErrorKind::Conflict => self.backoff = Backoff::default(),
+            _ if is_lost_race(&error) => self.backoff = Backoff::default(),
             ErrorKind::Unavailable if !error.is(Mark::GivenUp) => self.unclear = true,
             _ => return Err(error),
         }
-        self.lost = Some((error, self.read_at.map_or(Duration::ZERO, |at| at.elapsed())));
+        let shortest = if error.is(Mark::KeyRate) { KEY_RATE_PAUSE } else { SHORTEST_ATTEMPT };
+        let attempt = self.read_at.map_or(Duration::ZERO, |at| at.elapsed());
+        self.lost = Some((error, attempt.max(shortest)));
         Ok(false)
     }
 }
@@ -206,8 +209,12 @@ impl StoreClient {
     }
 }
 
+/// A put that came too soon after another has lost to it too, and is no sign of an outage.
+fn is_lost_race(error: &Error) -> bool {
+    error.kind() == ErrorKind::Conflict || (error.is(Mark::KeyRate) && error.wait().is_none())
+}
+
 fn cannot_swap(why: &str) -> Error {
-    Error::unsupported(format_args!("this write could undo another writer's, since {why}")).advise(
-        format_args!("if nothing else writes here, set {}", remedy::switch("single_writer")),
-    )
+    Error::unsupported(format_args!("this write could undo another writer's, since {why}"))
+        .advise(remedy::single_writer())
 }

@@ -141,6 +141,7 @@ impl Array {
                 // A shape that would be refused must be refused before anything is erased.
                 catalog::check_shape(&chunks.metadata, &shape)
                     .map_err(|error| error.at(chunks.url()))?;
+                catalog.client.check_conditions_ahead(&catalog.key(this.path())).await?;
                 chunks.shrink(&shape).await?;
             }
             this.reshape(|_| Ok(shape.clone())).await?;

@@ -8,7 +8,7 @@ mod reply;
 mod tests;
 
 use std::fmt;
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +22,8 @@ use url::Url;
 
 use self::address::Address;
 use self::redirects::{Redirects, Route, Target};
-use self::reply::{Answer, Response};
+use self::reply::Response;
+pub(super) use self::reply::{Answer, after_refused_range, interpret};
 use super::continuation::{continued, missing};
 use super::contract::*;
 use super::key::check_key;
@@ -32,7 +33,7 @@ use super::{StoreOptions, net};
 use crate::error::{Error, ErrorKind, Mark, Result};
 use crate::remedy;
 
-const MAX_REDIRECTS: usize = 10;
+pub(super) const MAX_REDIRECTS: usize = 10;
 /// The pauses in which a file that has just changed comes to rest.
 const SETTLING_PAUSES: [Duration; 2] = [Duration::from_secs(1); 2];
 
@@ -100,7 +101,7 @@ impl Site {
                 Box::pin(tokio::time::sleep(pause)).await;
                 continue;
             }
-            match reply::interpret(response, &asked, request).await? {
+            match interpret(response, &asked, request).await? {
                 Answer::Found(object) => return Ok(Some(object)),
                 Answer::Absent => return request.absent(),
                 Answer::AskFor(range) => asked = range,
@@ -169,7 +170,11 @@ impl Site {
             if !is_redirect(&response) {
                 return Ok((Some(response), target));
             }
-            let next = redirect_target(&target.url, &response)?;
+            let next = redirect_target(&target.url, response.headers().get(LOCATION));
+            let next = next.ok_or_else(|| {
+                net::status_error(response.status())
+                    .advise("the redirect names no http or https URL")
+            })?;
             // Behind a proxy, such a redirect may well name another scheme or port.
             let is_folder = next.path().strip_suffix('/') == Some(target.url.path());
             if !is_folder {
@@ -234,16 +239,7 @@ impl Ask<'_> {
         let value = |text: &str| HeaderValue::from_str(text).map_err(Error::invalid);
         let mut headers = HeaderMap::with_capacity(4);
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let range = match self.range {
-            ByteRange::All => None,
-            ByteRange::Bounded(Range { start, end }) => {
-                Some(format!("bytes={start}-{}", end.saturating_sub(1)))
-            }
-            ByteRange::Suffix(len) => Some(format!("bytes=-{len}")),
-        };
-        if let Some(range) = range {
-            headers.insert(RANGE, value(&range)?);
-        }
+        headers.extend(self.range.header().map(|range| (RANGE, range)));
         if let Some(version) = self.version.filter(|version| !version.is_weak()) {
             headers.insert(IF_MATCH, value(version.as_str())?);
         }
@@ -259,15 +255,12 @@ fn status_of(response: &Option<Response>) -> StatusCode {
     response.as_ref().map_or(StatusCode::NOT_FOUND, Response::status)
 }
 
-fn redirect_target(url: &Uri, response: &Response) -> Result<Uri> {
-    let (base, location) = (Url::parse(&url.to_string()).ok(), response.headers().get(LOCATION));
-    let target = location
-        .and_then(|location| base?.join(str::from_utf8(location.as_bytes()).ok()?).ok())
-        .filter(|target| matches!(target.scheme(), "http" | "https"));
-    let target = target.ok_or_else(|| {
-        net::status_error(response.status()).advise("the redirect names no http or https URL")
-    });
-    parse(address::bare(target?).into())
+/// Where a redirect from `url` leads, if that is an http or https URL.
+pub(super) fn redirect_target(url: &Uri, location: Option<&HeaderValue>) -> Option<Uri> {
+    let location = str::from_utf8(location?.as_bytes()).ok()?;
+    let target = Url::parse(&url.to_string()).ok()?.join(location).ok()?;
+    let is_http = matches!(target.scheme(), "http" | "https");
+    parse(address::bare(target).into()).ok().filter(|_| is_http)
 }
 
 impl Store for HttpStore {

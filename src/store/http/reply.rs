@@ -21,7 +21,8 @@ const FIRST_BYTE: ByteRange = ByteRange::Bounded(0..1);
 
 /// nginx makes its ETag of the size and the whole second, so a newer content may yet share it.
 const SETTLING: Duration = Duration::from_secs(2);
-pub(super) enum Answer {
+
+pub(in crate::store) enum Answer {
     Found(Object),
     Absent,
     /// The reply is of no use, but one for this range will be.
@@ -29,8 +30,8 @@ pub(super) enum Answer {
 }
 
 /// Reads the reply to a request for `asked`, which was made to serve `request`. The part that it
-/// finds may be short.
-pub(super) async fn interpret(
+/// finds may be short. A [`Version`] among its extensions is one that the store vouches for.
+pub(in crate::store) async fn interpret(
     response: Response,
     asked: &ByteRange,
     request: &Get,
@@ -45,14 +46,22 @@ pub(super) async fn interpret(
     discard(response).await;
     match status.as_u16() {
         404 | 410 => Ok(Answer::Absent),
-        416 if *asked == FIRST_BYTE => Ok(Answer::AskFor(ByteRange::All)),
-        416 if *asked != ByteRange::All => Ok(Answer::AskFor(FIRST_BYTE)),
+        416 => after_refused_range(asked).map(Answer::AskFor).ok_or(error),
         412 if request.version.is_some() => Err(changed()),
         401 => Err(error.advise(format_args!(
             "give valid credentials, as with {}",
             remedy::option("header.Authorization")
         ))),
         _ => Err(error),
+    }
+}
+
+/// What to ask for after a 416, which tells neither size nor version.
+pub(in crate::store) fn after_refused_range(asked: &ByteRange) -> Option<ByteRange> {
+    match asked {
+        ByteRange::All => None,
+        _ if *asked == FIRST_BYTE => Some(ByteRange::All),
+        _ => Some(FIRST_BYTE),
     }
 }
 
@@ -63,7 +72,7 @@ pub(super) async fn discard(response: Response) {
 fn whole(response: Response, request: &Get) -> Result<Object> {
     let gzipped = is_gzipped(response.headers())?;
     let size = response.body().len().filter(|_| !gzipped);
-    let version = checked_version(response.headers(), size, request)?;
+    let version = checked_version(&response, size, request)?;
     let body = if gzipped { body::gunzip(content(response)) } else { content(response) };
     Ok(Object { body, range: None, size, version, note: None })
 }
@@ -82,7 +91,7 @@ fn part(response: Response, asked: &ByteRange, request: &Get) -> Result<Answer> 
         let message = format!("the host sent other bytes than were asked for: `{stated}`");
         return Err(Error::new(ErrorKind::Io, message));
     };
-    let version = checked_version(response.headers(), Some(size), request)?;
+    let version = checked_version(&response, Some(size), request)?;
     let range = request.range.within(size);
     let (body, range) = if starts(&held, &range) {
         (body::exactly(content(response), held.end - held.start), held)
@@ -131,10 +140,14 @@ fn is_gzipped(headers: &HeaderMap) -> Result<bool> {
 
 /// The reply's version, which must be the one that the request named, if it named one.
 fn checked_version(
-    headers: &HeaderMap,
+    response: &Response,
     size: Option<u64>,
     request: &Get,
 ) -> Result<Option<Version>> {
+    if let Some(version) = response.extensions().get::<Version>() {
+        return request.check(Some(version)).map(|()| Some(version.clone()));
+    }
+    let headers = response.headers();
     let tag = text(headers, ETAG);
     let modified =
         Some(text(headers, LAST_MODIFIED)).filter(|time| !time.is_empty()).unwrap_or(tag);

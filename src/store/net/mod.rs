@@ -1,4 +1,4 @@
-//! What the HTTP and S3 stores share: the client, and the meaning of its failures.
+//! What the HTTP and object stores share: the client, and the meaning of its failures.
 
 mod client;
 mod connection;

@@ -1,5 +1,5 @@
 //! The HTTP layer beneath `object_store`, which keeps what that crate's errors lose: the status,
-//! S3's error code and the bucket's region.
+//! the error code, and where a request should have gone.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
-use http::{HeaderMap, Request, Response, StatusCode, Uri};
+use http::header::LOCATION;
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri};
 use http_body_util::StreamBody;
 use hyper::body::Frame;
 use object_store::ClientOptions;
@@ -23,7 +24,9 @@ use super::service::Attempts;
 use crate::error::{Error, ErrorKind, Mark};
 use crate::store::net;
 
-#[derive(Clone, Debug)]
+type Finish = Arc<dyn Fn(&mut HeaderMap) + Send + Sync>;
+
+#[derive(Clone)]
 pub(super) struct Connector {
     client: net::HttpClient,
     attempts: Attempts,
@@ -33,12 +36,20 @@ pub(super) struct Connector {
     patience: Duration,
     /// The URL that tells the region of an S3 bucket.
     bucket: Option<Uri>,
+    finish: Option<Finish>,
 }
 
 impl Connector {
     pub fn new(client: net::HttpClient) -> Connector {
         let (attempts, patience) = (Attempts::One, Duration::from_secs(60));
-        Connector { client, attempts, reached: Arc::default(), patience, bucket: None }
+        Connector {
+            client,
+            attempts,
+            reached: Arc::default(),
+            patience,
+            bucket: None,
+            finish: None,
+        }
     }
 
     pub fn with_patience(self, patience: Option<Duration>) -> Connector {
@@ -49,11 +60,20 @@ impl Connector {
         Connector { bucket: url.parse().ok(), ..self }
     }
 
+    /// Edits the headers of every request, after it is signed.
+    #[cfg(feature = "gcs")]
+    pub fn finishing(self, finish: impl Fn(&mut HeaderMap) + Send + Sync + 'static) -> Connector {
+        Connector { finish: Some(Arc::new(finish)), ..self }
+    }
+
     pub fn with(&self, attempts: Attempts) -> Connector {
         Connector { attempts, ..self.clone() }
     }
 
-    async fn exchange(&self, request: HttpRequest) -> Result<Response<net::Body>, Failure> {
+    pub async fn exchange(&self, mut request: HttpRequest) -> Result<Response<net::Body>, Failure> {
+        if let Some(finish) = &self.finish {
+            finish(request.headers_mut());
+        }
         let response = self.client.send(request).await?;
         self.reached.store(true, Ordering::Relaxed);
         if response.status().is_success() {
@@ -67,13 +87,19 @@ impl Connector {
             let (text, _) = body.split_once(&format!("<{name}>"))?.1.split_once('<')?;
             is_plain_name(text).then(|| text.to_owned())
         };
-        let code = element("Code");
+        let code = plain_header(&head.headers, "x-ms-error-code").or_else(|| element("Code"));
         let mut region = bucket_region(&head.headers).or_else(|| element("Region"));
         if region.is_none() && code.as_deref() == Some("IllegalLocationConstraintException") {
             region = Box::pin(self.ask_for_region()).await;
         }
+        let is_redirect = matches!(head.status.as_u16(), 301..=303 | 307 | 308) && region.is_none();
+        let location = head.headers.get(LOCATION).filter(|_| is_redirect).cloned();
         let failure = Failure::refusal(head.status, code, region);
-        Err(Failure { error: net::with_retry_after(failure.error, &head.headers), ..failure })
+        Err(Failure {
+            error: net::with_retry_after(failure.error, &head.headers),
+            location,
+            ..failure
+        })
     }
 
     /// Between an opt-in region and the others there are no redirects, but any reply about the
@@ -113,6 +139,12 @@ impl Connector {
     }
 }
 
+impl fmt::Debug for Connector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Connector")
+    }
+}
+
 impl HttpConnector for Connector {
     fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
         Ok(HttpClient::new(self.clone()))
@@ -137,7 +169,11 @@ impl HttpService for Connector {
 }
 
 fn bucket_region(headers: &HeaderMap) -> Option<String> {
-    let name = headers.get("x-amz-bucket-region")?.to_str().ok()?;
+    plain_header(headers, "x-amz-bucket-region")
+}
+
+fn plain_header(headers: &HeaderMap, name: &str) -> Option<String> {
+    let name = headers.get(name)?.to_str().ok()?;
     is_plain_name(name).then(|| name.to_owned())
 }
 
@@ -154,11 +190,17 @@ pub(super) struct Failure {
     pub code: Option<String>,
     /// Where the request should have gone.
     pub region: Option<String>,
+    /// The target of a redirect that is not one to another region.
+    pub location: Option<HeaderValue>,
 }
 
 impl Failure {
     fn may_pass(&self) -> bool {
         self.error.kind() == ErrorKind::Unavailable && !self.error.is(Mark::GivenUp)
+    }
+
+    pub fn status_and_code(&self) -> (u16, Option<&str>) {
+        (self.status.map_or(0, |status| status.as_u16()), self.code.as_deref())
     }
 
     fn refusal(status: StatusCode, code: Option<String>, region: Option<String>) -> Failure {
@@ -169,6 +211,7 @@ impl Failure {
             }
             "ExpiredToken" | "InvalidToken" | "TokenRefreshRequired" => ErrorKind::PermissionDenied,
             "NotImplemented" => ErrorKind::Unsupported,
+            _ if status == StatusCode::NOT_IMPLEMENTED => ErrorKind::Unsupported,
             _ => error.kind(),
         };
         let error = match &code {
@@ -177,16 +220,22 @@ impl Failure {
                 Error::new(kind, format_args!("{error} ({code})")).marked(Mark::Forbidden)
             }
             Some(code) => Error::new(kind, format_args!("{error} ({code})")),
-            None => error,
+            None => error.with_kind(kind),
         };
         let region = region.filter(|_| matches!(status.as_u16(), 301 | 307 | 400));
-        Failure { error, status: Some(status), code, region }
+        Failure { error, status: Some(status), code, region, location: None }
     }
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
-        Failure { error, status: None, code: None, region: None }
+        Failure { error, status: None, code: None, region: None, location: None }
+    }
+}
+
+impl From<Failure> for object_store::Error {
+    fn from(failure: Failure) -> object_store::Error {
+        object_store::Error::Generic { store: "hyperslab", source: Box::new(failure) }
     }
 }
 

@@ -1,29 +1,20 @@
-//! What a [`Store`](crate::store::Store) needs from an object service, and the calls to it.
+//! What writes need from an object service, and the put.
 
-use std::fmt;
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
-use object_store::path::Path;
-use object_store::{GetOptions, GetResult, ListResult, ObjectStore};
+use object_store::{ObjectStore, PutMode, PutOptions};
 
-use crate::error::{Error, Result};
-use crate::store::messages::Entry;
+use super::encoding::{decode_version, note_attributes, object_path};
+use crate::error::{Error, ErrorKind, Result};
+use crate::remedy;
+use crate::store::messages::{Condition, Put, changed};
 
-/// What differs between the services.
-pub(in crate::store) trait Service: fmt::Debug + Send + Sync + 'static {
+/// A service that `object_store` writes to.
+pub(super) trait Service: Sync {
     /// Whether objects are sure to keep user metadata.
     const KEEPS_NOTES: bool;
 
     fn client(&self, attempts: Attempts) -> Arc<dyn ObjectStore>;
-
-    /// One page of a listing, and the token of the next.
-    fn page(
-        &self,
-        folder: &Path,
-        recursive: bool,
-        token: Option<String>,
-    ) -> impl Future<Output = object_store::Result<(Page, Option<String>)>> + Send;
 
     /// Learns from a failure, and says whether the request should be made again.
     fn adapt(&self, _error: &object_store::Error) -> bool {
@@ -31,13 +22,11 @@ pub(in crate::store) trait Service: fmt::Debug + Send + Sync + 'static {
     }
 
     fn explain(&self, error: &object_store::Error) -> Fault;
-
-    fn describe(&self, key: &str) -> String;
 }
 
 /// How often a request is tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::store) enum Attempts {
+pub(super) enum Attempts {
     /// The engine repeats it.
     One,
     /// It is a step in a stream, which the engine cannot replay.
@@ -45,7 +34,7 @@ pub(in crate::store) enum Attempts {
 }
 
 /// A failure, sorted by what an operation may make of it.
-pub(in crate::store) enum Fault {
+pub(super) enum Fault {
     /// The key names no object.
     Absent(Error),
     /// A range past the object's end would fail like this.
@@ -60,38 +49,48 @@ impl From<Fault> for Error {
     }
 }
 
-#[derive(Debug)]
-pub(in crate::store) struct Objects<S>(pub Arc<S>);
+pub(super) async fn call<T, F: Future<Output = object_store::Result<T>>>(
+    service: &impl Service,
+    attempts: Attempts,
+    request: impl Fn(Arc<dyn ObjectStore>) -> F,
+) -> Result<T, Fault> {
+    let outcome = match request(service.client(attempts)).await {
+        Err(error) if service.adapt(&error) => request(service.client(attempts)).await,
+        outcome => outcome,
+    };
+    outcome.map_err(|error| service.explain(&error))
+}
 
-impl<S: Service> Objects<S> {
-    pub(super) async fn call<T, F: Future<Output = object_store::Result<T>>>(
-        &self,
-        attempts: Attempts,
-        request: impl Fn(Arc<dyn ObjectStore>) -> F,
-    ) -> Result<T, Fault> {
-        let outcome = match request(self.0.client(attempts)).await {
-            Err(error) if self.0.adapt(&error) => request(self.0.client(attempts)).await,
-            outcome => outcome,
-        };
-        outcome.map_err(|error| self.0.explain(&error))
-    }
-
-    pub(super) async fn ask(
-        &self,
-        path: &Path,
-        attempts: Attempts,
-        options: &GetOptions,
-    ) -> Result<GetResult, Fault> {
-        self.call(attempts, |client| async move { client.get_opts(path, options.clone()).await })
-            .await
+pub(super) async fn put(service: &impl Service, key: &str, request: Put) -> Result<()> {
+    let mode = match &request.condition {
+        Condition::Always => PutMode::Overwrite,
+        Condition::Absent => PutMode::Create,
+        Condition::At(version) => PutMode::Update(decode_version(version)?),
+    };
+    let attributes = request.note.map(note_attributes).transpose()?.unwrap_or_default();
+    let options = PutOptions { mode, attributes, ..PutOptions::default() };
+    let (path, content, options) = (&object_path(key)?, &request.content, &options);
+    let put = |client: Arc<dyn ObjectStore>| async move {
+        client.put_opts(path, content.clone().into(), options.clone()).await
+    };
+    match (call(service, Attempts::One, put).await, request.condition) {
+        (Ok(_), _) => Ok(()),
+        (Err(Fault::Absent(_)), Condition::At(_)) => Err(changed()),
+        (Err(Fault::Other(error)), Condition::Absent | Condition::At(_))
+            if error.kind() == ErrorKind::Unsupported =>
+        {
+            Err(error
+                .advise("the service takes no conditional writes")
+                .advise(remedy::single_writer()))
+        }
+        (Err(fault), _) => Err(fault.into()),
     }
 }
 
-/// The entries of one page of a listing.
-pub(in crate::store) type Page = stream::BoxStream<'static, object_store::Result<Entry>>;
-
-pub(in crate::store) fn page_of(listing: ListResult) -> Page {
-    let folders = listing.common_prefixes.into_iter().map(Entry::folder);
-    let objects = listing.objects.into_iter().map(|meta| Entry::object(meta.location, meta.size));
-    stream::iter(folders.chain(objects).map(Ok)).boxed()
+/// The outcome of a delete, for which an absent object is no error.
+pub(super) fn deleted<T>(outcome: Result<T, Fault>) -> Result<()> {
+    match outcome {
+        Ok(_) | Err(Fault::Absent(_)) => Ok(()),
+        Err(fault) => Err(fault.into()),
+    }
 }

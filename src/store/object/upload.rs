@@ -11,7 +11,7 @@ use object_store::{
 };
 
 use super::encoding::{NOTE, note_attributes, object_path};
-use super::service::{Attempts, Objects, Service};
+use super::service::{Attempts, Service, call};
 use crate::error::{Error, Result};
 use crate::store::{BoxStream, Upload};
 
@@ -22,69 +22,67 @@ const MAX_PARTS: usize = 10_000;
 /// What the parts in flight may hold together, unless one part is larger.
 const MEMORY: usize = 48 << 20;
 
-impl<S: Service> Objects<S> {
-    pub(super) async fn stream_to(&self, key: &str, request: Upload<'_>) -> Result<()> {
-        let path = &object_path(key)?;
-        let mut parts = Parts::new(request);
-        let first = parts.next().await?.unwrap_or_default();
-        if parts.ended {
-            let content = &first;
-            let put = |client: Arc<dyn ObjectStore>| async move {
-                client.put(path, content.clone()).await
-            };
-            return Ok(self.call(Attempts::Many, put).await.map(drop)?);
-        }
-
-        let mark = format!("upload {:032x}", fastrand::u128(..));
-        let mut options = PutMultipartOptions::default();
-        if S::KEEPS_NOTES {
-            options.attributes = note_attributes(mark.clone())?;
-        }
-        let options = &options;
-        let begin = |client: Arc<dyn ObjectStore>| async move {
-            client.put_multipart_opts(path, options.clone()).await
-        };
-        let mut unfinished = Unfinished(None);
-        let upload = unfinished.0.insert(self.call(Attempts::Many, begin).await?);
-        let mut outcome = self.send_parts(upload.as_mut(), first, parts).await;
-        if outcome.is_ok()
-            && let Err(error) = upload.complete().await
-            && !self.bears(path, &mark).await
-        {
-            outcome = Err(self.0.explain(&error).into());
-        }
-        if outcome.is_err() {
-            _ = upload.abort().await;
-        }
-        unfinished.0 = None;
-        outcome
+pub(super) async fn upload<S: Service>(service: &S, key: &str, request: Upload<'_>) -> Result<()> {
+    let path = &object_path(key)?;
+    let mut parts = Parts::new(request);
+    let first = parts.next().await?.unwrap_or_default();
+    if parts.ended {
+        let content = &first;
+        let put =
+            |client: Arc<dyn ObjectStore>| async move { client.put(path, content.clone()).await };
+        return Ok(call(service, Attempts::Many, put).await.map(drop)?);
     }
 
-    async fn send_parts(
-        &self,
-        upload: &mut dyn MultipartUpload,
-        first: PutPayload,
-        parts: Parts<'_>,
-    ) -> Result<()> {
-        let at_once = (MEMORY / parts.part_len).max(1);
-        let rest = stream::try_unfold(parts, |mut parts| async move {
-            Ok(parts.next().await?.map(|part| (part, parts)))
-        });
-        let sending =
-            stream::iter([Ok(first)]).chain(rest).try_for_each_concurrent(at_once, |part| {
-                let sent = upload.put_part(part);
-                async move { sent.await.map_err(|error| Error::from(self.0.explain(&error))) }
-            });
-        sending.await
+    let mark = format!("upload {:032x}", fastrand::u128(..));
+    let mut options = PutMultipartOptions::default();
+    if S::KEEPS_NOTES {
+        options.attributes = note_attributes(mark.clone())?;
     }
+    let options = &options;
+    let begin = |client: Arc<dyn ObjectStore>| async move {
+        client.put_multipart_opts(path, options.clone()).await
+    };
+    let mut unfinished = Unfinished(None);
+    let upload = unfinished.0.insert(call(service, Attempts::Many, begin).await?);
+    let mut outcome = send_parts(service, upload.as_mut(), first, parts).await;
+    if outcome.is_ok()
+        && let Err(error) = upload.complete().await
+        && !bears(service, path, &mark).await
+    {
+        outcome = Err(service.explain(&error).into());
+    }
+    if outcome.is_err() {
+        _ = upload.abort().await;
+    }
+    unfinished.0 = None;
+    outcome
+}
 
-    /// Whether the object is from this upload. If the reply to its completion was lost, the second
-    /// attempt fails although all is well.
-    async fn bears(&self, path: &Path, mark: &str) -> bool {
-        let head = GetOptions { head: true, ..GetOptions::default() };
-        let Ok(reply) = self.ask(path, Attempts::Many, &head).await else { return false };
-        reply.attributes.get(&NOTE).is_some_and(|note| note.as_ref() == mark)
-    }
+async fn send_parts(
+    service: &impl Service,
+    upload: &mut dyn MultipartUpload,
+    first: PutPayload,
+    parts: Parts<'_>,
+) -> Result<()> {
+    let at_once = (MEMORY / parts.part_len).max(1);
+    let rest = stream::try_unfold(parts, |mut parts| async move {
+        Ok(parts.next().await?.map(|part| (part, parts)))
+    });
+    let sending = stream::iter([Ok(first)]).chain(rest).try_for_each_concurrent(at_once, |part| {
+        let sent = upload.put_part(part);
+        async move { sent.await.map_err(|error| Error::from(service.explain(&error))) }
+    });
+    sending.await
+}
+
+/// Whether the object is from this upload. If the reply to its completion was lost, the second
+/// attempt fails although all is well.
+async fn bears(service: &impl Service, path: &Path, mark: &str) -> bool {
+    let head = |client: Arc<dyn ObjectStore>| async move {
+        client.get_opts(path, GetOptions { head: true, ..GetOptions::default() }).await
+    };
+    let Ok(reply) = call(service, Attempts::Many, head).await else { return false };
+    reply.attributes.get(&NOTE).is_some_and(|note| note.as_ref() == mark)
 }
 
 /// Cuts a body into parts of one size, since some services take no others.

@@ -90,7 +90,7 @@ impl Manner {
     ];
 
     fn answer(self, request: &Request, files: &MemoryStore) -> Reply {
-        let path = request.target.strip_suffix("?sig=1").expect("every request has the query");
+        let path = request.target.trim_end_matches("?sig=1");
         if self == Manner::Redirects && !path.starts_with("/moved") {
             return Reply::new(302, "").with("Location", format!("/moved{}", request.target));
         }

@@ -100,6 +100,21 @@ async fn http_passes_the_suite() {
         let host = host::Host::serving(files.clone(), manner).await;
         let reader = open(format!("{}/data%20set/?sig=1", host.url), &[]);
         Subject::new(reader).filled_through((Arc::new(files), "data set".into())).run().await;
+        assert!(host.requests().iter().all(|request| request.target.ends_with("?sig=1")));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn buckets_tolerate_what_http_does() {
+    let schemes = [("s3", true), ("gs", cfg!(feature = "gcs")), ("az", cfg!(feature = "azure"))];
+    for (scheme, _) in schemes.into_iter().filter(|(_, is_built)| *is_built) {
+        for manner in host::Manner::ALL {
+            let files = MemoryStore::new();
+            let host = host::Host::serving(files.clone(), manner).await;
+            let given = [("endpoint", &*host.url), ("anonymous", "true"), ("account_name", "me")];
+            let subject = Subject::new(open(format!("{scheme}://box/a"), &given));
+            subject.filled_through((Arc::new(files), "box/a".into())).run_reads().await;
+        }
     }
 }
 
@@ -139,6 +154,26 @@ async fn real_server_s3_tells_refusals_from_absence() {
     assert!(error.to_string().ends_with("the bucket `no-such-bucket` does not exist"), "{error}");
 }
 
+#[cfg(feature = "gcs")]
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the mock of GCS"]
+async fn real_server_gcs_passes_the_suite() {
+    let (endpoint, token) =
+        (variable("HYPERSLAB_TEST_GCS_ENDPOINT"), variable("GOOGLE_OAUTH_ACCESS_TOKEN"));
+    let given = [("endpoint", &*endpoint), ("bearer_token", &token)];
+    Subject::new(open(format!("gs://hyperslab/{}", unique()), &given)).run().await;
+}
+
+#[cfg(feature = "azure")]
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Azurite"]
+async fn real_server_azure_passes_the_suite() {
+    let endpoint = env::var("HYPERSLAB_TEST_AZURE_ENDPOINT").expect("use with-servers --azurite");
+    let secret = variable("AZURE_STORAGE_CONNECTION_STRING");
+    let given = [("endpoint", &*endpoint), ("connection_string", &secret)];
+    Subject::new(open(format!("az://hyperslab/{}", unique()), &given)).run().await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs nginx"]
 async fn real_server_http_passes_the_suite() {
@@ -158,6 +193,10 @@ fn sources_are_shown_without_secrets() {
         ("https://me:se/cret@host/a?sig=secret", "https://host/a"),
         ("https://me:se#cret@host/a", "https://…"),
         ("ftp://me:secret@host/a", "ftp://host/a"),
+        ("s3://tenant:bucket/a?b", "s3://tenant:bucket/a?b"),
+        ("gs://bucket/a?b@c", "gs://bucket/a?b@c"),
+        ("abfs://box@me/a?sv=1&sig=secret", "abfs://box@me/a"),
+        ("az://me:secret@box/a", "az://box/a"),
     ] {
         assert_eq!(redact(source.as_ref()), shown);
     }
@@ -167,7 +206,7 @@ fn sources_are_shown_without_secrets() {
 fn bad_sources_are_refused_with_the_reason() {
     for (source, reason) in [
         ("", "empty"),
-        ("gs://bucket/a", "the scheme `gs` is not supported"),
+        ("ftp://host/a", "the scheme `ftp` is not supported"),
         ("zip::s3://bucket/a", "the scheme `zip::s3`"),
         ("http://", "invalid URL"),
         ("file://host/a", "no host"),
@@ -185,7 +224,9 @@ fn bad_sources_are_refused_with_the_reason() {
 fn options_are_checked_and_keep_their_secrets() {
     let secret =
         ["access_key_id", "secret_access_key", "session_token", "header.X-Key", "endpoint"];
-    let mut options = options(&secret.map(|name| (name, "hush")));
+    let more = ["account_key", "bearer_token", "connection_string", "sas_token"];
+    let mut options =
+        options(&Vec::from_iter(secret.iter().chain(&more).map(|name| (*name, "hush"))));
     assert!(!format!("{options:?}").contains("hush"));
     assert!(StoreOptions::NAMES.iter().all(|name| options.set(name, "true").unwrap()));
     assert!(!options.set("fsnyc", "true").unwrap());

@@ -35,11 +35,20 @@ impl Subject {
         Subject { keeps_notes: false, ..self }
     }
 
-    pub async fn run(self) {
+    pub async fn run_reads(&self) {
         self.absent_objects().await;
         self.ranges().await;
         self.versions().await;
         self.odd_keys().await;
+    }
+
+    pub async fn run(self) {
+        self.run_reads().await;
+        if self.store.capabilities().list {
+            let mut expected = ODD_NAMES.map(|name| format!("{name}/{name}"));
+            expected.sort();
+            assert_eq!(names(&*self.store, &self.key("odd"), recursive()).await, expected);
+        }
         if !self.store.capabilities().write {
             let refusal = self.store.put(&self.key("new"), Put::new("")).await.unwrap_err();
             return assert_eq!(refusal.kind(), ErrorKind::ReadOnly);
@@ -112,11 +121,6 @@ impl Subject {
         for name in ODD_NAMES {
             let key = self.fill(&format!("odd/{name}/{name}"), name).await;
             assert_eq!(read(&*self.store, &key).await.unwrap().unwrap(), name.as_bytes());
-        }
-        if self.store.capabilities().list {
-            let mut expected = ODD_NAMES.map(|name| format!("{name}/{name}"));
-            expected.sort();
-            assert_eq!(names(&*self.store, &self.key("odd"), recursive()).await, expected);
         }
         for name in ["../up", "a/./b", "a//b", "a/", "a\0b"] {
             let error = read(&*self.store, &self.key(name)).await.unwrap_err();

@@ -4,6 +4,7 @@ use url::Url;
 
 use super::settings::Settings;
 use crate::error::{Error, Result};
+use crate::remedy;
 
 /// The domains of the partitions, by how their regions' names begin.
 const PARTITIONS: [(&str, &str); 6] = [
@@ -46,6 +47,10 @@ impl Address {
                 "directory buckets (S3 Express One Zone) are not supported; use a general purpose bucket",
             ));
         }
+        if endpoint.is_none() && bucket.contains(':') {
+            let remedy = remedy::option("endpoint");
+            return Err(Error::invalid(format_args!("AWS has no tenants' buckets; set {remedy}")));
+        }
         let fips = endpoint.is_none() && settings.is_on("use_fips_endpoint");
         // A name with a dot would not match the certificate.
         let virtual_hosted = settings.options.virtual_hosted || fips && !bucket.contains('.');
@@ -60,7 +65,8 @@ impl Address {
                 .map_err(Error::invalid)?,
         };
         if !self.virtual_hosted {
-            return Ok(format!("{}/{}", url.as_str().trim_end_matches('/'), self.bucket));
+            let bucket = self.bucket.replace(':', "%3A");
+            return Ok(format!("{}/{bucket}", url.as_str().trim_end_matches('/')));
         }
         let host = format!("{}.{}", self.bucket, url.host_str().unwrap_or(""));
         if self.bucket.contains(':') || url.set_host(Some(&host)).is_err() {

@@ -56,7 +56,8 @@ impl AmzHeaders {
         Adding { headers: self.clone(), region: region.into(), next }
     }
 
-    async fn add(&self, request: &mut HttpRequest, region: &str) -> object_store::Result<()> {
+    /// The headers that go with a request.
+    pub fn due(&self, request: &HttpRequest) -> HeaderMap {
         // A put, or the start of an upload. Its parts and its end name it by `uploadId`.
         let creates = matches!(*request.method(), Method::PUT | Method::POST)
             && !request.uri().query().is_some_and(|query| query.contains("uploadId="));
@@ -64,7 +65,11 @@ impl AmzHeaders {
             matches!(name.as_str(), "x-amz-expected-bucket-owner" | "x-amz-request-payer")
         };
         let due = self.headers.iter().filter(|(name, _)| creates || is_general(name));
-        let due = HeaderMap::from_iter(due.map(|(name, value)| (name.clone(), value.clone())));
+        due.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    async fn add(&self, request: &mut HttpRequest, region: &str) -> object_store::Result<()> {
+        let due = self.due(request);
         let credentials = self.credentials.as_ref().filter(|_| !due.is_empty());
         request.headers_mut().extend(due);
         let Some(credentials) = credentials else { return Ok(()) };

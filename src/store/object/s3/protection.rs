@@ -2,11 +2,14 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use http::{HeaderMap, HeaderName};
+use md5::{Digest, Md5};
 use object_store::aws::AmazonS3Builder;
 
 use crate::error::{Error, Result};
 use crate::store::StoreOptions;
 use crate::store::object::encoding::is_printable;
+use crate::store::token::secret_header;
 
 pub(super) fn configure(
     mut builder: AmazonS3Builder,
@@ -24,6 +27,19 @@ pub(super) fn configure(
         builder = builder.with_config(key, value);
     }
     Ok(builder)
+}
+
+/// The headers with which a read proves the customer's key, if there is one.
+pub(super) fn key_headers(options: &StoreOptions) -> Result<HeaderMap> {
+    let Some(key) = &options.sse_customer_key else { return Ok(HeaderMap::new()) };
+    let digest = Md5::digest(BASE64_STANDARD.decode(key).unwrap_or_default());
+    let headers = [
+        ("x-amz-server-side-encryption-customer-algorithm", "AES256"),
+        ("x-amz-server-side-encryption-customer-key", key),
+        ("x-amz-server-side-encryption-customer-key-md5", &BASE64_STANDARD.encode(digest)),
+    ];
+    let header = |(name, value)| Ok((HeaderName::from_static(name), secret_header(value, name)?));
+    headers.into_iter().map(header).collect()
 }
 
 /// The settings of encryption, by `object_store`'s names.

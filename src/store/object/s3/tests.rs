@@ -97,7 +97,7 @@ async fn each_refusal_has_its_kind_after_one_attempt() {
         (403, "InvalidObjectState", PermissionDenied, "the object is archived"),
     ] {
         let (host, store) = replying([(); 4].map(|()| refusal(status, code))).await;
-        let update = Put { condition: Condition::At(Version::new("\"1\"")), ..Put::new("x") };
+        let update = Put { condition: Condition::At(Version::new("1")), ..Put::new("x") };
         for error in [
             read(&*store, "a").await.unwrap_err(),
             store.put("a", update).await.unwrap_err(),
@@ -117,13 +117,14 @@ async fn a_missing_key_is_absent_but_fails_an_update() {
     let (host, store) = replying([(); 2].map(|()| refusal(404, "NoSuchKey"))).await;
     assert_eq!(read(&*store, "é %20#+?").await.unwrap(), None);
     assert_eq!(host.requests()[0].target, "/bucket/%C3%A9%20%2520%23%2B%3F");
-    let update = Put { condition: Condition::At(Version::new("\"1\"")), ..Put::new("x") };
+    let update = Put { condition: Condition::At(Version::new("1")), ..Put::new("x") };
     assert_eq!(store.put("a", update).await.unwrap_err().kind(), Conflict);
 }
 
 #[tokio::test]
 async fn a_range_past_the_end_is_empty_and_tells_the_size() {
-    let (_host, store) = replying([refusal(416, "InvalidRange"), ok("abc")]).await;
+    let first_byte = Reply::new(206, "a").with("Content-Range", "bytes 0-0/3").with("ETag", "1");
+    let (_host, store) = replying([refusal(416, "InvalidRange"), first_byte]).await;
     let object = store.get("a", part(5..9)).await.unwrap().unwrap();
     assert_eq!((object.range.clone(), object.size), (Some(3..3), Some(3)));
     assert_eq!(content(object).await.unwrap(), b"");

@@ -137,10 +137,7 @@ impl CredentialProvider for Cache {
     type Credential = AwsCredential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
-        self.get(SystemTime::now()).await.map_err(|error| object_store::Error::Generic {
-            store: "S3",
-            source: Box::new(Failure::from(error)),
-        })
+        Ok(self.get(SystemTime::now()).await.map_err(Failure::from)?)
     }
 }
 

@@ -68,7 +68,7 @@ def read_s3(hyperslab, host, tmp_path):
     "host", [("127.0.0.1", "FALSE", 2), ("127.0.0.1", "TRUE", 2)], indirect=True
 )
 def test_a_ca_bundle_may_hold_the_servers_own_certificate(host, read_s3, tmp_path):
-    assert b"cannot set up TLS" in read_s3(1).stderr
+    assert b"AWS_CA_BUNDLE" in read_s3(1).stderr
     assert read_s3(0, AWS_CA_BUNDLE=str(host[1])).stdout == bytes(range(100))
     (tmp_path / "config").write_text("[default]\nca_bundle = ~/certificate.pem")
     assert read_s3(0, AWS_CONFIG_FILE="~/config").stdout == bytes(range(100))

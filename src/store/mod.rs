@@ -15,6 +15,7 @@ mod net;
 mod object;
 mod options;
 mod per_process;
+mod redirects;
 mod source;
 #[cfg(test)]
 mod tests;

@@ -2,13 +2,11 @@
 
 mod address;
 mod body;
-mod redirects;
 mod reply;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,13 +19,13 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use self::address::Address;
-use self::redirects::{Redirects, Route, Target};
 use self::reply::Response;
 pub(super) use self::reply::{Answer, after_refused_range, interpret};
 use super::continuation::{continued, missing};
 use super::contract::*;
 use super::key::check_key;
 use super::messages::*;
+use super::redirects::{Link, Redirected, Redirects};
 use super::token::{TokenCache, secret_header};
 use super::{StoreOptions, net};
 use crate::error::{Error, ErrorKind, Mark, Result};
@@ -89,8 +87,10 @@ impl Site {
             if url.path() == "/" {
                 return request.absent();
             }
-            let ask = Ask { range: &asked, version: request.version.as_ref() };
-            let Some(response) = self.send(key, url, ask).await? else {
+            let ask = Ask { site: self, url, range: &asked, version: request.version.as_ref() };
+            // A whole object costs one redirect either way, and so always gets the newest.
+            let Some(response) = self.redirects.send(key, &ask, asked != ByteRange::All).await?
+            else {
                 return request.absent();
             };
             // A single file is too large to fetch whole, so its ranges wait until they cannot mix.
@@ -106,96 +106,6 @@ impl Site {
                 Answer::Absent => return request.absent(),
                 Answer::AskFor(range) => asked = range,
             }
-        }
-    }
-
-    /// The final reply for a key. `None` means that its URL names a folder.
-    async fn send(&self, key: &str, url: Uri, ask: Ask<'_>) -> Result<Option<Response>> {
-        // A whole object costs one redirect either way, and so always gets the newest.
-        if *ask.range != ByteRange::All {
-            // The second route is that of whichever request first found the other one expired.
-            for _ in 0..2 {
-                let Some(route) = self.redirects.route(key) else { break };
-                match Box::pin(self.send_by(&route, &url, ask)).await {
-                    Ok(ControlFlow::Break(response)) => return Ok(response),
-                    Ok(ControlFlow::Continue(())) => self.redirects.forget(key, &route),
-                    Err(error) if error.wait().is_some() => return Err(error),
-                    Err(error) => {
-                        self.redirects.forget(key, &route);
-                        return Err(error);
-                    }
-                }
-            }
-        }
-        let (response, target) = self.follow(url, ask).await?;
-        self.redirects.remember(key, target, status_of(&response));
-        Ok(response)
-    }
-
-    /// Asks at the end of a route, or finds that end. It continues if the route leads nowhere now.
-    async fn send_by(
-        &self,
-        route: &Route,
-        url: &Uri,
-        ask: Ask<'_>,
-    ) -> Result<ControlFlow<Option<Response>>> {
-        let mut own = None;
-        let find = async {
-            let (response, target) = self.follow(url.clone(), ask).await?;
-            Ok::<_, Error>((target, status_of(own.insert(response))))
-        };
-        let (target, first_status) = route.get_or_try_init(|| find).await?;
-        if let Some(response) = own {
-            return Ok(ControlFlow::Break(response));
-        }
-        let response = self.send_to(target, ask).await?;
-        let stands = match response.status().as_u16() {
-            206 | 416 | 429 | 503 => true,
-            _ if !target.is_redirected() => !is_redirect(&response),
-            // An expired link may get any refusal, or a page to log in, and says nothing of the file.
-            status => status == 200 && *first_status == StatusCode::OK,
-        };
-        if stands {
-            return Ok(ControlFlow::Break(Some(response)));
-        }
-        reply::discard(response).await;
-        Ok(ControlFlow::Continue(()))
-    }
-
-    /// Follows redirects to a final reply, and says where that came from.
-    async fn follow(&self, url: Uri, ask: Ask<'_>) -> Result<(Option<Response>, Target)> {
-        let mut target = Target::new(url);
-        for _ in 0..=MAX_REDIRECTS {
-            let response = self.send_to(&target, ask).await?;
-            if !is_redirect(&response) {
-                return Ok((Some(response), target));
-            }
-            let next = redirect_target(&target.url, response.headers().get(LOCATION));
-            let next = next.ok_or_else(|| {
-                net::status_error(response.status())
-                    .advise("the redirect names no http or https URL")
-            })?;
-            // Behind a proxy, such a redirect may well name another scheme or port.
-            let is_folder = next.path().strip_suffix('/') == Some(target.url.path());
-            if !is_folder {
-                target.move_to(next, response.headers());
-            }
-            Box::pin(reply::discard(response)).await;
-            if is_folder {
-                return Ok((None, target));
-            }
-        }
-        Err(Error::new(ErrorKind::Io, format_args!("more than {MAX_REDIRECTS} redirects")))
-    }
-
-    async fn send_to(&self, target: &Target, ask: Ask<'_>) -> Result<Response> {
-        let mut headers = ask.headers()?;
-        if target.at_first_origin && !self.headers.is_empty() {
-            headers.extend(self.headers.clone());
-        }
-        match self.tokens.as_ref().filter(|_| target.at_first_origin) {
-            Some(tokens) => Box::pin(self.send_with_token(&target.url, headers, tokens)).await,
-            None => self.execute(&target.url, headers).await,
         }
     }
 
@@ -227,15 +137,71 @@ fn parse(url: String) -> Result<Uri> {
     Uri::try_from(url).map_err(|cause| Error::invalid(cause).context("invalid URL"))
 }
 
-/// Which bytes are wanted, of which version.
-#[derive(Clone, Copy)]
+/// A request for some bytes of some version.
 struct Ask<'a> {
+    site: &'a Site,
+    url: Uri,
     range: &'a ByteRange,
     version: Option<&'a Version>,
 }
 
+impl Redirected for Ask<'_> {
+    /// `None` means that the URL names a folder.
+    type Outcome = Result<Option<Response>>;
+
+    async fn follow(&self) -> (Self::Outcome, Option<Link>) {
+        let mut link = None;
+        (self.walk(&mut link).await, link)
+    }
+
+    async fn send_to(&self, link: &Link) -> Self::Outcome {
+        self.send(&link.url, link.takes_secrets).await.map(Some)
+    }
+
+    fn status(outcome: &Self::Outcome) -> Result<StatusCode, &Error> {
+        Ok(outcome.as_ref()?.as_ref().map_or(StatusCode::NOT_FOUND, Response::status))
+    }
+}
+
 impl Ask<'_> {
-    fn headers(self) -> Result<HeaderMap> {
+    /// Follows redirects to a final reply, and keeps `link` at the latest.
+    async fn walk(&self, link: &mut Option<Link>) -> Result<Option<Response>> {
+        for _ in 0..=MAX_REDIRECTS {
+            let (url, takes_secrets) =
+                link.as_ref().map_or((&self.url, true), |link| (&link.url, link.takes_secrets));
+            let response = self.send(url, takes_secrets).await?;
+            if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
+                return Ok(Some(response));
+            }
+            let next = redirect_target(url, response.headers().get(LOCATION)).ok_or_else(|| {
+                net::status_error(response.status())
+                    .advise("the redirect names no http or https URL")
+            })?;
+            // Behind a proxy, such a redirect may well name another scheme or port.
+            let is_folder = next.path().strip_suffix('/') == Some(url.path());
+            let is_trusted = (next.scheme(), next.authority()) == (url.scheme(), url.authority());
+            *link = (!is_folder)
+                .then(|| Link::after(link.as_ref(), next, is_trusted, response.headers()));
+            Box::pin(reply::discard(response)).await;
+            if is_folder {
+                return Ok(None);
+            }
+        }
+        Err(Error::new(ErrorKind::Io, format_args!("more than {MAX_REDIRECTS} redirects")))
+    }
+
+    async fn send(&self, url: &Uri, takes_secrets: bool) -> Result<Response> {
+        let (site, mut headers) = (self.site, self.headers()?);
+        if takes_secrets && !site.headers.is_empty() {
+            headers.extend(site.headers.clone());
+        }
+        match site.tokens.as_ref().filter(|_| takes_secrets) {
+            Some(tokens) => Box::pin(site.send_with_token(url, headers, tokens)).await,
+            None => site.execute(url, headers).await,
+        }
+    }
+
+    fn headers(&self) -> Result<HeaderMap> {
         let value = |text: &str| HeaderValue::from_str(text).map_err(Error::invalid);
         let mut headers = HeaderMap::with_capacity(4);
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -245,14 +211,6 @@ impl Ask<'_> {
         }
         Ok(headers)
     }
-}
-
-fn is_redirect(response: &Response) -> bool {
-    matches!(response.status().as_u16(), 301..=303 | 307 | 308)
-}
-
-fn status_of(response: &Option<Response>) -> StatusCode {
-    response.as_ref().map_or(StatusCode::NOT_FOUND, Response::status)
 }
 
 /// Where a redirect from `url` leads, if that is an http or https URL.

@@ -6,6 +6,7 @@ use std::{io, iter};
 
 use http::header::{DATE, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
+use rustls::CertificateError::{Other, UnknownIssuer};
 
 use crate::error::{Error, ErrorKind, Mark, Result};
 
@@ -68,8 +69,15 @@ pub(in crate::store) fn connect_error(error: &(dyn StdError + 'static)) -> Error
     });
     if interrupted {
         transport_error(error)
-    } else if find::<rustls::Error>(error).is_some() {
-        Error::new(ErrorKind::Io, format_args!("cannot set up TLS: {cause}"))
+    } else if let Some(fault) = find::<rustls::Error>(error) {
+        let error = Error::new(ErrorKind::Io, format_args!("cannot set up TLS: {cause}"));
+        match fault {
+            rustls::Error::InvalidCertificate(UnknownIssuer | Other(_)) => error.advise(
+                "to trust it, name its authority's PEM file in SSL_CERT_FILE, or for S3 in \
+                 AWS_CA_BUNDLE, which takes a self-signed certificate too",
+            ),
+            _ => error,
+        }
     } else {
         Error::unreachable(format_args!("cannot connect: {cause}"))
     }

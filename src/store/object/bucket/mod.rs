@@ -40,12 +40,13 @@ impl<C: Cloud> Bucket<C> {
         let is_vendors = |host: &str| C::DIALECT.domains.iter().any(|own| host.ends_with(own));
         let is_custom = !host.is_none_or(is_vendors);
         let quotes_tags = if is_custom { OnceLock::new() } else { OnceLock::from(true) };
-        Bucket { remote: Arc::new(Remote { cloud, access }), is_custom, quotes_tags }
+        let remote = Arc::new(Remote { cloud, access, redirects: Default::default() });
+        Bucket { remote, is_custom, quotes_tags }
     }
 
     /// Some versions of Ceph refuse every quoted ETag, and take it bare.
     async fn store(&self, key: &str, request: Put) -> Result<()> {
-        let remote = &*self.remote;
+        let remote = self.for_write();
         let Condition::At(version) = &request.condition else {
             return put(remote, key, request).await;
         };
@@ -77,7 +78,12 @@ impl<C: Cloud> Bucket<C> {
     async fn remove(&self, key: &str) -> Result<()> {
         listing::check_deletable(key)?;
         let url = self.remote.object_url(key);
-        deleted(self.remote.send(Method::DELETE, &url, &HeaderMap::new()).await)
+        deleted(self.for_write().send(Method::DELETE, &url, &HeaderMap::new()).await)
+    }
+
+    fn for_write(&self) -> &Remote<C> {
+        self.remote.redirects.turn_off();
+        &self.remote
     }
 
     fn error_at_key(&self, key: &str) -> impl Fn(Error) -> Error {
@@ -97,7 +103,7 @@ impl<C: Cloud> Store for Bucket<C> {
     }
 
     fn upload<'a>(&'a self, key: &'a str, request: Upload<'a>) -> BoxFuture<'a, ()> {
-        let sent = upload(&*self.remote, key, request);
+        let sent = upload(self.for_write(), key, request);
         Box::pin(async move { sent.await.map_err(self.error_at_key(key)) })
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::header::{ETAG, RANGE};
-use http::{HeaderMap, Method, Response, Uri};
+use http::{HeaderMap, Method, Response, StatusCode, Uri};
 
 use super::remote::{Remote, Target};
 use crate::error::{Error, ErrorKind, Result};
@@ -12,8 +12,10 @@ use crate::store::http::{Answer, MAX_REDIRECTS, after_refused_range, interpret, 
 use crate::store::messages::*;
 use crate::store::net;
 use crate::store::object::cloud::Cloud;
+use crate::store::object::connector::Failure;
 use crate::store::object::encoding::{encode_version, object_path};
 use crate::store::object::service::Fault;
+use crate::store::redirects::{Link, Redirected};
 
 /// How often an object may change its size between the requests for its end.
 const RESIZES: usize = 4;
@@ -62,7 +64,11 @@ impl<C: Cloud> Remote<C> {
         object_path(key)?;
         let mut asked = request.range.clone();
         loop {
-            let mut response = match self.follow(key, &asked).await {
+            let headers = HeaderMap::from_iter(asked.header().map(|value| (RANGE, value)));
+            let ask = Ask { remote: self, key, headers };
+            // Others may write here, so only a read that names its version takes an old link.
+            let outcome = self.redirects.send(key, &ask, request.version.is_some()).await;
+            let mut response = match outcome.map_err(|failure| self.judge(&failure)) {
                 Ok(response) if is_directory(response.headers()) => return request.absent(),
                 Ok(response) => response,
                 Err(Fault::Absent(_)) => return request.absent(),
@@ -88,27 +94,51 @@ impl<C: Cloud> Remote<C> {
             }
         }
     }
+}
 
-    /// Follows redirects. Only the bucket's origin gets a signature, and not on a signed link.
-    async fn follow(&self, key: &str, range: &ByteRange) -> Result<Response<net::Body>, Fault> {
-        let headers = HeaderMap::from_iter(range.header().map(|value| (RANGE, value)));
-        let mut target = self.object_url(key);
+/// A request for some bytes of an object.
+struct Ask<'a, C> {
+    remote: &'a Remote<C>,
+    key: &'a str,
+    headers: HeaderMap,
+}
+
+fn target_of(link: &Link) -> Target {
+    Target::Redirect { url: link.url.to_string(), is_signed: link.takes_secrets }
+}
+
+impl<C: Cloud> Redirected for Ask<'_, C> {
+    type Outcome = Result<Response<net::Body>, Failure>;
+
+    /// Only the bucket's origin gets a signature, and not on a signed link.
+    async fn follow(&self) -> (Self::Outcome, Option<Link>) {
+        let mut link = None;
         for _ in 0..=MAX_REDIRECTS {
-            let failure = match self.exchange(Method::GET, &target, &headers).await {
-                Ok(response) => return Ok(response),
+            let target = link.as_ref().map_or_else(|| self.remote.object_url(self.key), target_of);
+            let failure = match self.remote.exchange(Method::GET, &target, &self.headers).await {
+                Ok(response) => return (Ok(response), link),
                 Err(failure) => failure,
             };
-            let from = self.url_of(&target).parse::<Uri>().ok();
+            let from = self.remote.url_of(&target).parse::<Uri>().ok();
             let next = |from| Some((redirect_target(&from, failure.location.as_ref())?, from));
-            let was_signed = !matches!(target, Target::Redirect { is_signed: false, .. });
-            let Some((to, from)) = from.and_then(next) else { return Err(self.judge(&failure)) };
-            let is_signed = was_signed
-                && (to.scheme(), to.authority(), to.query())
-                    == (from.scheme(), from.authority(), None);
-            target = Target::Redirect { url: to.to_string(), is_signed };
+            let Some((to, from)) = from.and_then(next) else { return (Err(failure), link) };
+            let is_trusted = (to.scheme(), to.authority(), to.query())
+                == (from.scheme(), from.authority(), None);
+            link = Some(Link::after(link.as_ref(), to, is_trusted, &HeaderMap::new()));
         }
         let problem = format!("more than {MAX_REDIRECTS} redirects");
-        Err(Fault::Other(Error::new(ErrorKind::Io, problem)))
+        (Err(Error::new(ErrorKind::Io, problem).into()), None)
+    }
+
+    async fn send_to(&self, link: &Link) -> Self::Outcome {
+        self.remote.exchange(Method::GET, &target_of(link), &self.headers).await
+    }
+
+    fn status(outcome: &Self::Outcome) -> Result<StatusCode, &Error> {
+        outcome
+            .as_ref()
+            .map(Response::status)
+            .or_else(|failure| failure.status.ok_or(&failure.error))
     }
 }
 

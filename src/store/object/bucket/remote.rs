@@ -13,6 +13,7 @@ use crate::store::net;
 use crate::store::object::cloud::{Access, Cloud};
 use crate::store::object::connector::Failure;
 use crate::store::object::service::{Attempts, Fault, Service};
+use crate::store::redirects::Redirects;
 
 /// Signatures cover a URL in which all else is escaped.
 pub(super) const IN_QUERY: &AsciiSet =
@@ -22,6 +23,7 @@ const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
 pub(super) struct Remote<C> {
     pub cloud: C,
     pub access: Access,
+    pub redirects: Redirects,
 }
 
 /// A URL, or what follows the bucket's own. That one may change with the region.

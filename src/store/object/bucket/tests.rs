@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 
 use crate::error::ErrorKind::*;
 use crate::store::tests::host::{Host, Reply, Request};
-use crate::store::tests::{names, open, options, read, recursive};
+use crate::store::tests::{content, names, open, options, part, read, recursive};
 use crate::store::*;
 
 fn s3(host: &Host, bucket: &str) -> Arc<dyn Store> {
@@ -168,6 +168,35 @@ async fn a_redirect_to_another_host_is_not_signed() {
         host.requests().iter().filter(|r| r.header("authorization").is_some()).count()
     };
     assert_eq!((signed(&host), signed(&mirror)), (2, 0));
+}
+
+#[tokio::test]
+async fn the_ranges_of_one_version_share_a_redirect_until_it_fails_or_the_store_writes() {
+    let byte = |at: u64, text| {
+        Reply::new(206, text).with("Content-Range", format!("bytes {at}-{at}/2")).with("ETag", "1")
+    };
+    // The second link is refused once. Each read of both bytes is answered one byte at a time.
+    let mut replies = Vec::from_iter((0..4).flat_map(|_| [byte(0, "a"), byte(1, "b")]));
+    replies.insert(3, Reply::new(404, "expired"));
+    let mirror = Host::replying(replies).await;
+    let link = format!("{}/copy?sig=1", mirror.url);
+    let host = Host::start(move |request| match &*request.method {
+        "GET" => Reply::new(302, "").with("Location", &link),
+        _ => Reply::new(204, ""),
+    })
+    .await;
+    let store = s3(&host, "b");
+    let redirects_after = async |version| {
+        let object = store.get("a", Get { version, ..part(0..2) }).await.unwrap().unwrap();
+        assert_eq!(content(object).await.unwrap(), b"ab");
+        host.requests().iter().filter(|request| request.method == "GET").count()
+    };
+    assert_eq!(redirects_after(None).await, 1);
+    assert_eq!(redirects_after(None).await, 3);
+    assert_eq!(redirects_after(Some(Version::new("1"))).await, 3);
+    store.delete("b").await.unwrap();
+    assert_eq!(redirects_after(Some(Version::new("1"))).await, 5);
+    assert!(mirror.requests().iter().all(|request| request.header("authorization").is_none()));
 }
 
 #[test]

@@ -55,7 +55,7 @@ mod os {
     ) -> io::Result<&'a mut [u8]> {
         // macOS refuses a read of 2 GiB or more.
         const MAX_READ: usize = 1 << 30;
-        let mut done = 0;
+        let (mut done, mut was_refused) = (0, false);
         while done < buffer.len() {
             let at = offset.saturating_add(done as u64).try_into().map_err(io::Error::other)?;
             let rest = &mut buffer[done..];
@@ -67,7 +67,10 @@ mod os {
                 _ => match io::Error::last_os_error() {
                     cause if cause.kind() == io::ErrorKind::Interrupted => {}
                     // The file system behind a FUSE mount may want direct reads to be aligned.
-                    cause if is_refusal(&cause) && super::set_direct(file, false) => {}
+                    cause if is_refusal(&cause) && !was_refused => {
+                        super::set_direct(file, false);
+                        was_refused = true;
+                    }
                     cause => return Err(cause),
                 },
             }
@@ -289,16 +292,13 @@ mod extras {
         unsafe { libc::syscall(libc::SYS_statx, fd, path, flags, BASIC_STATS, found.as_mut_ptr()) };
     }
 
-    /// Makes a file's reads go past the kernel's cache of pages, or through it. Says whether that
-    /// changed anything.
+    /// Makes the reads of a file from `open` go past the kernel's cache of pages, or through it.
     ///
     /// It is no flag of `open`, which a FUSE server may hand to a disk that takes only aligned reads.
-    pub fn set_direct(file: &File, is_direct: bool) -> bool {
+    pub fn set_direct(file: &File, is_direct: bool) {
+        let flags = libc::O_NONBLOCK | if is_direct { libc::O_DIRECT } else { 0 };
         // SAFETY: the call takes no pointer, and the borrow keeps the descriptor open.
-        let old = unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GETFL) };
-        let new = if is_direct { old | libc::O_DIRECT } else { old & !libc::O_DIRECT };
-        // SAFETY: as above.
-        old >= 0 && new != old && unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, new) } == 0
+        unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, flags) };
     }
 
     /// Sends a file on its way to the disk, so that a later sync has less to wait for.
@@ -355,9 +355,7 @@ mod extras {
 
     pub fn refresh(_: &File) {}
 
-    pub fn set_direct(_: &File, _: bool) -> bool {
-        false
-    }
+    pub fn set_direct(_: &File, _: bool) {}
 
     pub fn start_writeback(_: &File) {}
 

@@ -40,7 +40,9 @@ class Template:
         dataset = dataset.copy()
         for name, own in encoding.items():
             if zarr_format == 2 and own.get("shards"):
-                raise ValueError(f"Zarr v2 has no shards; take them out of {name!r}'s `encoding`")
+                raise ValueError(
+                    f"Zarr v2 has no shards; take them out of the `encoding` of {name}"
+                )
             dataset.variables[name].encoding = dict(own)
         variables = dataset.variables
         for name, variable in variables.items():

@@ -59,7 +59,6 @@ def to_zarr(
     """
     dataset = dataset.to_dataset() if isinstance(dataset, xr.DataArray) else dataset
     url, options = expand_home(url), {**(storage_options or {})}
-    options |= {} if zarr_format is None else {"zarr_format": zarr_format}
     _check_arguments(dataset, append_dim, region, encoding or {}, mode)
     if (ascending and append_dim is None) or (not compute and append_dim is not None):
         raise ValueError("`ascending` is only for an append, and `compute=False` is not for one")
@@ -68,16 +67,23 @@ def to_zarr(
         if isinstance(url, str | os.PathLike) and os.fsdecode(url).lower().endswith(SINGLE_FILES):
             raise ValueError("`to_zarr` writes no single file; write a store, and `copy` that")
         template = Template(dataset, encoding or {}, zarr_format, append_dim)
-        source = Origin.of(url, options).source
+        source = Origin.of(url, {"zarr_format": zarr_format, **options}).source
         stated = [name for name, own in (encoding or {}).items() if "units" in own]
         _native.create_like(template.objects(), source, mode == "w", append_dim, stated).wait()
         return template
 
+    def existing() -> Dataset:
+        found = open_dataset(url, **options)
+        if zarr_format not in (None, found.group.zarr_format):
+            problem = f"it is Zarr v{found.group.zarr_format}; leave `zarr_format` out"
+            raise ValueError(f"{found.group._place()}: {problem}")
+        return found
+
     if region is not None:
-        return _write_region(_decoded(dataset), open_dataset(url, **options), region, compute)
+        return _write_region(_decoded(dataset), existing(), region, compute)
     if append_dim is None:
         values = create().values
-        group = open_dataset(url, **options).group
+        group = existing().group
         if getattr(url, "supports_consolidated_metadata", True):
             group.consolidate()
         arrays: dict[str, Any] = dict(group.items())
@@ -85,11 +91,12 @@ def to_zarr(
         return _store(writes, compute)
     target = None
     with suppress(FileNotFoundError):
-        target = open_dataset(url, **options)
+        target = existing()
+        _check_dimensions(dataset, target)
     # Until it has rows, another creator may be at work, or may have died.
     if target is None or not target.dimensions.get(append_dim):
         create()
-        target = open_dataset(url, **options)
+        target = existing()
     return _append(_decoded(dataset), target, append_dim, ascending)
 
 
@@ -210,13 +217,12 @@ def _spellings(name: str, values: Values, target: Dataset) -> Iterator[tuple[Val
 
 def _aligned(dataset: xr.Dataset, target: Dataset) -> dict[str, xr.Variable[Any, Any]]:
     """The variables with their axes in the store's order."""
+    _check_dimensions(dataset, target)
     variables, known = {}, {**target.coordinates, **target.variables}
     for name, variable in dataset.variables.items():
         if not isinstance(name, str) or name not in known:
             problem = f"it lacks {name!r}; leave that out with `drop_vars`, or create it first"
             raise ValueError(f"{target.group._place()}: {problem}")
-        if sorted(known[name]) != sorted(map(str, variable.dims)):
-            raise _misfit(target, name, "the dimensions", variable.dims, known[name])
         # Only times are converted. Other numbers would keep their size and change their meaning.
         given, stored = variable.attrs.get("units"), target.group[name].attrs.get("units")
         if given and stored and given != stored and variable.dtype.kind in "iufc":
@@ -225,6 +231,14 @@ def _aligned(dataset: xr.Dataset, target: Dataset) -> dict[str, xr.Variable[Any,
             variable if variable.dims == known[name] else variable.transpose(*known[name])
         )
     return variables
+
+
+def _check_dimensions(dataset: xr.Dataset, target: Dataset) -> None:
+    for name, known in {**target.coordinates, **target.variables}.items():
+        given = dataset.variables[name].dims if name in dataset.variables else known
+        # An array that another creator has just begun has no names yet.
+        if all(known) and sorted(known) != sorted(map(str, given)):
+            raise _misfit(target, name, "the dimensions", given, known)
 
 
 def _check_lengths(

@@ -4,6 +4,7 @@ import json
 import multiprocessing
 
 import dask
+import icechunk
 import numcodecs
 import numpy as np
 import pytest
@@ -204,10 +205,13 @@ def test_an_append_that_does_not_fit_changes_nothing(path, weather):
         (new.drop_vars("time"), {}, "assign_coords"),
         (new.isel(time=0), {}, "expand_dims"),
         (new, {"mode": "w"}, "mode"),
+        (new, {"zarr_format": 3}, "it is Zarr v2"),
         (rows(weather, 0, 2), {"ascending": True}, "must ascend"),
     ]:
         with pytest.raises(ValueError, match=words):
             hyperslab.to_zarr(dataset, path, "time", **more)
+    with pytest.raises(ValueError, match="the dimensions"):
+        hyperslab.to_zarr(new.rename(time="step"), path, "step")
     assert hyperslab.open_dataset(path).pending_appends() == []
     assert_identical(stored(path), rows(weather, 2, 4))
 
@@ -237,7 +241,7 @@ def test_a_failed_append_is_invisible_and_names_its_remedies(path, weather, reme
     if remedy == "abandon":
         assert dataset.abandon(dead) and dataset.dimensions["time"] == 6
         assert rows(stored(path), 2, 4).packed.isnull().all()
-        with pytest.raises(FileExistsError, match="was abandoned"):
+        with pytest.raises(FileExistsError, match=r'abandoned.*region="auto"'):
             hyperslab.to_zarr(rows(weather, 2, 4), path, "time")
         hyperslab.to_zarr(rows(weather, 2, 4), path, region="auto")
     else:
@@ -268,6 +272,18 @@ def test_racing_processes_create_together_and_give_each_label_once(tmp_path, s3_
     assert [worker.exitcode for worker in workers] == [0] * 3
     for url, _ in urls:
         assert_identical(stored(url).sortby("time"), weather)
+
+
+def test_an_icechunk_session_is_written_and_appended_to(weather):
+    repository = icechunk.Repository.create(icechunk.in_memory_storage())
+    for start, stop, append_dim in (0, 2, None), (2, 3, "time"):
+        session = repository.writable_session("main")
+        hyperslab.to_zarr(rows(weather, start, stop), session.store, append_dim)
+        snapshot = session.commit("rows")
+        store = repository.readonly_session(snapshot_id=snapshot).store
+        for engine in "zarr", "hyperslab":
+            found = xr.open_dataset(store, engine=engine, consolidated=False)
+            assert_identical(found, rows(weather, 0, stop))
 
 
 def codecs(path, name):

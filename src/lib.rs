@@ -22,6 +22,7 @@
 //! | Say where, with which options | [`Location`] |
 //! | Say which elements | [`Selection`] |
 //! | Hold values | [`Slab`], [`DataType`] |
+//! | Read many windows, or write many rows | [`Array::read_many`], [`Array::buffered`] |
 //! | Create an array | [`ArrayBuilder`] |
 //! | Write from many workers | [`Array::append`], [`Array::grow_to`], [`ArrayBuilder::open_or_create`] |
 //! | Set limits, cache and count | [`Engine`] |
@@ -76,7 +77,7 @@ pub use dtype::{
 pub use engine::{Engine, EngineBuilder, Stats, on_warning};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
-pub use handles::{Array, ArrayBuilder, Group, Node, StoredChunk, open};
+pub use handles::{Array, ArrayBuilder, BufferedWriter, Group, Node, ReadMany, StoredChunk, open};
 pub use location::Location;
 pub use metadata::{
     Attribute, Attributes, BloscCodec, BloscShuffle, Codec, CodecContext, Compressor, CustomCodec,

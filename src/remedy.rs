@@ -92,6 +92,13 @@ pub(crate) const READ_LESS: Remedy = Remedy(
     "select less, read it with Dask, or raise the option `max_read`",
     "select less with `--select`",
 );
+pub(crate) const CONCATENATE: Remedy = Remedy(
+    "to join them along their first axis, call `concatenate`",
+    "to join them along their first axis, pass `concatenate=True`",
+    "",
+);
+pub(crate) const FLUSH: Remedy =
+    Remedy("await `flush` first", "use it in a `with` block, or call `flush()`", "");
 pub(crate) const MAX_READ: Remedy =
     Remedy("the engine's `max_read`", "the option `max_read`", "the limit of one read");
 pub(crate) const MORE_MEMORY: Remedy = Remedy(
@@ -102,7 +109,7 @@ pub(crate) const MORE_MEMORY: Remedy = Remedy(
 /// Continues the list of a location's options.
 pub(crate) const OWN_OPTIONS: Remedy = Remedy(
     "",
-    ", cache, cache_seconds, casting, max_read, max_requests, memory, mode, threads",
+    ", cache, cache_seconds, casting, mapped, max_read, max_requests, memory, mode, threads",
     "",
 );
 

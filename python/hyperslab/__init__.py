@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from hyperslab import _numcodecs  # noqa: F401
 from hyperslab._array import Array, Statistics
+from hyperslab._buffered import BufferedWriter
 from hyperslab._dataset import Appended, Dataset, LabeledArray, PendingAppend, open_dataset
 from hyperslab._group import Group, create, create_group, open
 from hyperslab._native import VERSION as __version__
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from hyperslab._pipeline import CodecPipeline as CodecPipeline
     from hyperslab._to_zarr import to_zarr as to_zarr
 
-__all__ = ["Array", "Group", "__version__", "create", "create_group", "open"]
+__all__ = ["Array", "BufferedWriter", "Group", "__version__", "create", "create_group", "open"]
 __all__ += ["Difference", "Report", "Statistics", "copy", "diff", "save", "verify"]
 __all__ += ["Appended", "Dataset", "LabeledArray", "PendingAppend", "open_dataset"]
 

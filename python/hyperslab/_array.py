@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from math import prod
@@ -16,11 +16,17 @@ from numpy.typing import DTypeLike
 
 from hyperslab import _axes, _indexing, _native
 from hyperslab._axes import NamedLengths
+from hyperslab._buffered import BufferedWriter
 from hyperslab._calls import Steps, T, run_async
 from hyperslab._convert import convert
-from hyperslab._dtypes import Values, from_native, to_native, to_numpy
+from hyperslab._dtypes import Values, from_native, to_native, to_numpy, writable_bytes
 from hyperslab._indexing import Shape
 from hyperslab._node import Node, new_stamp
+
+MOST_ITERATED = 64 << 20
+"""The bytes that iteration holds at a time."""
+MOST_ITERATED_RAW = 1 << 20
+"""The same, where a part of a chunk costs no more than its bytes."""
 
 COMPARABLE = (Number, np.generic, np.ndarray, list, tuple, range, date, timedelta)
 
@@ -138,12 +144,68 @@ class Array(Node, Indexable):
         """Indexing in which lists of integers together pick points, as they do in `array[key]`."""
         return self
 
+    def __getitem__(self, key: Any) -> Any:
+        found = self._native and self._native.try_read(key, self._shape)
+        if not found or found[0] != self._spelling:
+            return super().__getitem__(key)
+        return from_native(*found) if found[1] else from_native(*found)[()]
+
+    def read_many(
+        self, keys: Iterable[Any], out: Values | None = None, *, concatenate: bool = False
+    ) -> Values:
+        """Reads windows of one shape, and stacks them. Each chunk is fetched and decoded once.
+
+        Args:
+            keys: Indices such as `numpy.s_[3, 10:74, 20:84]`. They are read together if they have
+                ascending slices and `...`, with integers or with one list; otherwise one by one.
+            out: An array of the result's shape and type, which is filled and returned.
+            concatenate: Joins the windows along their first axis, where their lengths may differ.
+        """
+        keys = list(keys)
+        if out is not None and not (isinstance(out, np.ndarray) and out.dtype == self.dtype):
+            raise TypeError(f"`out` must be a NumPy array of {self.dtype}")
+        memory = None if out is None else writable_bytes(np.asarray(out))
+        lent = None if out is None or memory is None else (memory, out.shape)
+        call = self._connected().read_many(keys, self._shape, concatenate, lent)
+        values: Values
+        if call is None:
+            windows = [np.asarray(self[key], self.dtype) for key in keys]
+            values = np.concatenate(windows) if concatenate else np.stack(windows)
+        else:
+            try:
+                spelling, shape, items = call.wait()
+            except IndexError as error:
+                raise ValueError(*error.args) from None
+            self._check_same(spelling, self.ndim)
+            if items is None:
+                assert out is not None
+                return out
+            values = from_native(spelling, tuple(shape), items)
+        if out is None:
+            return values
+        if out.shape != values.shape:
+            raise ValueError(f"`out` has shape {out.shape}, but the windows have {values.shape}")
+        out[...] = values
+        return out
+
+    def buffered(self, memory: int | str | None = None) -> BufferedWriter:
+        """A writer that gathers assignments and appends, and stores each chunk or shard once.
+
+        >>> with array.buffered() as writer:
+        ...     writer[0] = row
+
+        Args:
+            memory: The most that it uses, such as `"16MiB"`. The default is 128 MiB, or more for
+                large shards.
+        """
+        native = _native.Writer(self._connected(), None if memory is None else str(memory))
+        return BufferedWriter(self, native)
+
     def append(self, values: Any, axis: int | str = 0) -> range:
         """Adds values at the end of an axis, and returns their rows. Many may append at once."""
-        axis = _axes.number(axis, self.dimension_names, self.ndim)
-        slab = to_native(self._spelling, convert(values, self.dtype, self._origin.casting))
+        appended = self._appended(values, axis)
         try:
-            return range(*self._change(self._connected().append(axis, slab)))
+            return range(*self._change(self._connected().append(*appended)))
         except IndexError as error:
             raise ValueError(*error.args) from None
 
@@ -190,8 +252,9 @@ class Array(Node, Indexable):
             raise TypeError("an array without axes has no length")
         return self._shape[0]
 
-    def __iter__(self) -> Any:
-        return map(self.__getitem__, range(len(self)))
+    def __iter__(self) -> Iterator[Any]:
+        """Reads a chunk's rows at a time, and again after a write through this opening."""
+        return self._rows(len(self))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Values:
         if copy is False:
@@ -257,6 +320,28 @@ class Array(Node, Indexable):
             problem = "the array was replaced by one of another type or rank; open it again"
             raise TypeError(f"{self._place()}: {problem}")
 
+    def _appended(self, values: Any, axis: int | str) -> tuple[int, _native._Values]:
+        names = self.dimension_names if isinstance(axis, str) else None
+        number = _axes.number(axis, names, self.ndim)
+        return number, to_native(self._spelling, convert(values, self.dtype, self._origin.casting))
+
+    def _rows(self, length: int) -> Iterator[Any]:
+        origin, chunk, at = self._origin, self._chunks[0], 0
+        limit = MOST_ITERATED if self.codecs else MOST_ITERATED_RAW
+        count = most = max(1, limit // max(1, self.itemsize * prod(self._shape[1:])))
+        while at < length:
+            stamps = origin.values_stamp, origin.metadata_stamp
+            block = self[at : min(at + count, at - at % chunk + chunk, length)]
+            count = min(2 * count, most)
+            # The array has shrunk if the block is empty, which indexing says.
+            for row in block if len(block) else [self[at]]:
+                yield row
+                at += 1
+                if (origin.values_stamp, origin.metadata_stamp) != stamps:
+                    # A loop that writes at every step must not read a whole block at each.
+                    count = 1
+                    break
+
     def _lengths(self, shape: NamedLengths, defaults: Sequence[int]) -> list[int]:
         if isinstance(shape, Mapping):
             return _axes.lengths(_axes.by_axis(shape, self.dimension_names, defaults))
@@ -284,7 +369,7 @@ class Array(Node, Indexable):
             return np.empty(plan.shape, self.dtype)
         native = yield from self._connect()
         if plan.points is None:
-            spelling, items = yield native.read(_indexing.grid(plan.picks))
+            spelling, items = yield native.read(plan.selection())
             self._check_same(spelling, len(plan.picks))
             return plan.to_result(from_native(spelling, shape, items))
         stored = np.zeros(prod(shape), self.dtype)
@@ -294,13 +379,17 @@ class Array(Node, Indexable):
             stored[place] = from_native(spelling, stored[place].shape, items)
         return plan.to_result(stored.reshape(shape))
 
-    def _write(self, key: Any, values: Any, per_axis: bool = False) -> Steps[None]:
+    def _write(
+        self, key: Any, values: Any, per_axis: bool = False, writer: _native.Writer | None = None
+    ) -> Steps[None]:
         if isinstance(key, dict):
             key, per_axis = (yield from self._without_names(key)), True
         fields, key = _indexing.split_fields(key, self.dtype)
         if _indexing.overreaches(key, self._shape):
             yield from self._refresh()
         if fields:
+            if writer:
+                yield writer.flush()
             records = np.array((yield from self._read(key, per_axis)))
             target = records[fields]
             target[...] = convert(values, target.dtype, self._origin.casting)
@@ -308,7 +397,7 @@ class Array(Node, Indexable):
         plan = _indexing.plan(key, self._shape, per_axis=per_axis)
         stored = plan.to_stored(convert(values, self.dtype, self._origin.casting))
         if stored.size:
-            native = yield from self._connect()
+            native = writer or (yield from self._connect())
             try:
                 for picks, piece in plan.writes(stored, self._shards or self._chunks):
                     yield native.write(picks, to_native(self._spelling, piece))

@@ -75,10 +75,16 @@ def _descr(dtype: np.dtype[Any]) -> str | list[Any]:
 
 
 def from_native(spelling: str, shape: tuple[int, ...], items: _native._Items) -> Values:
-    """An array over the items, which are not copied unless they vary in length."""
-    if isinstance(items, list):
-        return np.array(items, to_numpy(spelling)).reshape(shape)
-    return np.ndarray(shape, to_numpy(spelling), items)
+    """An array over the items, which are not copied."""
+    if isinstance(items, _native.Memory):
+        return np.ndarray(shape, to_numpy(spelling), items)
+    return (np.array(items, object) if isinstance(items, list) else items).reshape(shape)
+
+
+def writable_bytes(out: Values) -> Values | None:
+    """The memory of an array, if the engine can decode into it."""
+    is_plain = out.flags.c_contiguous and out.flags.writeable and not out.dtype.hasobject
+    return out.reshape(-1).view(np.uint8) if is_plain and out.nbytes else None
 
 
 def to_native(spelling: str, values: Values) -> _native._Values:

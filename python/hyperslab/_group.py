@@ -123,6 +123,7 @@ def open(source: Source, mode: Option = None, **options: Option) -> Array | Grou
             there, and `"w"`, `"w-"` and `"x"` create one and never replace anything.
         options: Those of the store, such as `anonymous`, `endpoint` and `consolidated`; those of
             the engine, such as `cache="256MiB"`, `memory` and `threads`; and `casting`.
+            `mapped=True` maps a local npy or safetensors file, which must then stay unchanged.
     """
     if mode not in (None, "r", "r+", "a", "w", "w-", "x"):
         raise ValueError(f'`mode` is "r", "r+", "a", "w", "w-" or "x", not {mode!r}')

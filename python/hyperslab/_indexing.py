@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import prod
 from typing import Any, TypeAlias
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hyperslab import _native
-from hyperslab._dtypes import Values
+from hyperslab._dtypes import Values, to_native
 
 Shape: TypeAlias = tuple[int, ...]
 Indices: TypeAlias = NDArray[np.int64]
@@ -28,7 +28,7 @@ REVERSED = slice(None, None, -1)
 class Plan:
     """What an index selects. Values travel with the result's axes permuted into `layout`."""
 
-    __slots__ = ("flipped", "is_scalar", "layout", "picks", "points", "shape")
+    __slots__ = ("flipped", "is_scalar", "layout", "mask", "picks", "points", "shape")
 
     def __init__(self) -> None:
         self.shape: Shape = ()
@@ -37,6 +37,8 @@ class Plan:
         """For each of the array's axes. Ranges ascend."""
         self.points: Shape | None = None
         """If indices go together, the shape to which they broadcast. If not, they form a grid."""
+        self.mask: tuple[int, Values] | None = None
+        """The first axis that a mask covers, and that mask. It selects within the picks."""
         self.layout: list[int] | None = None
         self.flipped: tuple[int, ...] = ()
         """The result's axes that descend."""
@@ -68,30 +70,41 @@ class Plan:
             values = np.flip(values, self.flipped)
         return values.transpose(self.layout) if self.layout else values
 
+    def selection(self) -> _native._Picks:
+        """That of a plan without points."""
+        if self.mask is None:
+            return grid(self.picks)
+        axis, mask = self.mask
+        shape = (1,) * axis + mask.shape + (1,) * (len(self.picks) - axis - mask.ndim)
+        return grid(self.picks), to_native("|b1", mask.reshape(shape))
+
     def batches(self) -> Iterator[tuple[_native._Picks, slice]]:
         """The points of a plan that has them, with their places among the flat stored values."""
         assert self.points is not None
-        space = (prod(self.points), *(len(pick) for pick in self.picks if isinstance(pick, range)))
+        lengths = [len(pick) for pick in self.picks if isinstance(pick, range)]
+        space, columns = (*self.points, *lengths), []
+        later = len(lengths)
+        for pick in self.picks:
+            later -= isinstance(pick, range)
+            own = np.arange(pick.start, pick.stop, pick.step) if isinstance(pick, range) else pick
+            padding = later if isinstance(pick, range) else len(lengths)
+            columns.append(np.broadcast_to(own.reshape(own.shape + (1,) * padding), space))
+        flat = [it.reshape(-1) if it.flags.c_contiguous else it.flat for it in columns]
         for start in range(0, prod(space), MOST_POINTS):
-            stop = min(start + MOST_POINTS, prod(space))
-            point, *within = np.unravel_index(np.arange(start, stop), space)
-            columns = [
-                pick.start + pick.step * within.pop(0)
-                if isinstance(pick, range)
-                else np.broadcast_to(pick, self.points).flat[point]
-                for pick in self.picks
-            ]
-            indices = np.stack(columns, axis=1, dtype=np.int64)
-            yield (len(columns), indices.tobytes()), slice(start, stop)
+            place = slice(start, min(start + MOST_POINTS, prod(space)))
+            indices = [np.require(column[place], np.int64, "CA") for column in flat]
+            yield (place.stop - start, indices), place
 
-    def writes(self, stored: Values, chunks: Shape) -> Iterator[tuple[_native._Picks, Values]]:
+    def writes(self, stored: Values, chunks: Shape) -> Iterable[tuple[_native._Picks, Values]]:
         if self.points is not None:
             return ((points, stored.flat[place]) for points, place in self.batches())
+        if self.mask is not None:
+            return [(self.selection(), stored.reshape(-1))]
         lengths = [len(pick) if isinstance(pick, range) else pick.size for pick in self.picks]
         return _cut(self.picks, stored.reshape(lengths), chunks)
 
 
-def grid(picks: list[Pick]) -> _native._Picks:
+def grid(picks: list[Pick]) -> _native._Grid:
     return [pick if isinstance(pick, range) else pick.tobytes() for pick in picks]
 
 
@@ -170,6 +183,7 @@ def _general(given: tuple[Any, ...], shape: Shape, per_axis: bool) -> Plan:
     lengths: list[int] = []  # Of the result's axes, but for those of indices that go together.
     claims: list[list[int]] = []  # For each pick, the result's axes along which it varies.
     together: list[Shape] = []
+    arrays = sum(isinstance(entry, np.ndarray) for entry in entries)
     for entry in entries if ellipses else [*entries, ...]:
         axis = len(made.picks)
         if entry is None:
@@ -178,6 +192,12 @@ def _general(given: tuple[Any, ...], shape: Shape, per_axis: bool) -> Plan:
             index = _position(entry, axis, shape[axis])
             made.picks.append(range(index, index + 1))
             claims.append([])
+        elif arrays == 1 and not per_axis and _is_applied_whole(entry, shape):
+            _check_mask(entry, axis, shape)
+            made.mask = axis, entry
+            made.picks += map(range, entry.shape)
+            claims += [[] for _ in entry.shape]
+            together.append((int(np.count_nonzero(entry)),))
         elif isinstance(entry, np.ndarray):
             lists = _lists(entry, axis, shape)
             made.picks += lists
@@ -226,8 +246,10 @@ def _join(made: Plan, claims: list[list[int]], together: list[Shape], place: int
     made.shape = (*made.shape[:place], *joint, *made.shape[place:])
     made.flipped = tuple(moved(made.flipped))
     end, layout = place + len(joint), []
-    for pick, axes in zip(made.picks, claims, strict=True):
-        if isinstance(pick, range):
+    for axis, (pick, axes) in enumerate(zip(made.picks, claims, strict=True)):
+        if made.mask and made.mask[0] == axis:
+            layout.append(place)
+        elif isinstance(pick, range):
             layout += moved(axes)
         else:
             layout += [end - pick.ndim + i for i, length in enumerate(pick.shape) if length != 1]
@@ -260,17 +282,29 @@ def _width(entry: Any) -> int:
     return int(entry is not None and entry is not ...)
 
 
+def _is_applied_whole(entry: Any, shape: Shape) -> bool:
+    """A mask of one axis among several is better a list, which selects whole rows."""
+    is_mask = isinstance(entry, np.ndarray) and entry.dtype.kind == "b"
+    return is_mask and (entry.ndim > 1 or entry.ndim == len(shape) == 1)
+
+
+def _check_mask(mask: Values, axis: int, shape: Shape) -> None:
+    covered = shape[axis : axis + mask.ndim]
+    if mask.shape != covered:
+        raise IndexError(f"a mask of shape {mask.shape} does not fit axes of {covered}")
+
+
 def _lists(entry: Values, axis: int, shape: Shape) -> list[Indices]:
     """The positions that an array picks, for each axis that it indexes."""
     if entry.dtype.kind == "b":
-        covered = shape[axis : axis + entry.ndim]
-        if entry.shape != covered:
-            raise IndexError(f"a mask of shape {entry.shape} does not fit axes of {covered}")
+        _check_mask(entry, axis, shape)
         return [found.astype(np.int64) for found in entry.nonzero()] if entry.ndim else []
-    for extreme in (entry.min(), entry.max()) if entry.size else ():
-        _position(int(extreme), axis, shape[axis])
-    indices = entry.astype(np.int64)
-    indices[indices < 0] += shape[axis]
+    extremes = (int(entry.min()), int(entry.max())) if entry.size else ()
+    for extreme in extremes:
+        _position(extreme, axis, shape[axis])
+    indices = entry.astype(np.int64, copy=False)
+    if extremes and extremes[0] < 0:
+        indices = np.where(indices < 0, indices + shape[axis], indices)
     return [indices]
 
 
@@ -290,6 +324,8 @@ def _ascending(pick: range) -> range:
 
 def overreaches(key: Any, shape: Shape) -> bool:
     """Whether `key` names a position past the end, which another writer may since have added."""
+    if type(key) is int and shape:
+        return key >= shape[0]
     entries = [_entry(entry) for entry in (key if isinstance(key, tuple) else (key,))]
     axis = 0
     for entry in entries:

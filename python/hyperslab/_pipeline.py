@@ -24,7 +24,7 @@ from hyperslab import _indexing, _native
 from hyperslab._array import Array
 from hyperslab._batches import Batch, Request, Task
 from hyperslab._calls import Steps, run_async
-from hyperslab._dtypes import Values, from_native
+from hyperslab._dtypes import Values, from_native, writable_bytes
 from hyperslab._node import Origin
 from hyperslab._store_urls import url_of
 
@@ -151,10 +151,9 @@ def _host_array(buffer: NDBuffer) -> Values:
 def _read(array: Array, request: Request, out: Values) -> Steps[None]:
     if out.shape != request.shape or not np.can_cast(array.dtype, out.dtype, "equiv"):
         raise NotImplementedError("the output has another shape or type")
-    is_plain = out.dtype == array.dtype and not out.dtype.hasobject and out.nbytes
-    if request.is_grid and is_plain and out.flags.c_contiguous and out.flags.writeable:
-        picks, memory = _indexing.grid(request.picks), out.reshape(-1).view(np.uint8)
-        items = yield _native.read_into(array._connected(), picks, memory)
+    memory = writable_bytes(out) if request.is_grid and out.dtype == array.dtype else None
+    if memory is not None:
+        items = yield _native.read_into(array._connected(), _indexing.grid(request.picks), memory)
         if items is not None:
             out[...] = from_native(array._spelling, out.shape, items)
     else:

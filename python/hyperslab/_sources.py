@@ -34,6 +34,13 @@ def to_native(source: Source, options: Mapping[str, Option]) -> _native._Source:
             pass
         case mode:
             raise ValueError(f'`mode` is "r" or "r+" here, not {mode!r}')
+    match given.get("mapped"):
+        case None | "false":
+            given.pop("mapped", None)
+        case text if text != "true":
+            raise ValueError(f"`mapped` is True or False, not {text!r}")
+        case _ if not isinstance(place, str) or "://" in place:
+            raise ValueError("`mapped` takes the path of a local file")
     if bridge := bridge_of((place, ())):
         bridge.check_may_block()
         given = bridge.default_options() | given

@@ -7,8 +7,9 @@ use pyo3::prelude::*;
 
 use crate::call::Call;
 use crate::error::OrRaise;
-use crate::memory::Items;
-use crate::node::{self, Node, Picks, Values};
+use crate::keys::{self, Picks};
+use crate::memory::{Items, Values};
+use crate::node::{self, Node};
 use crate::process::{Process, Uninherited};
 use crate::source::Source;
 
@@ -103,7 +104,7 @@ impl Dataset {
         let mut query = labels.into_iter().fold(Query::all(), |all, (name, at)| all.at(name, at));
         for (name, picks) in positions {
             let one = picks.extract::<i64>().map(Axis::from);
-            query = query.along(name, one.or_else(|_| node::axis(&picks))?);
+            query = query.along(name, one.or_else(|_| keys::axis(&picks))?);
         }
         let dataset = self.0.get()?.clone();
         Ok(Call::new(async move {

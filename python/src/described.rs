@@ -5,8 +5,9 @@ use hyperslab::{Array, ZarrFormat};
 use pyo3::prelude::*;
 
 use crate::call::Call;
+use crate::keys::Picks;
 use crate::memory::{self, Items};
-use crate::node::{Node, Picks};
+use crate::node::Node;
 use crate::source::Source;
 
 #[pyfunction]
@@ -32,9 +33,9 @@ pub fn metadata_document(py: Python<'_>, array: &Node) -> PyResult<Option<String
 #[pyfunction]
 pub fn read_into(array: &Node, picks: Picks<'_>, out: &Bound<'_, PyAny>) -> PyResult<Call> {
     let (array, selection, lent) = (array.array(out.py())?, picks.selection()?, memory::lend(out)?);
-    let address = lent.as_bytes().as_ptr().addr();
+    let address = memory::address(&lent);
     Ok(Call::new(async move {
         let slab = array.read_into(selection, lent).await?;
-        Ok((slab.as_bytes().as_ptr().addr() != address).then_some(Items(slab)))
+        Ok((memory::address(&slab) != address).then_some(Items(slab)))
     }))
 }

@@ -1,11 +1,13 @@
 //! The native half of the Python package. Indexing, conversion and pickling are done in Python.
 #![expect(missing_debug_implementations, reason = "only Python sees the classes")]
 
+mod buffered;
 mod call;
 mod dataset;
 mod described;
 mod engines;
 mod error;
+mod keys;
 mod memory;
 mod node;
 mod numcodecs;
@@ -13,10 +15,13 @@ mod ops;
 mod process;
 mod source;
 mod store;
+mod strings;
 mod warnings;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
+    #[pymodule_export]
+    use crate::buffered::Writer;
     #[pymodule_export]
     use crate::call::{Call, finished};
     #[pymodule_export]

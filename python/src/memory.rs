@@ -15,6 +15,7 @@ use pyo3::types::{PyBytes, PyList};
 
 use crate::error::OrRaise;
 use crate::process::lock;
+use crate::strings;
 
 /// The bytes of a slab, as a writable buffer.
 #[pyclass(module = "hyperslab._native")]
@@ -38,7 +39,7 @@ impl Memory {
     }
 }
 
-/// Becomes a list if the items vary in length, and otherwise a `Memory`.
+/// Becomes a flat NumPy array of text, a list of `bytes` that vary in length, or else a `Memory`.
 pub struct Items(pub Slab);
 
 impl<'py> IntoPyObject<'py> for Items {
@@ -49,7 +50,7 @@ impl<'py> IntoPyObject<'py> for Items {
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
         let slab = self.0;
         Ok(match slab.data_type() {
-            DataType::String => PyList::new(py, slab.strings().or_raise(py)?)?.into_any(),
+            DataType::String => strings::to_numpy(py, &slab)?,
             DataType::Bytes => {
                 let items = slab.byte_strings().or_raise(py)?;
                 PyList::new(py, items.iter().map(|item| PyBytes::new(py, item)))?.into_any()
@@ -59,8 +60,20 @@ impl<'py> IntoPyObject<'py> for Items {
     }
 }
 
+/// A slab, from its type, its shape and its items.
+pub struct Values(pub Slab);
+
+impl<'py> FromPyObject<'_, 'py> for Values {
+    type Error = PyErr;
+
+    fn extract(values: Borrowed<'_, 'py, PyAny>) -> PyResult<Values> {
+        let (spelling, shape, items): (String, Vec<u64>, Bound<'py, PyAny>) = values.extract()?;
+        slab(spelling.parse().or_raise(values.py())?, shape, &items).map(Values)
+    }
+}
+
 /// A slab of a list of variable-length items, or one that borrows a buffer of bytes.
-pub fn slab(data_type: DataType, shape: Vec<u64>, items: &Bound<'_, PyAny>) -> PyResult<Slab> {
+fn slab(data_type: DataType, shape: Vec<u64>, items: &Bound<'_, PyAny>) -> PyResult<Slab> {
     match data_type {
         DataType::String => Slab::from_strings(shape, items.extract::<Vec<PyBackedStr>>()?),
         DataType::Bytes => Slab::from_byte_strings(shape, items.extract::<Vec<PyBackedBytes>>()?),
@@ -114,6 +127,11 @@ pub fn lend(bytes: &Bound<'_, PyAny>) -> PyResult<Slab> {
     }
     lock(&LOANS).push(buffer.clone());
     Ok(Slab::from_owner(WritableLoan(buffer)))
+}
+
+/// Tells whether a read has filled the memory that it was lent.
+pub fn address(slab: &Slab) -> usize {
+    slab.as_bytes().as_ptr().addr()
 }
 
 /// Releases the buffers that no slab refers to any more.

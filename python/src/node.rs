@@ -1,19 +1,16 @@
 //! Arrays and groups. Whatever needs I/O returns a `Call`.
 
-use std::num::NonZeroUsize;
-
 use hyperslab::{
-    Array, Attribute, Attributes, Axis, Codec, DataType, Group, Order, Selection, Slab, Variable,
-    ZarrFormat,
+    Array, Attribute, Attributes, Codec, DataType, Group, Order, Variable, ZarrFormat,
 };
 use pyo3::exceptions::{PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList};
+use pyo3::types::PyTuple;
 
 use crate::call::Call;
 use crate::error::OrRaise;
-use crate::memory::{self, Items};
+use crate::keys::{Picks, Window};
+use crate::memory::{self, Items, Values};
 use crate::process::Uninherited;
 use crate::source::Source;
 
@@ -126,6 +123,47 @@ impl Node {
         }))
     }
 
+    /// Reads at once, on this thread, if the key is a window and that is quick. Gives the type, the
+    /// shape and the items.
+    fn try_read<'py>(
+        &self,
+        key: &Bound<'py, PyAny>,
+        shape: Vec<u64>,
+    ) -> PyResult<Option<(String, Bound<'py, PyTuple>, Items)>> {
+        let (py, Ok(hyperslab::Node::Array(array))) = (key.py(), self.0.get()) else {
+            return Ok(None);
+        };
+        let Some(window) = Window::parse(key, &shape) else { return Ok(None) };
+        let slab = py.detach(|| array.try_read_blocking(window.selection)).or_raise(py)?;
+        let Some(slab) = slab.filter(|slab| slab.shape() == window.shape) else { return Ok(None) };
+        Ok(Some((spelling(slab.data_type()), PyTuple::new(py, slab.shape())?, Items(slab))))
+    }
+
+    /// `None` unless every key is a window. The call gives the type, the shape, and the items unless
+    /// they are in `out`, which is the bytes of an array and its shape.
+    fn read_many(
+        &self,
+        py: Python<'_>,
+        keys: Vec<Bound<'_, PyAny>>,
+        shape: Vec<u64>,
+        concatenate: bool,
+        out: Option<(Bound<'_, PyAny>, Vec<u64>)>,
+    ) -> PyResult<Option<Call>> {
+        let windows: Option<Vec<_>> = keys.iter().map(|key| Window::parse(key, &shape)).collect();
+        let Some(windows) = windows else { return Ok(None) };
+        let out = out.filter(|(_, shape)| *shape == Window::joint_shape(&windows, concatenate));
+        let lent = out.map(|(bytes, _)| memory::lend(&bytes)).transpose()?;
+        let address = lent.as_ref().map(memory::address);
+        let mut read = self.array(py)?.read_many(windows.into_iter().map(|it| it.selection));
+        read = if concatenate { read.concatenate() } else { read };
+        read = lent.into_iter().fold(read, hyperslab::ReadMany::reusing);
+        Ok(Some(Call::new(async move {
+            let slab = read.await?;
+            let (spelling, shape) = (spelling(slab.data_type()), slab.shape().to_vec());
+            Ok((spelling, shape, (Some(memory::address(&slab)) != address).then_some(Items(slab))))
+        })))
+    }
+
     fn write(&self, py: Python<'_>, picks: Picks<'_>, values: Values) -> PyResult<Call> {
         let (array, selection) = (self.array(py)?, picks.selection()?);
         Ok(Call::new(async move { array.write(selection, values.0).await }))
@@ -208,46 +246,6 @@ impl Node {
 /// NumPy's descr, or the name of a type that NumPy lacks.
 pub fn spelling(data_type: &DataType) -> String {
     data_type.descr().unwrap_or_else(|_| data_type.to_string())
-}
-
-/// Indices come as `bytes` that hold native 64-bit integers.
-#[derive(FromPyObject)]
-pub struct Picks<'py>(Bound<'py, PyAny>);
-
-impl Picks<'_> {
-    /// From a list with a `range` or indices for each axis, or from a rank and points' indices.
-    pub fn selection(&self) -> PyResult<Selection> {
-        if let Ok(axes) = self.0.cast::<PyList>() {
-            return Ok(axes.iter().map(|each| axis(&each)).collect::<PyResult<Vec<_>>>()?.into());
-        }
-        let (rank, points): (NonZeroUsize, Bound<'_, PyBytes>) = self.0.extract()?;
-        Ok(Selection::points(indices(&points).chunks(rank.get())))
-    }
-}
-
-pub fn axis(picks: &Bound<'_, PyAny>) -> PyResult<Axis> {
-    if let Ok(listed) = picks.cast::<PyBytes>() {
-        return Ok(indices(listed).into());
-    }
-    let (py, get) = (picks.py(), |name| picks.getattr(name)?.extract::<u64>());
-    let range = get(intern!(py, "start"))?..get(intern!(py, "stop"))?;
-    Ok(Axis::from(range).step(get(intern!(py, "step"))?))
-}
-
-fn indices(bytes: &Bound<'_, PyBytes>) -> Vec<i64> {
-    bytes.as_bytes().as_chunks().0.iter().copied().map(i64::from_ne_bytes).collect()
-}
-
-/// A slab, from its type, its shape and its items.
-pub struct Values(pub Slab);
-
-impl<'py> FromPyObject<'_, 'py> for Values {
-    type Error = PyErr;
-
-    fn extract(values: Borrowed<'_, 'py, PyAny>) -> PyResult<Values> {
-        let (spelling, shape, items): (String, Vec<u64>, Bound<'py, PyAny>) = values.extract()?;
-        memory::slab(spelling.parse().or_raise(values.py())?, shape, &items).map(Values)
-    }
 }
 
 /// Where a node is to be created.

@@ -10,7 +10,8 @@ use crate::call::Call;
 use crate::dataset::GivenLabels;
 use crate::engines::size;
 use crate::error::OrRaise;
-use crate::node::{Node, Values};
+use crate::memory::Values;
+use crate::node::Node;
 use crate::source::Source;
 
 #[pyfunction]

@@ -26,7 +26,11 @@ impl Source {
     pub fn location(self, py: Python<'_>) -> PyResult<Location> {
         let Source(place, mut options) = self;
         let engine = Process::current(py)?.engine_for(py, &mut options)?;
+        let is_mapped = options.extract_if(.., |(name, _)| name == "mapped").last().is_some();
         let location = match place {
+            // SAFETY: the option's documentation asks the user for this promise.
+            #[allow(unsafe_code)]
+            Place::Text(path) if is_mapped => unsafe { Location::mapped(path) },
             Place::Content(content) => Location::from_bytes(Bytes::from_owner(content)),
             Place::InStore(bridge, path) => {
                 Location::in_store(PythonStore::connect(bridge.bind(py))?, path)

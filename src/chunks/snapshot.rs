@@ -19,8 +19,12 @@ use crate::store::{ByteRange, ReadAt, join};
 
 /// Up to this size, handing a chunk to a thread costs more than decoding it on the spot.
 const INLINE_BYTES: u64 = 32 << 10;
+/// Planning this many listed positions takes about as long as a time slice.
+const INLINE_POSITIONS: u64 = 64 << 10;
+/// Planning a region takes about as long as this many of them.
+const REGION_POSITIONS: u64 = 32;
 /// Chunks that decode to less than this are not worth sharing among threads.
-const MIN_SHARED_BYTES: u64 = 512 << 10;
+pub(super) const MIN_SHARED_BYTES: u64 = 512 << 10;
 /// The limit on a decoded chunk, and room for a codec's overhead.
 const MAX_STORED_CHUNK: u64 = 3 << 30;
 
@@ -112,8 +116,23 @@ impl ArraySnapshot {
     }
 
     pub fn plan(&self, region: &Region) -> Result<Plan> {
-        let plan = Plan::new(region, &self.metadata.chunks);
+        self.plan_many(std::slice::from_ref(region))
+    }
+
+    fn plan_many(&self, regions: &[Region]) -> Result<Plan> {
+        let plan = Plan::of_many(regions, &self.metadata.chunks);
         Ok(if self.is_sharded() { plan.in_shards(&self.shards()?.counts) } else { plan })
+    }
+
+    /// Plans regions whose values follow each other: on a worker thread, if that takes long.
+    pub(super) async fn plan_all(self: &Arc<Self>, regions: Vec<Region>) -> Result<Plan> {
+        let work =
+            regions.iter().map(|region| region.listed_len().saturating_add(REGION_POSITIONS));
+        if work.fold(0, u64::saturating_add) <= INLINE_POSITIONS {
+            return self.plan_many(&regions);
+        }
+        let array = self.clone();
+        self.client.engine()?.compute(move || array.plan_many(&regions)).await
     }
 
     /// Where an object lies, unless it is known to be absent.

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::scratch::reserve;
 use super::simd::Target;
 use super::sink::Sink;
-use super::vlen::Picked;
+use super::vlen::{Picked, Source};
 use super::walk::Walk;
 use crate::dtype::{DataType, Swap, item_count};
 use crate::error::{Error, Result};
@@ -102,11 +102,7 @@ impl Output {
             // SAFETY: the parts hold `len` items, no two in one place, and each part was written.
             return Slab::from_filled(data_type, shape, unsafe { buffer.assume_filled() });
         }
-        let (picked, mut items) = (picked.into_inner(), Vec::new());
-        reserve(&mut items, len)?;
-        items.resize(len, &[][..]);
-        picked.iter().flat_map(Picked::items).for_each(|(place, item)| items[place] = item);
-        Slab::from_items(data_type, shape, items.into_iter())
+        Slab::from_filled(data_type, shape, Picked::join(&picked.into_inner())?)
     }
 }
 
@@ -135,9 +131,9 @@ impl Claim {
         Ok(())
     }
 
-    /// Keeps a copy of the variable-length items of `walk`, which `item` gives by their number.
-    pub(super) fn pick<'a>(&self, walk: &Walk, item: impl Fn(usize) -> &'a [u8]) -> Result<()> {
-        let picked = Picked::new(walk, item, self.output.data_type == DataType::String)?;
+    /// Keeps a copy of the variable-length items of `walk`.
+    pub(super) fn pick(&self, walk: &Walk, source: Source) -> Result<()> {
+        let picked = Picked::new(walk, source, self.output.data_type == DataType::String)?;
         self.output.picked.lock().push(picked);
         self.written.fetch_add(walk.len(), Relaxed);
         Ok(())

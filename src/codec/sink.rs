@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::fill::Fill;
 use super::reader::Reader;
-use super::simd::{Batch, Simd, Target};
+use super::simd::{self, Batch, Simd, Target};
 use super::walk::{ALL, Walk};
 use crate::dtype::{DataType, Swap};
 use crate::error::Result;
@@ -46,6 +46,12 @@ impl<'a> Sink<'a> {
         planes: &[&[u8]],
         first: usize,
     ) -> Result<()> {
+        if let Some((offset, pairs)) = walk.points(window.clone()).filter(|_| self.is_plain()) {
+            self.written += pairs.len();
+            let pairs = pairs.iter().map(|&(item, place)| (item - first, offset + place));
+            simd::pick(planes, &mut self.target, pairs, self.size);
+            return Ok(());
+        }
         walk.try_batches(window, |batch| {
             let batch = Batch { from: batch.from - first, ..batch };
             match planes {
@@ -89,6 +95,11 @@ impl<'a> Sink<'a> {
         self.target.bytes(start * self.size..(start + count) * self.size)
     }
 
+    /// Whether items are right as they are stored.
+    fn is_plain(&self) -> bool {
+        matches!(self.swap, Swap::None) && self.checked.is_none()
+    }
+
     /// Swaps and checks a batch while it is in the cache.
     ///
     /// # Safety
@@ -96,7 +107,7 @@ impl<'a> Sink<'a> {
     unsafe fn normalize(&mut self, batch: Batch) -> Result<()> {
         self.written += batch.len();
         let (simd, swap, checked) = (self.simd, self.swap, self.checked);
-        if matches!(swap, Swap::None) && checked.is_none() {
+        if self.is_plain() {
             return Ok(());
         }
         batch.target_runs().try_for_each(|(start, count)| {

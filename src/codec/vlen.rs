@@ -6,6 +6,7 @@ use super::scratch::reserve;
 use super::streams::Size;
 use super::walk::{ALL, Walk};
 use crate::error::{Error, Result};
+use crate::slab::Filled;
 
 /// The bytes in a count or a length.
 pub(super) const PREFIX: usize = 4;
@@ -67,44 +68,107 @@ pub(super) fn frame(items: &[&[u8]]) -> Result<Vec<u8>> {
     let mut chunk = Vec::new();
     reserve(&mut chunk, len)?;
     chunk.extend((items.len() as u32).to_le_bytes());
-    for item in items {
-        chunk.extend((item.len() as u32).to_le_bytes());
-        chunk.extend_from_slice(item);
-    }
+    items.iter().for_each(|item| append_item(&mut chunk, item));
     Ok(chunk)
 }
 
-/// Copies of the items that a read takes from one chunk, with their places in the slab.
+fn append_item(bytes: &mut Vec<u8>, item: &[u8]) {
+    bytes.extend((item.len() as u32).to_le_bytes());
+    bytes.extend_from_slice(item);
+}
+
+/// Copies of the items that a read takes from one chunk, each after its length as in a slab.
 pub(super) struct Picked {
     bytes: Vec<u8>,
-    items: Vec<(usize, Range<usize>)>,
+    /// Items that are neighbours in the slab: the place of the first, and where they lie in `bytes`.
+    runs: Vec<(usize, Range<usize>)>,
+}
+
+/// Where a read takes items from.
+#[derive(Clone, Copy)]
+pub(super) enum Source<'a> {
+    Chunk(&'a [u8], &'a Bounds),
+    /// Every item is this one.
+    Fill(&'a [u8]),
 }
 
 impl Picked {
-    pub fn new<'a>(walk: &Walk, item: impl Fn(usize) -> &'a [u8], is_text: bool) -> Result<Picked> {
-        let (mut bytes, mut items) = (Vec::new(), Vec::new());
-        reserve(&mut items, walk.len())?;
-        walk.try_batches(ALL, |batch| {
-            batch.pairs().try_for_each(|(index, slab_index)| {
-                let item = item(index);
-                if is_text && let Err(cause) = str::from_utf8(item) {
-                    return Err(match item {
-                        NO_STRING => Error::unsupported(format_args!(
-                            "json2: item {index} is no string, and only strings can be read"
-                        )),
-                        _ => damaged(format_args!("item {index} is not UTF-8 ({cause})")),
-                    });
-                }
-                reserve(&mut bytes, item.len())?;
-                items.push((slab_index, bytes.len()..bytes.len() + item.len()));
-                bytes.extend_from_slice(item);
-                Ok(())
-            })
+    pub fn new(walk: &Walk, source: Source, is_text: bool) -> Result<Picked> {
+        let mut picked = Picked { bytes: Vec::new(), runs: Vec::new() };
+        walk.try_batches(ALL, |batch| match batch.inner.is_run() {
+            true => batch.rows().try_for_each(|(item, place)| {
+                picked.push(source, item..item + batch.inner.count, place, is_text)
+            }),
+            false => (batch.pairs())
+                .try_for_each(|(item, place)| picked.push(source, item..item + 1, place, is_text)),
         })?;
-        Ok(Picked { bytes, items })
+        Ok(picked)
     }
 
-    pub fn items(&self) -> impl Iterator<Item = (usize, &[u8])> {
-        self.items.iter().map(|(slab_index, range)| (*slab_index, &self.bytes[range.clone()]))
+    fn push(
+        &mut self,
+        source: Source,
+        items: Range<usize>,
+        place: usize,
+        is_text: bool,
+    ) -> Result<()> {
+        let start = self.bytes.len();
+        match source {
+            Source::Chunk(chunk, bounds) => {
+                let framed = &chunk[bounds.0[items.start]..bounds.0[items.end]];
+                if is_text && !framed.is_ascii() {
+                    items
+                        .clone()
+                        .try_for_each(|index| check_text(index, bounds.item(chunk, index)))?;
+                }
+                reserve(&mut self.bytes, framed.len())?;
+                self.bytes.extend_from_slice(framed);
+            }
+            Source::Fill(item) => {
+                reserve(&mut self.bytes, items.len().saturating_mul(PREFIX + item.len()))?;
+                items.for_each(|_| append_item(&mut self.bytes, item));
+            }
+        }
+        reserve(&mut self.runs, 1)?;
+        self.runs.push((place, start..self.bytes.len()));
+        Ok(())
     }
+
+    /// Each item, with its place in the slab.
+    pub fn items(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        self.runs.iter().flat_map(|(first, range)| {
+            let mut rest = &self.bytes[range.clone()];
+            (*first..).map_while(move |place| {
+                let (len, after) = rest.split_first_chunk::<PREFIX>()?;
+                let item;
+                (item, rest) = after.split_at(u32::from_le_bytes(*len) as usize);
+                Some((place, item))
+            })
+        })
+    }
+
+    /// The bytes of a slab whose places these fill, each once.
+    pub fn join(all: &[Picked]) -> Result<Filled> {
+        let mut runs = Vec::new();
+        reserve(&mut runs, all.iter().map(|picked| picked.runs.len()).sum())?;
+        for Picked { bytes, runs: own } in all {
+            runs.extend(own.iter().map(|(place, range)| (*place, &bytes[range.clone()])));
+        }
+        runs.sort_unstable_by_key(|&(place, _)| place);
+        let mut joined = Filled::zeroed(all.iter().map(|picked| picked.bytes.len()).sum())?;
+        runs.into_iter().fold(0, |at, (_, run)| {
+            joined[at..at + run.len()].copy_from_slice(run);
+            at + run.len()
+        });
+        Ok(joined)
+    }
+}
+
+fn check_text(index: usize, item: &[u8]) -> Result<()> {
+    str::from_utf8(item).map(drop).map_err(|cause| match item {
+        NO_STRING => Error::unsupported(format_args!(
+            "json2: item {index} is no string, and only strings can be read"
+        )),
+        _ => damaged(format_args!("item {index} is not UTF-8 ({cause})")),
+    })
 }

@@ -128,6 +128,11 @@ impl Budgets {
         self.limits.local.requests.take(self.account(Purpose::OpenFile, false), 1).await
     }
 
+    /// The same, if a descriptor is free now.
+    pub fn try_open_file(&self) -> Option<Permit> {
+        self.limits.local.requests.try_take(self.account(Purpose::OpenFile, false), 1)
+    }
+
     /// For the descriptor of a claim on a local file, which is not worth waiting for.
     pub(super) fn try_claim(&self) -> Option<Permit> {
         self.limits.local.requests.try_take(self.account(Purpose::Claim, false), 1)

@@ -20,3 +20,4 @@ pub(crate) use request::{Fetched, Outdated, Policy, REOPENS, StoreClient, Update
 pub use stats::Stats;
 pub(crate) use tasks::{WorkQueue, on_own_task, on_tasks, on_tasks_until_conflict, on_threads};
 pub use warnings::on_warning;
+pub(crate) use warnings::warn_aloud;

@@ -1,6 +1,7 @@
 //! Tells the user of a danger that does not stop the work.
 
 use std::fmt::Display;
+use std::io::Write;
 use std::sync::OnceLock;
 
 type Handler = Box<dyn Fn(&str) + Send + Sync>;
@@ -18,6 +19,14 @@ static HANDLER: OnceLock<Handler> = OnceLock::new();
 /// ```
 pub fn on_warning(handler: impl Fn(&str) + Send + Sync + 'static) {
     _ = HANDLER.set(Box::new(handler));
+}
+
+/// For a warning that somebody must see. With no handler, it goes to standard error.
+pub(crate) fn warn_aloud(message: &impl Display) {
+    warn(message);
+    if HANDLER.get().is_none() {
+        _ = writeln!(std::io::stderr(), "hyperslab: {message}");
+    }
 }
 
 pub(super) fn warn(message: &impl Display) {

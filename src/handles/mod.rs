@@ -5,6 +5,6 @@ mod group;
 mod node;
 mod state;
 
-pub use array::{Array, ArrayBuilder, StoredChunk};
+pub use array::{Array, ArrayBuilder, BufferedWriter, ReadMany, StoredChunk};
 pub use group::Group;
 pub use node::{Node, open};

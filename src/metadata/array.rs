@@ -69,6 +69,11 @@ impl ArrayMetadata {
         }
     }
 
+    /// The text of the document that this was read from.
+    pub fn to_bytes(&self) -> Option<bytes::Bytes> {
+        self.document().map(Document::to_bytes)
+    }
+
     /// The document that this was read from, as it was spelled.
     pub fn document(&self) -> Option<&Document> {
         self.source.as_ref()

@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+/// A place in a grid.
+pub(super) type Coords = SmallVec<[u64; 4]>;
+
 /// Pairs the selected items of one chunk with their places in a C-order slab. It is never empty.
 ///
 /// No two parts of a selection share a place in the slab, so they can be filled at once.
@@ -14,6 +17,16 @@ pub(crate) enum ChunkSelection {
     Grid(SmallVec<[Span; 4]>),
     /// Pairs of a C-order index in the chunk and an index in the slab, sorted.
     Points(Arc<[(usize, usize)]>),
+    /// The shares of several selections, which may overlap in the chunk.
+    Many(Arc<Shares>),
+}
+
+/// The content of a [`ChunkSelection::Many`].
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Shares {
+    /// Each with the place from which it counts in the slab, in ascending order.
+    pub parts: Vec<(usize, ChunkSelection)>,
+    pub chunk_shape: Arc<[u64]>,
 }
 
 /// One axis of a [`ChunkSelection::Grid`].
@@ -78,24 +91,24 @@ impl ChunkSelection {
         match self {
             ChunkSelection::Grid(spans) => spans.iter().map(|span| span.picks.len()).product(),
             ChunkSelection::Points(pairs) => pairs.len(),
+            ChunkSelection::Many(shares) => shares.parts.iter().map(|(_, part)| part.len()).sum(),
         }
     }
 
-    /// Visits the runs of the slab that it covers, in the order of its picks.
-    pub fn for_each_slab_run(&self, mut visit: impl FnMut(Range<usize>)) {
-        fn descend(spans: &[Span], start: usize, visit: &mut impl FnMut(Range<usize>)) {
-            match spans {
-                [] => visit(start..start + 1),
-                [Span { picks: Picks::Strided { count, slab_start, .. }, slab_stride: 1 }] => {
-                    visit(start + slab_start..start + slab_start + count)
-                }
-                [Span { picks, slab_stride }, rest @ ..] => (0..picks.len())
-                    .for_each(|i| descend(rest, start + picks.get(i).1 * slab_stride, visit)),
-            }
-        }
+    /// Visits the runs that are contiguous in both a C-order chunk of this shape and the slab, in
+    /// the order of its picks. Each is its first item in the chunk, and its places in the slab.
+    pub fn for_each_run(&self, shape: &[u64], visit: &mut dyn FnMut(usize, Range<usize>)) {
         match self {
-            ChunkSelection::Grid(spans) => descend(spans, 0, &mut visit),
-            ChunkSelection::Points(pairs) => pairs.iter().for_each(|&(_, at)| visit(at..at + 1)),
+            ChunkSelection::Grid(spans) => descend(spans, shape, (0, 0), visit),
+            ChunkSelection::Points(pairs) => {
+                pairs.iter().for_each(|&(item, place)| visit(item, place..place + 1))
+            }
+            ChunkSelection::Many(shares) => {
+                for (offset, part) in &shares.parts {
+                    let moved = |places: Range<usize>| offset + places.start..offset + places.end;
+                    part.for_each_run(shape, &mut |item, places| visit(item, moved(places)));
+                }
+            }
         }
     }
 
@@ -106,6 +119,14 @@ impl ChunkSelection {
         let spans = match self {
             ChunkSelection::Grid(spans) => spans,
             ChunkSelection::Points(pairs) => return ChunkSelection::Points(renumber(pairs)),
+            ChunkSelection::Many(shares) => {
+                let parts = shares.parts.iter().scan(0, |end, (_, part)| {
+                    *end += part.len();
+                    Some((*end - part.len(), part.compacted()))
+                });
+                let (parts, chunk_shape) = (parts.collect(), shares.chunk_shape.clone());
+                return ChunkSelection::Many(Arc::new(Shares { parts, chunk_shape }));
+            }
         };
         let compact = |(axis, span): (usize, &Span)| Span {
             picks: match span.picks {
@@ -124,6 +145,40 @@ impl ChunkSelection {
         match self {
             ChunkSelection::Grid(spans) => spans.iter().map(|span| span.picks.distinct()).product(),
             ChunkSelection::Points(pairs) => distinct(pairs),
+            ChunkSelection::Many(shares) => {
+                let mut runs = Vec::new();
+                self.for_each_run(&shares.chunk_shape, &mut |item, places| {
+                    runs.push((item, item + places.len()));
+                });
+                runs.sort_unstable();
+                let add = |(count, reached): (usize, usize), (start, end): (usize, usize)| {
+                    (count + end.saturating_sub(start.max(reached)), end.max(reached))
+                };
+                runs.into_iter().fold((0, 0), add).0
+            }
         }
+    }
+}
+
+/// `base` is the row of the chunk that the outer axes have picked, and its start in the slab.
+fn descend(
+    spans: &[Span],
+    shape: &[u64],
+    base: (usize, usize),
+    visit: &mut dyn FnMut(usize, Range<usize>),
+) {
+    let [Span { picks, slab_stride }, rest @ ..] = spans else {
+        return visit(base.0, base.1..base.1 + 1);
+    };
+    let at = |i: usize| {
+        let (position, place) = picks.get(i);
+        (base.0 * shape[0] as usize + position, base.1 + place * slab_stride)
+    };
+    match (picks, rest) {
+        (Picks::Strided { step: 1, count, .. }, []) if *slab_stride == 1 => {
+            let (item, place) = at(0);
+            visit(item, place..place + count)
+        }
+        _ => (0..picks.len()).for_each(|i| descend(rest, &shape[1..], at(i), visit)),
     }
 }

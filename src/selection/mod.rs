@@ -7,9 +7,13 @@
 mod axis;
 mod bands;
 mod chunk;
+mod grid;
 mod key;
+mod listed;
+mod mask;
 mod nested;
 mod plan;
+mod points;
 mod region;
 mod request;
 #[cfg(test)]
@@ -18,6 +22,8 @@ mod text;
 
 pub use axis::Axis;
 pub(crate) use bands::Bands;
+#[cfg(test)]
+pub(crate) use chunk::Shares;
 pub(crate) use chunk::{ChunkSelection, Picks, Span};
 pub use key::AxisKey;
 pub(crate) use key::axis_named;

@@ -1,17 +1,10 @@
 //! A region of another region's slab, as a region of the array.
 
+use std::sync::Arc;
+
 use super::region::{Line, Region};
 
 impl Line {
-    /// Its position that is numbered `number`.
-    pub fn at(&self, number: u64) -> u64 {
-        match self {
-            Line::Index(at) => *at,
-            Line::Strided { start, step, .. } => start + number * step,
-            Line::Listed(positions) => positions[number as usize],
-        }
-    }
-
     fn then(&self, inner: &Line) -> Line {
         match (self, inner) {
             (_, &Line::Index(number)) => Line::Index(self.at(number)),
@@ -36,35 +29,25 @@ impl Region {
 
     /// The elements that `inner` picks from its slab.
     pub fn then(&self, inner: &Region) -> Region {
+        let within = |lines, inner| map_kept(lines, inner, Line::then, Line::clone);
         match (self, inner) {
-            (Region::Grid(lines), Region::Grid(inner)) => {
-                Region::Grid(map_kept(lines, inner, Line::then, Line::clone))
+            (Region::Grid(lines), Region::Grid(inner)) => Region::Grid(within(lines, inner)),
+            (Region::Grid(lines), Region::Masked(inner, overlay)) => {
+                Region::Masked(within(lines, inner), overlay.clone())
             }
             (Region::Grid(lines), &Region::Points { count, .. }) => {
                 let at = |line: &Line, &number: &u64| line.at(number);
-                let point = |number| map_kept(lines, inner.point(number), at, |line| line.at(0));
-                Region::Points { count, coords: (0..count as u64).flat_map(point).collect() }
+                let point = |number| map_kept(lines, &inner.point(number), at, |line| line.at(0));
+                Region::Points {
+                    count,
+                    coords: Arc::new((0..count as u64).flat_map(point).collect()),
+                }
             }
-            (Region::Points { .. }, Region::Points { coords, .. }) => {
-                self.pick_points(&Line::Listed(coords.clone()))
-            }
-            (Region::Points { .. }, Region::Grid(inner)) => self.pick_points(&inner[0]),
+            (_, Region::Grid(inner)) => self.pick_points(&inner[0]),
+            _ => self.pick_points(&Line::Listed(
+                (0..inner.len()).map(|it| inner.point(it)[0]).collect(),
+            )),
         }
-    }
-
-    fn pick_points(&self, numbers: &Line) -> Region {
-        let coords = (0..numbers.len()).flat_map(|i| self.point(numbers.at(i))).copied();
-        match numbers {
-            Line::Index(_) => Region::Grid(coords.map(Line::Index).collect()),
-            _ => Region::Points { count: numbers.len() as usize, coords: coords.collect() },
-        }
-    }
-
-    /// The coordinates of one of its points. A grid has none.
-    fn point(&self, number: u64) -> &[u64] {
-        let Region::Points { count, coords } = self else { return &[] };
-        let rank = coords.len() / count;
-        &coords[number as usize * rank..][..rank]
     }
 }
 

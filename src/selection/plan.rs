@@ -1,18 +1,18 @@
-//! Maps a region to the chunks that it touches.
+//! Maps a region, or several, to the chunks that they touch.
 //!
-//! A plan is addressed by number and holds nothing for each chunk of a range, so threads can share
-//! one of any size.
+//! A plan is addressed by number, so threads can share one of any size. What a chunk's selection
+//! costs to spell out is left to the thread that asks for its task.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::region::{Line, Region};
-use super::{ChunkSelection, Picks, Span};
-
-type Coords = SmallVec<[u64; 4]>;
-type Pairs = Arc<[(usize, usize)]>;
+use super::ChunkSelection;
+use super::chunk::{Coords, Shares};
+use super::grid::{AxisChunks, GridChunks};
+use super::listed::{self, Bucket, Buckets};
+use super::mask::Overlay;
+use super::region::Region;
 
 /// One touched chunk.
 #[derive(Clone, Debug)]
@@ -35,61 +35,76 @@ pub(crate) struct Plan {
 
 #[derive(Debug)]
 enum TouchedChunks {
-    /// Each axis's chunks, with its stride in the slab.
-    Grid(Vec<(AxisChunks, usize)>),
+    Grid(GridChunks),
     /// One axis, along which the chunks of a shard follow each other.
-    Listed(Vec<ChunkTask>),
+    Listed(Vec<Bucket>, Box<Pairs>),
 }
 
-/// The touched chunks along one axis.
+/// What the pairs of a listed chunk stand for.
 #[derive(Debug)]
-enum AxisChunks {
-    Strided { start: u64, step: u64, count: u64, chunk: u64 },
-    Listed(Vec<(u64, Pairs)>),
+enum Pairs {
+    /// An index in the chunk, and one in the slab.
+    Points,
+    /// A chunk of this grid, and how many of its items the mask keeps.
+    Masked(GridChunks, Overlay, Vec<u64>),
+    /// One of these plans, which starts at its offset in the slab, and one of its chunks.
+    Many(Vec<(usize, Plan)>, Arc<[u64]>),
 }
 
 impl Plan {
     /// The caller has checked that the region's slab, and a chunk, each fit in a `usize`.
     pub fn new(region: &Region, chunks: &[u64]) -> Plan {
-        let chunks = match region {
-            _ if region.len() == 0 => TouchedChunks::Listed(Vec::new()),
+        match region {
+            _ if region.len() == 0 => Plan::listed(Vec::new(), Pairs::Points),
             Region::Grid(lines) => {
-                let stride = |axis: usize| lines[axis + 1..].iter().map(Line::len).product::<u64>();
-                let axis = |(i, (line, &chunk))| (AxisChunks::new(line, chunk), stride(i) as usize);
-                TouchedChunks::Grid(lines.iter().zip(chunks).enumerate().map(axis).collect())
+                let chunks = TouchedChunks::Grid(GridChunks::new(lines, chunks));
+                Plan { chunks, shard_bounds: None }
             }
             Region::Points { count, coords } => {
-                let places = (0..*count).map(|point| {
-                    let axes = coords[point * chunks.len()..].iter().zip(chunks);
-                    let inside =
-                        axes.clone().fold(0, |index, (at, chunk)| index * chunk + at % chunk);
-                    (axes.map(|(at, chunk)| at / chunk).collect(), inside)
-                });
-                let tasks = by_chunk(places).enumerate().map(|(number, (coords, pairs))| {
-                    ChunkTask { number, coords, selection: ChunkSelection::Points(pairs) }
-                });
-                TouchedChunks::Listed(tasks.collect())
+                Plan::listed(listed::of_points(*count, coords, chunks), Pairs::Points)
             }
-        };
-        Plan { chunks, shard_bounds: None }
+            Region::Masked(lines, overlay) => {
+                let grid = GridChunks::new(lines, chunks);
+                let buckets = listed::of_mask(&grid, overlay, chunks);
+                Plan::listed(buckets, Pairs::Masked(grid, overlay.clone(), chunks.to_vec()))
+            }
+        }
+    }
+
+    /// For a slab that holds the values of each region after those of the one before.
+    pub fn of_many(regions: &[Region], chunks: &[u64]) -> Plan {
+        if let [region] = regions {
+            return Plan::new(region, chunks);
+        }
+        let (mut buckets, mut plans, mut offset) = (Buckets::default(), Vec::new(), 0);
+        for region in regions {
+            let plan = Plan::new(region, chunks);
+            (0..plan.len()).for_each(|own| buckets.push(&plan.coords(own), (plans.len(), own)));
+            plans.push((offset, plan));
+            offset += region.len() as usize;
+        }
+        Plan::listed(buckets.into_sorted(), Pairs::Many(plans, chunks.into()))
+    }
+
+    fn listed(buckets: Vec<Bucket>, pairs: Pairs) -> Plan {
+        Plan { chunks: TouchedChunks::Listed(buckets, Box::new(pairs)), shard_bounds: None }
     }
 
     /// Makes its objects shards, with this many chunks along each axis.
     pub fn in_shards(mut self, chunks_per_shard: &[u64]) -> Plan {
         let bounds = match &mut self.chunks {
-            TouchedChunks::Grid(axes) => {
+            TouchedChunks::Grid(GridChunks(axes)) => {
                 let axis_bounds = |((axis, _), count): (&(AxisChunks, usize), &u64)| {
                     bounds_of_runs(axis.len(), |number| axis.get(number).0 / count)
                 };
                 axes.iter().zip(chunks_per_shard).map(axis_bounds).collect()
             }
-            TouchedChunks::Listed(tasks) => {
-                let shard = |task: &ChunkTask| -> Coords {
-                    task.coords.iter().zip(chunks_per_shard).map(|(at, count)| at / count).collect()
+            TouchedChunks::Listed(buckets, _) => {
+                let shard = |(coords, _): &Bucket| -> Coords {
+                    coords.iter().zip(chunks_per_shard).map(|(at, count)| at / count).collect()
                 };
-                tasks.sort_by_cached_key(shard);
-                tasks.iter_mut().enumerate().for_each(|(number, task)| task.number = number);
-                vec![bounds_of_runs(tasks.len(), |number| shard(&tasks[number]))]
+                buckets.sort_by_cached_key(shard);
+                vec![bounds_of_runs(buckets.len(), |number| shard(&buckets[number]))]
             }
         };
         Plan { shard_bounds: Some(bounds), ..self }
@@ -123,28 +138,48 @@ impl Plan {
         self.object(object).into_iter().map(|number| self.task(number))
     }
 
-    pub fn task(&self, number: usize) -> ChunkTask {
-        let axes = match &self.chunks {
-            TouchedChunks::Grid(axes) => axes,
-            TouchedChunks::Listed(tasks) => return tasks[number].clone(),
-        };
-        let (mut coords, mut spans, mut rest) = (Coords::new(), SmallVec::new(), number);
-        for (axis, slab_stride) in axes.iter().rev() {
-            let len = axis.len();
-            let (chunk, picks) = axis.get(rest % len);
-            coords.push(chunk);
-            spans.push(Span { picks, slab_stride: *slab_stride });
-            rest /= len;
+    pub fn coords(&self, number: usize) -> Coords {
+        match &self.chunks {
+            TouchedChunks::Grid(grid) => grid.get(number).0,
+            TouchedChunks::Listed(buckets, _) => buckets[number].0.clone(),
         }
-        coords.reverse();
-        spans.reverse();
-        ChunkTask { number, coords, selection: ChunkSelection::Grid(spans) }
+    }
+
+    pub fn task(&self, number: usize) -> ChunkTask {
+        let (coords, selection) = match &self.chunks {
+            TouchedChunks::Grid(grid) => grid.get(number),
+            TouchedChunks::Listed(buckets, meaning) => {
+                let (coords, pairs) = &buckets[number];
+                (coords.clone(), meaning.selection(pairs))
+            }
+        };
+        ChunkTask { number, coords, selection }
     }
 
     fn lengths(&self) -> SmallVec<[usize; 4]> {
         match &self.chunks {
-            TouchedChunks::Grid(axes) => axes.iter().map(|(axis, _)| axis.len()).collect(),
-            TouchedChunks::Listed(tasks) => smallvec![tasks.len()],
+            TouchedChunks::Grid(grid) => grid.0.iter().map(|(axis, _)| axis.len()).collect(),
+            TouchedChunks::Listed(buckets, _) => smallvec![buckets.len()],
+        }
+    }
+}
+
+impl Pairs {
+    fn selection(&self, pairs: &[(usize, usize)]) -> ChunkSelection {
+        match self {
+            Pairs::Points => listed::points(pairs),
+            Pairs::Masked(grid, overlay, chunks) => {
+                let (number, kept) = pairs[0];
+                listed::masked(&grid.get(number).1, kept, overlay, chunks)
+            }
+            Pairs::Many(plans, chunks) => {
+                let part = |&(plan, number): &(usize, usize)| {
+                    let (offset, plan) = &plans[plan];
+                    (*offset, plan.task(number).selection)
+                };
+                let (parts, chunk_shape) = (pairs.iter().map(part).collect(), chunks.clone());
+                ChunkSelection::Many(Arc::new(Shares { parts, chunk_shape }))
+            }
         }
     }
 }
@@ -152,67 +187,4 @@ impl Plan {
 /// The numbers at which `key` changes, between 0 and `len`, which are included.
 fn bounds_of_runs<K: PartialEq>(len: usize, key: impl Fn(usize) -> K) -> Vec<usize> {
     (0..len).filter(|&at| at == 0 || key(at) != key(at - 1)).chain([len]).collect()
-}
-
-/// Sorts places, each a chunk and an index in it, into their chunks, and pairs each with its number.
-fn by_chunk<C: Ord>(places: impl Iterator<Item = (C, u64)>) -> impl Iterator<Item = (C, Pairs)> {
-    let mut chunks = BTreeMap::<C, Vec<_>>::new();
-    for (number, (chunk, inside)) in places.enumerate() {
-        chunks.entry(chunk).or_default().push((inside as usize, number));
-    }
-    chunks.into_iter().map(|(chunk, mut pairs)| {
-        pairs.sort_unstable();
-        (chunk, pairs.into())
-    })
-}
-
-impl AxisChunks {
-    fn new(line: &Line, chunk: u64) -> AxisChunks {
-        match *line {
-            Line::Index(start) => AxisChunks::Strided { start, step: 1, count: 1, chunk },
-            Line::Strided { start, step, count } => {
-                AxisChunks::Strided { start, step, count, chunk }
-            }
-            Line::Listed(ref positions) => AxisChunks::Listed(
-                by_chunk(positions.iter().map(|at| (at / chunk, at % chunk))).collect(),
-            ),
-        }
-    }
-
-    fn len(&self) -> usize {
-        match *self {
-            AxisChunks::Strided { step, count, chunk, .. } if step >= chunk => count as usize,
-            AxisChunks::Strided { start, step, count, chunk } => {
-                ((start + (count - 1) * step) / chunk - start / chunk + 1) as usize
-            }
-            AxisChunks::Listed(ref chunks) => chunks.len(),
-        }
-    }
-
-    fn get(&self, number: usize) -> (u64, Picks) {
-        match *self {
-            AxisChunks::Strided { start, step, count, chunk } => {
-                let number = number as u64;
-                // A step as long as a chunk may skip chunks, and never picks twice in one.
-                let index = if step >= chunk {
-                    (start + number * step) / chunk
-                } else {
-                    start / chunk + number
-                };
-                let origin = index * chunk;
-                let first = origin.saturating_sub(start).div_ceil(step);
-                let inside = start + first * step - origin;
-                let picks = Picks::Strided {
-                    start: inside as usize,
-                    step: if step >= chunk { 1 } else { step as usize },
-                    count: (chunk - inside).div_ceil(step).min(count - first) as usize,
-                    slab_start: first as usize,
-                };
-                (index, picks)
-            }
-            AxisChunks::Listed(ref chunks) => {
-                (chunks[number].0, Picks::Listed(chunks[number].1.clone()))
-            }
-        }
-    }
 }

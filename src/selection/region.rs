@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::chunk::Coords;
 use super::invalid;
+use super::mask::Overlay;
 use crate::error::Result;
 
 /// Elements of an array, all in bounds.
@@ -12,7 +14,9 @@ pub(crate) enum Region {
     /// Every combination of one position from each axis.
     Grid(Vec<Line>),
     /// `count` points, whose coordinates lie end to end.
-    Points { count: usize, coords: Arc<[u64]> },
+    Points { count: usize, coords: Arc<Vec<u64>> },
+    /// Those values of a grid's slab that a mask keeps, in a row.
+    Masked(Vec<Line>, Overlay),
 }
 
 /// Positions along one axis.
@@ -40,6 +44,15 @@ impl Line {
             Line::Index(_) => 1,
             Line::Strided { count, .. } => *count,
             Line::Listed(positions) => positions.len() as u64,
+        }
+    }
+
+    /// Its position that is numbered `number`.
+    pub fn at(&self, number: u64) -> u64 {
+        match self {
+            Line::Index(at) => *at,
+            Line::Strided { start, step, .. } => start + number * step,
+            Line::Listed(positions) => positions[number as usize],
         }
     }
 
@@ -105,12 +118,36 @@ impl Region {
                 lines.iter().filter(|line| line.is_kept()).map(Line::len).collect()
             }
             Region::Points { count, .. } => vec![*count as u64],
+            Region::Masked(_, overlay) => vec![overlay.len() as u64],
         }
     }
 
     /// How many values it has, or `u64::MAX` if that is more.
     pub fn len(&self) -> u64 {
-        self.shape().into_iter().fold(1, u64::saturating_mul)
+        match self {
+            Region::Grid(lines) => lines.iter().map(Line::len).fold(1, u64::saturating_mul),
+            Region::Points { count, .. } => *count as u64,
+            Region::Masked(_, overlay) => overlay.len() as u64,
+        }
+    }
+
+    /// The cell in which its first value lies, if it is a grid that has one.
+    pub fn first_cell(&self, cell_shape: &[u64]) -> Option<Vec<u64>> {
+        let Region::Grid(lines) = self else { return None };
+        let cell = |(line, len): (&Line, &u64)| (line.len() > 0).then(|| line.at(0) / len);
+        lines.iter().zip(cell_shape).map(cell).collect()
+    }
+
+    /// How many positions or booleans it spells out, which is what planning it costs.
+    pub fn listed_len(&self) -> u64 {
+        let listed = |line: &Line| if let Line::Listed(all) = line { all.len() as u64 } else { 0 };
+        match self {
+            Region::Grid(lines) => lines.iter().map(listed).sum(),
+            Region::Points { count, .. } => *count as u64,
+            Region::Masked(lines, _) => {
+                lines.iter().map(Line::len).fold(1, u64::saturating_mul) / 64
+            }
+        }
     }
 
     /// How many of its elements lie in a box, unless it is made of lists, which may repeat one.
@@ -138,10 +175,39 @@ impl Region {
                 };
                 Region::Grid(lines.iter().map(cut).collect())
             }
+            _ => self.pick_points(&Line::from(origin[0]..origin[0] + shape[0])),
+        }
+    }
+
+    /// Some of its values, if those lie in a row.
+    pub(super) fn pick_points(&self, numbers: &Line) -> Region {
+        let coords = (0..numbers.len()).flat_map(|i| self.point(numbers.at(i)));
+        match numbers {
+            Line::Index(_) => Region::Grid(coords.map(Line::Index).collect()),
+            _ => {
+                Region::Points { count: numbers.len() as usize, coords: Arc::new(coords.collect()) }
+            }
+        }
+    }
+
+    /// The coordinates of one of its values, if those lie in a row.
+    pub(super) fn point(&self, number: u64) -> Coords {
+        match self {
+            Region::Grid(_) => Coords::new(),
             Region::Points { count, coords } => {
-                let (start, len) = (origin[0] as usize, shape[0] as usize);
-                let rank = coords.len() / count.max(&1);
-                Region::Points { count: len, coords: coords[start * rank..][..len * rank].into() }
+                let rank = coords.len() / count;
+                coords[number as usize * rank..][..rank].into()
+            }
+            Region::Masked(lines, overlay) => {
+                let mut rest = overlay.nth_kept(number as usize) as u64;
+                let position = |line: &Line| {
+                    let number = rest % line.len();
+                    rest /= line.len();
+                    line.at(number)
+                };
+                let mut coords: Coords = lines.iter().rev().map(position).collect();
+                coords.reverse();
+                coords
             }
         }
     }

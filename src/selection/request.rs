@@ -3,11 +3,13 @@
 use std::ops::{Range, RangeFull};
 use std::sync::Arc;
 
-use super::axis::{Axis, position};
+use super::axis::Axis;
 use super::invalid;
 use super::key::axis_named;
+use super::mask::{Mask, Overlay};
+use super::points::Points;
 use super::region::{Line, Region};
-use crate::dtype::Index;
+use crate::dtype::{Index, IntoShape};
 use crate::error::{Error, Result};
 
 /// The elements of an array that a read or a write is about.
@@ -39,15 +41,16 @@ pub struct Selection {
     /// The axes after a `...`.
     pub(super) trailing: Vec<Axis>,
     pub(super) named: Vec<(String, Axis)>,
-    points: Option<Arc<Points>>,
+    scattered: Option<Scattered>,
     /// The selections that this one selects within, from the outermost. They have no `outer`.
     outer: Vec<Selection>,
 }
 
-#[derive(Debug, Default, PartialEq, Eq, Hash)]
-struct Points {
-    coords: Vec<i128>,
-    ranks: Vec<usize>,
+/// Elements that form no grid.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Scattered {
+    Points(Arc<Points>),
+    Mask(Arc<Mask>),
 }
 
 impl Selection {
@@ -65,12 +68,33 @@ impl Selection {
 
     /// Single elements, each with an index for every axis. The result has one axis, in this order.
     pub fn points<I: Index>(points: impl IntoIterator<Item = impl AsRef<[I]>>) -> Selection {
-        let mut all = Points::default();
-        for point in points {
-            all.coords.extend(point.as_ref().iter().map(|index| index.to_i128()));
-            all.ranks.push(point.as_ref().len());
-        }
-        Selection { points: Some(Arc::new(all)), ..Selection::all() }
+        Selection::of(Scattered::Points(Arc::new(Points::new(points))))
+    }
+
+    /// The elements at which booleans in C order are true. The result has one axis, in that order.
+    ///
+    /// `shape` is the array's, but a length of 1 at its start or end stands for that whole axis. To
+    /// mask a window, select that first and [`then`](Selection::then) the mask.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+    /// # use hyperslab::{Array, Location, Selection, Slab};
+    /// # let file = Slab::from_vec([2, 3], (0..6).collect())?.to_npy()?;
+    /// # let zero_to_5 = Array::open(Location::from_bytes(file)).await?;
+    /// let in_each_row = Selection::mask([1, 3], &[true, false, true])?;
+    /// assert_eq!(zero_to_5.read(in_each_row).await?.as_slice::<i32>()?, [0, 2, 3, 5]);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If there are more or fewer booleans than the shape has items.
+    pub fn mask(shape: impl IntoShape, booleans: &[bool]) -> Result<Selection> {
+        Ok(Selection::of(Scattered::Mask(Arc::new(Mask::new(shape.to_shape()?, booleans)?))))
+    }
+
+    fn of(scattered: Scattered) -> Selection {
+        Selection { scattered: Some(scattered), ..Selection::all() }
     }
 
     /// Selects within what this one selects, as a second read of its result would. Only the
@@ -99,8 +123,9 @@ impl Selection {
 
     /// Whether it needs no order of the axes.
     pub(crate) fn is_by_name(&self) -> bool {
-        let is_named =
-            |it: &Selection| it.leading.is_empty() && it.trailing.is_empty() && it.points.is_none();
+        let is_named = |it: &Selection| {
+            it.leading.is_empty() && it.trailing.is_empty() && it.scattered.is_none()
+        };
         self.outer.iter().chain([self]).all(is_named)
     }
 
@@ -125,11 +150,16 @@ impl Selection {
     }
 
     fn resolve_alone(&self, shape: &[u64], names: Option<&[String]>) -> Result<Region> {
-        if let Some(points) = &self.points {
-            if !self.named.is_empty() {
+        match &self.scattered {
+            None => {}
+            Some(_) if !self.named.is_empty() => {
                 return Err(invalid("a selection of points cannot name dimensions as well"));
             }
-            return points.resolve(shape);
+            Some(Scattered::Points(points)) => return points.resolve(shape),
+            Some(Scattered::Mask(mask)) => {
+                let lines = shape.iter().map(|&len| Line::from(0..len)).collect();
+                return Ok(Region::Masked(lines, Overlay::new(mask.clone(), shape)?));
+            }
         }
         let (rank, given) = (shape.len(), self.leading.len() + self.trailing.len());
         if given > rank {
@@ -152,7 +182,7 @@ impl Selection {
             Some(axis) => {
                 axis.resolve(len).map_err(|error| match names.and_then(|all| all.get(number)) {
                     Some(name) => error.context(format_args!("axis {number} ({name})")),
-                    None => on_axis(number)(error),
+                    None => error.context(format_args!("axis {number}")),
                 })
             }
             None => Ok(Line::from(0..len)),
@@ -172,33 +202,18 @@ impl Region {
             }
             Line::Listed(ref positions) => Axis::from(&positions[..]),
         };
+        let grid = |lines: &[Line]| Selection::from(lines.iter().map(axis).collect::<Vec<_>>());
         match self {
-            Region::Grid(lines) => lines.iter().map(axis).collect::<Vec<_>>().into(),
+            Region::Grid(lines) => grid(lines),
+            Region::Masked(lines, overlay) => {
+                grid(lines).then(Selection::of(Scattered::Mask(overlay.mask.clone())))
+            }
             Region::Points { count, coords } => {
                 let rank = coords.len() / count.max(&1);
                 Selection::points((0..*count).map(|point| &coords[point * rank..][..rank]))
             }
         }
     }
-}
-
-impl Points {
-    fn resolve(&self, shape: &[u64]) -> Result<Region> {
-        let rank = shape.len();
-        if let Some(point) = self.ranks.iter().position(|&given| given != rank) {
-            let given = self.ranks[point];
-            return Err(invalid(format_args!("point {point} has {given} indices for {rank} axes")));
-        }
-        let coords = self.coords.iter().enumerate().map(|(i, &index)| {
-            let checked = position(index, shape[i % rank], false).map_err(on_axis(i % rank));
-            checked.map_err(|error| error.context(format_args!("point {}", i / rank)))
-        });
-        Ok(Region::Points { count: self.ranks.len(), coords: coords.collect::<Result<_>>()? })
-    }
-}
-
-fn on_axis(number: usize) -> impl Fn(Error) -> Error {
-    move |error| error.context(format_args!("axis {number}"))
 }
 
 impl From<Vec<Axis>> for Selection {

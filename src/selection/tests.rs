@@ -22,7 +22,7 @@ fn product<T: Clone>(axes: impl IntoIterator<Item = Vec<T>>) -> Vec<Vec<T>> {
 fn elements(region: &Region) -> Vec<Vec<u64>> {
     match region {
         Region::Grid(lines) => product(lines.iter().map(positions)),
-        Region::Points { coords, .. } => coords.chunks(2).map(<[u64]>::to_vec).collect(),
+        _ => (0..region.len()).map(|number| region.point(number).to_vec()).collect(),
     }
 }
 
@@ -142,7 +142,7 @@ fn each_chunk_is_in_one_object_and_each_shard_is_one() {
         let mut region = random_region(&mut rng, &shape);
         if round % 2 == 1 {
             let coords = (0..9).flat_map(|_| &shape).map(|&len| rng.u64(..len)).collect();
-            region = Region::Points { count: 9, coords };
+            region = Region::Points { count: 9, coords: std::sync::Arc::new(coords) };
         }
         let plan = Plan::new(&region, &chunks).in_shards(&counts);
         let shard_of = |number: usize| -> Vec<u64> {
@@ -153,6 +153,75 @@ fn each_chunk_is_in_one_object_and_each_shard_is_one() {
         (0..plan.len()).for_each(|n| expected.entry(shard_of(n)).or_default().push(n));
         assert!((0..plan.objects()).map(|object| plan.object(object)).eq(expected.into_values()));
     }
+}
+
+/// The coordinates that a plan gives each place of the slab.
+fn placed(plan: &Plan, chunks: &[u64]) -> Vec<Vec<u64>> {
+    let mut all = std::collections::BTreeMap::new();
+    assert!((1..plan.len()).all(|number| plan.coords(number - 1) < plan.coords(number)));
+    for ChunkTask { coords, selection, .. } in (0..plan.len()).map(|number| plan.task(number)) {
+        let items = product(
+            coords.iter().zip(chunks).map(|(at, len)| (at * len..(at + 1) * len).collect()),
+        );
+        let (before, mut distinct) = (all.len(), std::collections::BTreeSet::new());
+        selection.for_each_run(chunks, &mut |first, places| {
+            for (item, place) in (first..).zip(places) {
+                assert!(all.insert(place, items[item].clone()).is_none());
+                distinct.insert(item);
+            }
+        });
+        assert_eq!((selection.len(), selection.distinct()), (all.len() - before, distinct.len()));
+        assert!(!distinct.is_empty());
+    }
+    assert!(all.keys().copied().eq(0..all.len()));
+    all.into_values().collect()
+}
+
+#[test]
+fn masks_and_many_regions_place_each_value_once() {
+    let mut rng = fastrand::Rng::with_seed(5);
+    for _ in 0..1500 {
+        let shape: Vec<u64> = (0..rng.u8(0..4)).map(|_| rng.u64(1..12)).collect();
+        let chunks: Vec<u64> = shape.iter().map(|_| rng.u64(1..6)).collect();
+        let window = random_region(&mut rng, &shape);
+        let (within, share) = (window.shape(), rng.f32());
+        let start = rng.usize(..=within.len());
+        let axes = start..rng.usize(start..=within.len());
+        let own = |(axis, &len): (usize, &u64)| if axes.contains(&axis) { len } else { 1 };
+        let own: Vec<u64> = within.iter().enumerate().map(own).collect();
+        let booleans: Vec<bool> =
+            (0..own.iter().product()).map(|_: u64| rng.f32() < share).collect();
+        let mask = window.to_selection().then(Selection::mask(&own, &booleans).unwrap());
+        let masked = mask.resolve(&shape, None).unwrap();
+
+        let places = product(within.iter().map(|&len| (0..len).collect()));
+        let bit =
+            |place: &Vec<u64>| axes.clone().fold(0, |bit, axis| bit * own[axis] + place[axis]);
+        let all = places.iter().zip(elements(&window));
+        let kept: Vec<_> = all.filter(|it| booleans[bit(it.0) as usize]).map(|it| it.1).collect();
+        assert_eq!(elements(&masked), kept);
+        assert_eq!(placed(&Plan::new(&masked, &chunks), &chunks), kept);
+        assert_eq!(elements(&masked.to_selection().resolve(&shape, None).unwrap()), kept);
+
+        let regions = [window, masked, random_region(&mut rng, &shape)];
+        let expected: Vec<_> = regions.iter().flat_map(elements).collect();
+        assert_eq!(placed(&Plan::of_many(&regions, &chunks), &chunks), expected);
+    }
+}
+
+#[test]
+fn a_mask_or_a_point_that_does_not_fit_is_named() {
+    let refusal =
+        |selection: Selection| selection.resolve(&[2, 3, 2], None).unwrap_err().to_string();
+    assert!(Selection::mask([2, 2], &[true; 3]).is_err());
+    for shape in [&[2, 3][..], &[2, 1, 2], &[3, 2, 2]] {
+        let booleans = vec![true; shape.iter().product()];
+        assert!(refusal(Selection::mask(shape, &booleans).unwrap()).contains("does not fit"));
+    }
+    let points = |second: &[i64]| refusal(Selection::points([&[0, 0, 0][..], second]));
+    assert!(points(&[0, -1, 0]).contains("point 1: axis 1: index -1"));
+    assert!(points(&[0, 0, 2]).contains("point 1: axis 2: index 2"));
+    assert!(points(&[0, 0]).contains("point 1 has 2 indices"));
 }
 
 #[test]
@@ -224,6 +293,7 @@ fn a_selection_within_another_picks_from_its_slab() {
             Region::Points { count, coords } => {
                 (0..*count).map(|i| coords[i * shape.len()..][..shape.len()].to_vec()).collect()
             }
+            Region::Masked(..) => unreachable!("no mask is drawn"),
         };
         let offset = |point: &Vec<u64>| point.iter().zip(shape).fold(0, |at, (i, n)| at * n + i);
         points.iter().map(|point| offset(point) as usize).collect()

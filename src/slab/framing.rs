@@ -13,13 +13,13 @@ pub(super) fn index_items(data_type: &DataType, bytes: &[u8], count: usize) -> R
     let max_len = count.min(bytes.len() / PREFIX) + 1;
     bounds.try_reserve_exact(max_len).map_err(|_| out_of_memory(max_len * size_of::<usize>()))?;
     bounds.push(0);
-    let mut rest = bytes;
+    let (mut rest, may_be_invalid) = (bytes, *data_type == DataType::String && !bytes.is_ascii());
     for index in 0..count {
         let (item, after) = rest
             .split_first_chunk()
             .and_then(|(len, rest)| rest.split_at_checked(u32::from_le_bytes(*len) as usize))
             .ok_or_else(|| Error::corrupt(format_args!("the bytes end within item {index}")))?;
-        if *data_type == DataType::String {
+        if may_be_invalid {
             utf8(index, item)?;
         }
         rest = after;

@@ -22,7 +22,7 @@ impl ArraySnapshot {
     /// Whether the cache has every chunk of a plan.
     pub(super) fn is_cached(&self, engine: &Engine, plan: &Plan) -> bool {
         let Some(cache) = engine.cache() else { return false };
-        (0..plan.len()).map(|number| plan.task(number).coords).all(|coords| {
+        (0..plan.len()).map(|number| plan.coords(number)).all(|coords| {
             let (extent, slot) = match self.is_sharded().then(|| self.shards()) {
                 Some(Ok(shards)) => (self.locate(&shards.shard(&coords)), shards.slot(&coords)),
                 _ => (self.locate(&coords), 0),
@@ -55,7 +55,7 @@ impl Read {
     pub(super) async fn read_cached_shard(self: &Arc<Self>, object: usize) -> Result<()> {
         let (chunk_bytes, numbers) =
             (self.array.pipeline()?.chunk_bytes(), self.plan.object(object));
-        let shard = self.array.shards()?.shard(&self.plan.task(numbers[0]).coords);
+        let shard = self.array.shards()?.shard(&self.plan.coords(numbers[0]));
         for batch in
             numbers.chunks((PARALLEL_FETCH_BYTES / chunk_bytes.max(1)).clamp(1, 1024) as usize)
         {

@@ -38,7 +38,7 @@ impl Read {
         self.span.in_scope(|| extent.open(&self.engine))
     }
 
-    fn read_file(self: &Arc<Self>, object: usize) -> Result<()> {
+    pub(super) fn read_file(self: &Arc<Self>, object: usize) -> Result<()> {
         if self.array.is_sharded() {
             return self.span.in_scope(|| self.shard_visit(object)?.run_here());
         }

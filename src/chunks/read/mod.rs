@@ -8,6 +8,7 @@ mod remote;
 mod run;
 mod sequential;
 mod sharded;
+mod small;
 mod stream;
 mod table;
 

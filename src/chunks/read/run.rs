@@ -23,9 +23,7 @@ impl ArraySnapshot {
             }
             self.read_items(region, reuse).await
         };
-        read.instrument(debug_span!("read", place = %self.url()))
-            .await
-            .map_err(|error| error.at(self.url()))
+        self.traced(read).await
     }
 
     pub(super) async fn read_items(
@@ -33,33 +31,61 @@ impl ArraySnapshot {
         region: &Region,
         reuse: Option<Slab>,
     ) -> Result<Slab> {
-        self.pipeline()?;
-        let (bytes, limit) =
-            (region.len().saturating_mul(self.item_bytes()), self.client.engine()?.max_read());
-        if bytes > limit {
-            let problem = format!(
-                "a read of shape {:?} is too large: the limit is {limit} bytes",
-                region.shape()
-            );
-            return Err(Error::too_large(problem).advise(remedy::READ_LESS));
-        }
+        let shape = region.shape();
+        let bytes = self.check_size(&shape)?;
         if let Some(slab) = self.borrow(region).await? {
             return Ok(slab);
         }
-        on_own_task(self.clone().fill_slab(region.clone(), bytes, reuse)).await
+        on_own_task(self.clone().fill_slab(vec![region.clone()], shape, bytes, reuse)).await
+    }
+
+    /// Reads regions into one slab of this shape, the values of each after those of the one before.
+    pub async fn read_many(
+        self: &Arc<Self>,
+        regions: Vec<Region>,
+        shape: Vec<u64>,
+        reuse: Option<Slab>,
+    ) -> Result<Slab> {
+        let read = async {
+            let bytes = self.check_size(&shape)?;
+            on_own_task(self.clone().fill_slab(regions, shape, bytes, reuse)).await
+        };
+        self.traced(read).await
+    }
+
+    async fn traced(&self, read: impl Future<Output = Result<Slab>>) -> Result<Slab> {
+        read.instrument(self.read_span()).await.map_err(|error| error.at(self.url()))
+    }
+
+    pub(super) fn read_span(&self) -> Span {
+        debug_span!("read", place = %self.url())
+    }
+
+    /// The bytes of a slab of this shape, if one may be read.
+    pub(super) fn check_size(&self, shape: &[u64]) -> Result<u64> {
+        self.pipeline()?;
+        let bytes = shape.iter().copied().fold(self.item_bytes(), u64::saturating_mul);
+        let limit = self.client.engine()?.max_read();
+        if bytes > limit {
+            let problem =
+                format!("a read of shape {shape:?} is too large: the limit is {limit} bytes");
+            return Err(Error::too_large(problem).advise(remedy::READ_LESS));
+        }
+        Ok(bytes)
     }
 
     async fn fill_slab(
         self: Arc<Self>,
-        region: Region,
+        regions: Vec<Region>,
+        shape: Vec<u64>,
         bytes: u64,
         reuse: Option<Slab>,
     ) -> Result<Slab> {
         let (engine, budgets) = (self.client.engine()?.clone(), self.budgets()?);
-        let (plan, data_type) = (self.plan(&region)?, &self.metadata.descr.data_type);
+        let (plan, data_type) = (self.plan_all(regions).await?, &self.metadata.descr.data_type);
         let budgets = if self.is_cached(&engine, &plan) { budgets.local() } else { budgets };
         let _permit = budgets.output(bytes).await;
-        let output = Output::new(data_type.clone(), region.shape(), plan.len(), reuse)?;
+        let output = Output::new(data_type.clone(), shape, plan.len(), reuse)?;
         let (array, span) = (self.clone(), Span::current());
         let read = Read { array, engine: engine.clone(), budgets, plan, output, span, _permit };
         let read = Arc::new(read);

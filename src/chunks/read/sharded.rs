@@ -11,9 +11,8 @@ use crate::store::ReadAt;
 impl Read {
     pub(super) fn shard_visit(self: &Arc<Self>, object: usize) -> Result<ShardVisit> {
         let (shards, numbers) = (self.array.shards()?, self.plan.object(object));
-        let slots =
-            numbers.iter().map(|&number| shards.slot(&self.plan.task(number).coords)).collect();
-        let shard = shards.shard(&self.plan.task(numbers[0]).coords);
+        let slots = numbers.iter().map(|&number| shards.slot(&self.plan.coords(number))).collect();
+        let shard = shards.shard(&self.plan.coords(numbers[0]));
         let metadata = &self.array.metadata;
         let wants_most = numbers.len() as u64
             > Cells::at(&shard).items(metadata).coarsen(&metadata.chunks).count() / 2;

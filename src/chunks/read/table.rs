@@ -30,7 +30,7 @@ impl Read {
         tasks: Range<usize>,
     ) -> Result<()> {
         let (read, first) = (self.clone(), tasks.start);
-        let chunks: Vec<_> = tasks.map(|task| self.plan.task(task).coords.to_vec()).collect();
+        let chunks: Vec<_> = tasks.map(|task| self.plan.coords(task).to_vec()).collect();
         let references = table.find(&chunks).await?;
         let (alone, together): (Vec<_>, Vec<_>) = (0..chunks.len())
             .partition(|&number| self.is_read_in_parts(first + number, &references[number]));

@@ -88,7 +88,9 @@ impl PendingShard {
                 let chunk = (!bytes.is_empty()).then(|| Spooled::new(&spool, &bytes));
                 own = vec![Change::Replace(chunk.transpose()?)];
             } else {
-                selection.for_each_slab_run(|run| bytes.extend_from_slice(values.bytes_of(run)));
+                selection.for_each_run(&array.metadata.chunks, &mut |_, places| {
+                    bytes.extend_from_slice(values.bytes_of(places));
+                });
                 own.push(Change::AssignSpooled(
                     selection.compacted().into(),
                     Spooled::new(&spool, &bytes)?,

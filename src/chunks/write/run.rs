@@ -16,7 +16,12 @@ use crate::slab::Slab;
 impl ArraySnapshot {
     /// Writes checked values, as many as the region has.
     pub async fn write(self: &Arc<Self>, region: &Region, values: Slab) -> Result<()> {
-        self.write_objects(region, values, None).await
+        self.write_many(vec![region.clone()], values).await
+    }
+
+    /// The same for regions whose values follow each other. Where they overlap, the last counts.
+    pub async fn write_many(self: &Arc<Self>, regions: Vec<Region>, values: Slab) -> Result<()> {
+        self.write_objects(regions, values, None).await
     }
 
     /// Makes these chunks anew, which are sorted, from the region's values and the fill value. Their
@@ -27,12 +32,12 @@ impl ArraySnapshot {
         values: Slab,
         chunks: Vec<Coords>,
     ) -> Result<()> {
-        self.write_objects(region, values, Some(chunks)).await
+        self.write_objects(vec![region.clone()], values, Some(chunks)).await
     }
 
     async fn write_objects(
         self: &Arc<Self>,
-        region: &Region,
+        regions: Vec<Region>,
         values: Slab,
         replaced: Option<Vec<Coords>>,
     ) -> Result<()> {
@@ -40,7 +45,7 @@ impl ArraySnapshot {
             array: self.clone(),
             engine: self.client.engine()?.clone(),
             budgets: self.client.budgets()?,
-            plan: self.plan(region)?,
+            plan: self.plan_all(regions).await?,
             values,
             replaced,
             failure: Default::default(),

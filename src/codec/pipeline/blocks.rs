@@ -69,7 +69,9 @@ pub(super) struct Transfer<'a, 'r, 's> {
 impl Transfer<'_, '_, '_> {
     pub fn run(&mut self, framing: &ChunkFraming, window: Range<usize>) -> Result<()> {
         match framing {
-            ChunkFraming::Flat(offset) => self.flat(*offset, window),
+            // Nothing is decoded, so parts have nothing to share.
+            ChunkFraming::Flat(offset) => (self.walk.parts(&window).into_iter())
+                .try_for_each(|part| self.flat(part, *offset, window.clone())),
             ChunkFraming::Blocks(frame) => {
                 let Header { item_size, block_len, .. } = frame.header;
                 let planes_fit = item_size == self.item_size || item_size == 1;
@@ -83,14 +85,19 @@ impl Transfer<'_, '_, '_> {
         }
     }
 
-    fn flat(&mut self, offset: u64, window: Range<usize>) -> Result<()> {
-        let (walk, size) = (self.walk, self.item_size);
+    fn flat(&mut self, walk: &Walk, offset: u64, window: Range<usize>) -> Result<()> {
+        let size = self.item_size;
         if walk.run_len() > 1 && walk.run_len() * size >= DIRECT_ROW_BYTES {
             return self.sink.load(walk, window, &mut self.reader, offset);
         }
+        let at = |item: usize| offset + (item * size) as u64;
+        let Some(window) = walk.tighten(window) else { return Ok(()) };
+        if self.reader.holds(&(at(window.start)..at(window.end))) {
+            let bytes = self.reader.get(at(window.start)..at(window.end))?;
+            return self.sink.scatter(walk, window.clone(), &[bytes], window.start);
+        }
         let read_bytes = if walk.transposes() { TRANSPOSED_READ_BYTES } else { READ_BYTES };
         for items in walk.stretches(window, MAX_GAP_BYTES / size, read_bytes / size) {
-            let at = |item: usize| offset + (item * size) as u64;
             let bytes = self.reader.get(at(items.start)..at(items.end))?;
             self.sink.scatter(walk, items.clone(), &[bytes], items.start)?;
         }

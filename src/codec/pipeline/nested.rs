@@ -10,7 +10,7 @@ use crate::codec::shard::{ShardIndex, ShardLayout};
 use crate::codec::simd::{Batch, Simd, Target};
 use crate::codec::sink::Sink;
 use crate::codec::streams::{Size, sized};
-use crate::codec::vlen::{self, Bounds, Picked};
+use crate::codec::vlen::{self, Bounds, Picked, Source};
 use crate::codec::walk::{ALL, Walk};
 use crate::dtype::{DataType, Descr, Swap};
 use crate::error::{Error, Result};
@@ -185,7 +185,7 @@ impl NestedShard {
                 total += bytes.len();
                 Size::AtMost(Size::LIMIT).check(total)?;
                 reserve(&mut picked, 1)?;
-                picked.push(Picked::new(walk, |index| bounds.item(bytes, index), false)?);
+                picked.push(Picked::new(walk, Source::Chunk(bytes, &bounds), false)?);
                 Ok(())
             })
         })?;

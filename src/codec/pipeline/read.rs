@@ -10,7 +10,7 @@ use crate::codec::reader::Reader;
 use crate::codec::scratch::{ScratchBuf, reserve};
 use crate::codec::simd::{self, Target};
 use crate::codec::sink::Sink;
-use crate::codec::vlen::Bounds;
+use crate::codec::vlen::{Bounds, Source};
 use crate::codec::walk::{ALL, Walk};
 use crate::dtype::Swap;
 use crate::error::{Error, Result, refuse_lfs_pointer};
@@ -50,7 +50,7 @@ impl Pipeline {
         // The slab's own order makes the longest runs.
         let walk = Walk::new(claim.selection(), &self.chunk_shape, &AxisOrder::C);
         if self.item_size.is_none() {
-            return claim.pick(&walk, |_| self.fill.item());
+            return claim.pick(&walk, Source::Fill(self.fill.item()));
         }
         claim.write(&Swap::None, |sink| {
             sink.fill(&walk, &self.fill);
@@ -70,7 +70,7 @@ impl Pipeline {
                 Some(&walk),
                 buffer,
                 &mut codecs.chain,
-                |bytes, bounds| claim.pick(&walk, |index| bounds.item(bytes, index)),
+                |bytes, bounds| claim.pick(&walk, Source::Chunk(bytes, &bounds)),
             ),
         })
     }
@@ -99,7 +99,7 @@ impl Pipeline {
             Items::Fixed(items) => {
                 claim.write(&Swap::None, |sink| sink.scatter(&walk, ALL, &[items], 0))
             }
-            Items::Variable(bytes, bounds) => claim.pick(&walk, |index| bounds.item(bytes, index)),
+            Items::Variable(bytes, bounds) => claim.pick(&walk, Source::Chunk(bytes, bounds)),
         }
     }
 

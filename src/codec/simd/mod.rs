@@ -7,6 +7,8 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod batch;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 mod target;
 #[cfg(test)]
@@ -26,6 +28,8 @@ pub(crate) type Planes<'a> = SmallVec<[&'a [u8]; 16]>;
 pub(crate) struct Simd {
     #[cfg(target_arch = "x86_64")]
     avx2: bool,
+    #[cfg(target_arch = "aarch64")]
+    neon: bool,
 }
 
 /// Calls a kernel in the best instruction set. Both take the same arguments and contract.
@@ -34,6 +38,8 @@ macro_rules! dispatch {
         match $simd {
             #[cfg(target_arch = "x86_64")]
             Simd { avx2: true } => avx2::$kernel($($argument),*),
+            #[cfg(target_arch = "aarch64")]
+            Simd { neon: true } => neon::$kernel($($argument),*),
             _ => portable::$kernel($($argument),*),
         }
     };
@@ -44,6 +50,8 @@ impl Simd {
         Simd {
             #[cfg(target_arch = "x86_64")]
             avx2: is_x86_feature_detected!("avx2"),
+            #[cfg(target_arch = "aarch64")]
+            neon: std::arch::is_aarch64_feature_detected!("neon"),
         }
     }
 
@@ -103,6 +111,40 @@ impl Simd {
         unsafe {
             dispatch!(self, swap_words(bytes, width))
         }
+    }
+}
+
+/// Moves single items of `size` bytes, each from its index in the planes to its place.
+pub(crate) fn pick(
+    planes: &[&[u8]],
+    target: &mut Target,
+    pairs: impl Iterator<Item = (usize, usize)>,
+    size: usize,
+) {
+    #[inline(always)]
+    fn any(
+        planes: &[&[u8]],
+        to: &mut Target,
+        pairs: impl Iterator<Item = (usize, usize)>,
+        size: usize,
+    ) {
+        for (item, place) in pairs {
+            let bytes = to.bytes(place * size..(place + 1) * size);
+            match planes {
+                [items] => _ = bytes.write_copy_of_slice(&items[item * size..][..size]),
+                _ => bytes
+                    .iter_mut()
+                    .zip(&planes[..size])
+                    .for_each(|(to, from)| _ = to.write(from[item])),
+            }
+        }
+    }
+    match size {
+        1 => any(planes, target, pairs, 1),
+        2 => any(planes, target, pairs, 2),
+        4 => any(planes, target, pairs, 4),
+        8 => any(planes, target, pairs, 8),
+        _ => any(planes, target, pairs, size),
     }
 }
 

@@ -10,6 +10,8 @@ fn instruction_sets() -> [Simd; 2] {
     let portable = Simd {
         #[cfg(target_arch = "x86_64")]
         avx2: false,
+        #[cfg(target_arch = "aarch64")]
+        neon: false,
     };
     [Simd::detect(), portable]
 }

@@ -1,176 +1,144 @@
 //! Visits the items of a [`ChunkSelection`] in the order in which their chunk stores them.
 //!
 //! Items are numbered in that order, and a *window* is a range of such numbers: a Blosc block, say.
-//! Since picks are sorted, what lies in a window is found by search and not by passing the rest.
 
+mod nest;
 #[cfg(test)]
 pub(super) mod tests;
 
 use std::iter;
 use std::ops::Range;
-use std::sync::Arc;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::simd::{Batch, Step};
+use self::nest::Nest;
+use super::simd::Batch;
 use crate::error::Result;
 use crate::metadata::AxisOrder;
-use crate::selection::{ChunkSelection, Picks};
+use crate::selection::ChunkSelection;
 
 /// The window that holds every item.
 pub(super) const ALL: Range<usize> = 0..usize::MAX;
 
-type Pairs = Arc<[(usize, usize)]>;
-
-/// A part as nested loops, whose batches move items from the chunk to the slab.
 #[derive(Debug)]
-pub(super) struct Walk {
-    /// The first item in the chunk, and the place in the slab from which the axes count.
-    origin: (usize, usize),
-    /// At least one, the outermost first.
-    axes: SmallVec<[Axis; 4]>,
+#[expect(clippy::large_enum_variant, reason = "a box would cost every chunk an allocation")]
+pub(super) enum Walk {
+    One(Nest),
+    /// Walks in the order of the slab, and the same by their first item.
+    Many(Vec<Walk>, Vec<Entry>),
 }
 
 #[derive(Debug)]
-struct Axis {
-    /// With a list, the strides are those of one position and not of one pick.
-    step: Step,
-    list: Option<Pairs>,
-    /// The largest distance in the chunk from one pick to the next.
-    widest: usize,
-    /// The distance in the chunk from a pick's first item to its last, along the inner axes.
-    reach: usize,
-}
-
-impl Axis {
-    fn strided(step: Step) -> Axis {
-        Axis { step, list: None, widest: step.from, reach: 0 }
-    }
-
-    fn listed(pairs: Pairs, from: usize, to: usize) -> Axis {
-        let widest = pairs.windows(2).map(|two| two[1].0 - two[0].0).max().unwrap_or(0) * from;
-        Axis { step: Step { count: pairs.len(), from, to }, list: Some(pairs), widest, reach: 0 }
-    }
-
-    /// Where pick `i` lies in the chunk and in the slab, if the axis starts at `base`.
-    fn offsets(&self, i: usize, base: (usize, usize)) -> (usize, usize) {
-        let (from, to) = match &self.list {
-            Some(pairs) => (pairs[i].0 - pairs[0].0, pairs[i].1),
-            None => (i, i),
-        };
-        (base.0 + from * self.step.from, base.1 + to * self.step.to)
-    }
-
-    /// How many picks start before `item`, if the first starts at `first`.
-    fn before(&self, item: usize, first: usize) -> usize {
-        let positions = item.saturating_sub(first).div_ceil(self.step.from);
-        match &self.list {
-            Some(pairs) => pairs.partition_point(|pair| pair.0 - pairs[0].0 < positions),
-            None => positions.min(self.step.count),
-        }
-    }
-
-    /// The distance from the first item of the first pick to the last item of the last.
-    fn extent(&self) -> usize {
-        self.offsets(self.step.count - 1, (0, 0)).0 + self.reach
-    }
-
-    /// Takes in the next axis if the two make one even stride on both sides.
-    fn absorb(&mut self, inner: &Axis) -> bool {
-        let Step { count, from, to } = inner.step;
-        let even = (self.step.from, self.step.to) == (from * count, to * count);
-        let merges = even && self.list.is_none() && inner.list.is_none();
-        if merges {
-            *self = Axis::strided(Step { count: self.step.count * count, from, to });
-        }
-        merges
-    }
+pub(super) struct Entry {
+    number: usize,
+    first: usize,
+    /// The last end of this walk and of those before it.
+    end: usize,
 }
 
 impl Walk {
     pub fn new(part: &ChunkSelection, chunk_shape: &[usize], order: &AxisOrder) -> Walk {
-        let mut walk = Walk { origin: (0, 0), axes: SmallVec::new() };
-        match part {
-            ChunkSelection::Points(pairs) => {
-                let pairs = match order {
-                    AxisOrder::C => pairs.clone(),
-                    _ => in_stored_order(pairs, chunk_shape, order),
-                };
-                walk.origin.0 = pairs[0].0;
-                walk.axes.push(Axis::listed(pairs, 1, 1));
-            }
+        Walk::at(0, part, chunk_shape, order)
+    }
+
+    fn at(offset: usize, part: &ChunkSelection, shape: &[usize], order: &AxisOrder) -> Walk {
+        let parts = match part {
             ChunkSelection::Grid(spans) => {
-                let mut stride: usize = chunk_shape.iter().product();
-                for axis in order.axes(spans.len()) {
-                    stride /= chunk_shape[axis];
-                    walk.push(&spans[axis].picks, stride, spans[axis].slab_stride);
-                }
+                return Walk::One(Nest::of_grid(spans, offset, shape, order));
             }
+            ChunkSelection::Points(pairs) => {
+                return Walk::One(Nest::of_points(pairs, offset, shape, order));
+            }
+            ChunkSelection::Many(shares) => &shares.parts[..],
+        };
+        let walk = |(own, part): &(usize, _)| Walk::at(offset + own, part, shape, order);
+        if let [only] = parts {
+            return walk(only);
         }
-        if walk.axes.is_empty() {
-            walk.axes.push(Axis::strided(Step::run(1)));
-        }
-        let mut reach = 0;
-        for axis in walk.axes.iter_mut().rev() {
-            axis.reach = reach;
-            reach = axis.extent();
-        }
-        walk
+        let walks: Vec<Walk> = parts.iter().map(walk).collect();
+        let entry =
+            |(number, walk): (_, &Walk)| Entry { number, first: walk.first(), end: walk.end() };
+        let mut entries: Vec<Entry> = walks.iter().enumerate().map(entry).collect();
+        entries.sort_unstable_by_key(|entry| entry.first);
+        (1..entries.len())
+            .for_each(|at| entries[at].end = entries[at].end.max(entries[at - 1].end));
+        Walk::Many(walks, entries)
     }
 
     /// `count` items that keep their order.
     pub fn run(count: usize) -> Walk {
-        Walk { origin: (0, 0), axes: iter::once(Axis::strided(Step::run(count))).collect() }
+        Walk::One(Nest::run(count))
     }
 
-    fn push(&mut self, picks: &Picks, from: usize, to: usize) {
-        let first = picks.get(0);
-        self.origin.0 += first.0 * from;
-        let axis = match picks {
-            Picks::Listed(pairs) if pairs.len() > 1 => Axis::listed(pairs.clone(), from, to),
-            Picks::Strided { step, count: count @ 2.., .. } => {
-                self.origin.1 += first.1 * to;
-                Axis::strided(Step { count: *count, from: from * step, to })
-            }
-            _ => return self.origin.1 += first.1 * to,
-        };
-        if !self.axes.last_mut().is_some_and(|outer| outer.absorb(&axis)) {
-            self.axes.push(axis);
-        }
+    /// Its parts that may have items in `window`, in the order of the slab.
+    pub fn parts(&self, window: &Range<usize>) -> SmallVec<[&Walk; 4]> {
+        let Walk::Many(walks, entries) = self else { return smallvec![self] };
+        let started = &entries[..entries.partition_point(|entry| entry.first < window.end)];
+        let near = &started[started.partition_point(|entry| entry.end <= window.start)..];
+        let mut numbers: SmallVec<[usize; 4]> = near.iter().map(|entry| entry.number).collect();
+        numbers.sort_unstable();
+        numbers.into_iter().map(|number| &walks[number]).collect()
     }
 
     /// How many places of the slab it fills.
     pub fn len(&self) -> usize {
-        self.axes.iter().map(|axis| axis.step.count).product()
+        match self {
+            Walk::One(nest) => nest.len(),
+            Walk::Many(walks, _) => walks.iter().map(Walk::len).sum(),
+        }
+    }
+
+    fn first(&self) -> usize {
+        match self {
+            Walk::One(nest) => nest.first(),
+            Walk::Many(_, entries) => entries[0].first,
+        }
     }
 
     /// The item after the last selected one.
     pub fn end(&self) -> usize {
-        self.origin.0 + self.axes[0].extent() + 1
+        match self {
+            Walk::One(nest) => nest.end(),
+            Walk::Many(_, entries) => entries[entries.len() - 1].end,
+        }
     }
 
-    /// The length of the rows that are contiguous in both the chunk and the slab.
+    /// The least length of the rows that are contiguous in both the chunk and the slab.
     pub fn run_len(&self) -> usize {
-        match self.axes.last() {
-            Some(Axis { step, list: None, .. }) if step.is_run() => step.count,
-            _ => 1,
+        match self {
+            Walk::One(nest) => nest.run_len(),
+            Walk::Many(walks, _) => walks.iter().map(Walk::run_len).min().unwrap_or(1),
         }
     }
 
     /// Where the items lie in the slab, if they are one run.
     pub fn as_run(&self) -> Option<Range<usize>> {
-        let (start, len) = (self.origin.1, self.run_len());
-        (len == self.len() && self.axes[0].list.is_none()).then_some(start..start + len)
+        if let Walk::One(nest) = self { nest.as_run() } else { None }
+    }
+
+    /// If it has nothing but single items: where they count from in the slab, and those in `window`.
+    pub fn points(&self, window: Range<usize>) -> Option<(usize, &[(usize, usize)])> {
+        if let Walk::One(nest) = self { nest.points(window) } else { None }
     }
 
     /// Whether the slab's rows run along one of the outer axes. Such a walk wants wide windows.
     pub fn transposes(&self) -> bool {
-        matches!(&self.axes[..], [outer @ .., inner] if outer.iter().any(|it| transposes(it, inner)))
+        match self {
+            Walk::One(nest) => nest.transposes(),
+            Walk::Many(walks, _) => walks.iter().any(Walk::transposes),
+        }
     }
 
     /// Visits the items in `window`. Of an item's places, the last in the slab comes last.
     pub fn batches(&self, window: Range<usize>, mut visit: impl FnMut(Batch)) {
-        visit_window(&self.axes, self.origin, &window, &mut visit);
+        self.visit(&window, &mut visit);
+    }
+
+    fn visit(&self, window: &Range<usize>, visit: &mut dyn FnMut(Batch)) {
+        match self {
+            Walk::One(nest) => nest.batches(window, visit),
+            _ => self.parts(window).into_iter().for_each(|part| part.visit(window, visit)),
+        }
     }
 
     /// Like [`batches`](Self::batches), but passes over those that follow an error.
@@ -188,25 +156,20 @@ impl Walk {
         result
     }
 
-    /// The start of the first pick of the outer `depth` axes that reaches `item` or lies after it.
-    fn seek(&self, item: usize, depth: usize) -> Option<usize> {
-        self.axes[..depth].iter().try_fold(self.origin.0, |at, axis| {
-            let pick = axis.before(item, at + axis.reach);
-            (pick < axis.step.count).then(|| axis.offsets(pick, (at, 0)).0)
-        })
-    }
-
     pub fn first_in(&self, window: Range<usize>) -> Option<usize> {
-        self.seek(window.start, self.axes.len()).filter(|&first| first < window.end)
+        let Walk::One(nest) = self else {
+            return self.parts(&window).iter().filter_map(|it| it.first_in(window.clone())).min();
+        };
+        nest.first_in(window)
     }
 
     /// The smallest window that holds the same items.
     pub fn tighten(&self, window: Range<usize>) -> Option<Range<usize>> {
-        let first = self.first_in(window.clone())?;
-        let last = self.axes.iter().try_fold(self.origin.0, |at, axis| {
-            Some(axis.offsets(axis.before(window.end, at).checked_sub(1)?, (at, 0)).0)
-        })?;
-        Some(first..last + 1)
+        let Walk::One(nest) = self else {
+            let tight = self.parts(&window).into_iter().filter_map(|it| it.tighten(window.clone()));
+            return tight.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+        };
+        nest.tighten(window)
     }
 
     /// Splits `window` at every multiple of `len`, and gives the cells that hold items, tightened.
@@ -222,115 +185,36 @@ impl Walk {
         })
     }
 
-    /// Tight windows of up to `max_len` items that cover `window`, bridging up to `gap` others.
+    /// Windows of up to `max_len` items that cover its items in `window`, in order and each once.
+    /// They bridge up to `gap` others.
     pub fn stretches(
         &self,
-        mut window: Range<usize>,
+        window: Range<usize>,
         gap: usize,
         max_len: usize,
     ) -> impl Iterator<Item = Range<usize>> {
-        // The axes from `depth` on have no gap to stop at, so all that they pick is one step.
-        let has_gaps = |axis: &Axis| axis.widest.saturating_sub(axis.reach + 1) > gap;
-        let depth = self.axes.iter().rposition(has_gaps).map_or(0, |axis| axis + 1);
-        let step = 1 + self.axes.get(depth).map_or(0, Axis::extent);
-        iter::from_fn(move || {
-            let start = self.first_in(window.clone())?;
-            let limit = start.saturating_add(max_len.max(1)).min(window.end);
-            let mut end = self.seek(start, depth)? + step;
-            while let Some(next) =
-                self.first_in(end..end.saturating_add(gap).saturating_add(1).min(limit))
-            {
-                end = next + step;
-            }
-            window.start = end.min(limit);
-            self.tighten(start..window.start)
-        })
+        let (own, merged) = match self {
+            Walk::One(nest) => (Some(nest.stretches(window, gap, max_len)), Vec::new()),
+            _ => (None, self.merged_stretches(window, gap)),
+        };
+        let cut = move |all: Range<usize>| {
+            let (end, len) = (all.end, max_len.max(1));
+            all.step_by(len).map(move |start| start..end.min(start.saturating_add(len)))
+        };
+        own.into_iter().flatten().chain(merged.into_iter().flat_map(cut))
     }
-}
 
-fn transposes(outer: &Axis, inner: &Axis) -> bool {
-    outer.list.is_none() && inner.list.is_none() && outer.step.to == 1
-}
-
-/// Visits what `axes` pick in `window`. Only the picks that its ends cut are searched further.
-fn visit_window(
-    axes: &[Axis],
-    base: (usize, usize),
-    window: &Range<usize>,
-    visit: &mut dyn FnMut(Batch),
-) {
-    let Some((axis, inner)) = axes.split_first() else { return };
-    let (first, last) = (base.0, base.0 + axis.reach);
-    let touched = axis.before(window.start, last)..axis.before(window.end, first);
-    let start = axis.before(window.start, first).min(touched.end);
-    let end = axis.before(window.end, last).max(start);
-    for pick in touched.start..start {
-        visit_window(inner, axis.offsets(pick, base), window, visit);
-    }
-    if start < end {
-        visit_picks(axes, start..end, base, visit);
-    }
-    for pick in end..touched.end {
-        visit_window(inner, axis.offsets(pick, base), window, visit);
-    }
-}
-
-/// Visits all that lies under some `picks` of the first axis.
-fn visit_picks(
-    axes: &[Axis],
-    picks: Range<usize>,
-    base: (usize, usize),
-    visit: &mut dyn FnMut(Batch),
-) {
-    let [axis, rest @ ..] = axes else { return };
-    let (start, step) = (axis.offsets(picks.start, base), Step { count: picks.len(), ..axis.step });
-    match (rest, &axis.list) {
-        ([], None) => visit(Batch { from: start.0, to: start.1, outer: Step::run(1), inner: step }),
-        ([], Some(pairs)) => {
-            let follows = |a: &(usize, usize), b: &(usize, usize)| *b == (a.0 + 1, a.1 + 1);
-            let mut pick = picks.start;
-            for run in pairs[picks].chunk_by(follows) {
-                let ((from, to), inner) =
-                    (axis.offsets(pick, base), Step { count: run.len(), ..step });
-                visit(Batch { from, to, outer: Step::run(1), inner });
-                pick += run.len();
-            }
+    fn merged_stretches(&self, window: Range<usize>, gap: usize) -> Vec<Range<usize>> {
+        let mut all: Vec<Range<usize>> = Vec::new();
+        for part in self.parts(&window) {
+            all.extend(part.stretches(window.clone(), gap, usize::MAX));
         }
-        ([middle @ .., inner], None)
-            if transposes(axis, inner) || (middle.is_empty() && inner.list.is_none()) =>
-        {
-            let mut rectangle =
-                |(from, to)| visit(Batch { from, to, outer: step, inner: inner.step });
-            each_offset(middle, start, &mut rectangle);
-        }
-        ([next, ..], _) => {
-            picks.for_each(|pick| {
-                visit_picks(rest, 0..next.step.count, axis.offsets(pick, base), visit)
-            });
-        }
+        all.sort_unstable_by_key(|stretch| stretch.start);
+        all.dedup_by(|next, previous| {
+            let joins = next.start.saturating_sub(previous.end) <= gap;
+            previous.end = if joins { previous.end.max(next.end) } else { previous.end };
+            joins
+        });
+        all
     }
-}
-
-fn each_offset(axes: &[Axis], base: (usize, usize), visit: &mut dyn FnMut((usize, usize))) {
-    let Some((axis, inner)) = axes.split_first() else { return visit(base) };
-    (0..axis.step.count).for_each(|pick| each_offset(inner, axis.offsets(pick, base), visit));
-}
-
-/// Renumbers points from C order to `order`.
-fn in_stored_order(pairs: &[(usize, usize)], shape: &[usize], order: &AxisOrder) -> Pairs {
-    let (mut strides, mut stride) = (vec![0; shape.len()], 1);
-    for axis in order.axes(shape.len()).rev() {
-        strides[axis] = stride;
-        stride *= shape[axis];
-    }
-    let renumber = |item: usize| {
-        let digits = shape.iter().zip(&strides).rev();
-        digits
-            .fold((item, 0), |(rest, new), (len, stride)| (rest / len, new + rest % len * stride))
-            .1
-    };
-    let mut pairs: Vec<_> =
-        pairs.iter().map(|&(item, slab_index)| (renumber(item), slab_index)).collect();
-    pairs.sort_unstable();
-    pairs.into()
 }

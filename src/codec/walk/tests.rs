@@ -1,11 +1,13 @@
 //! Walks against a plain list of the pairs in a part.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fastrand::Rng;
 
+use super::nest::Pairs;
 use super::*;
-use crate::selection::Span;
+use crate::selection::{Picks, Shares, Span};
 
 /// A random part that fills a slab, with its C-order pairs as a naive model gives them.
 pub(crate) struct Sample {
@@ -16,7 +18,23 @@ pub(crate) struct Sample {
 }
 
 impl Sample {
+    /// One in five is made of several.
     pub fn new(rng: &mut Rng, shape: &[usize]) -> Sample {
+        if rng.u8(..5) > 0 {
+            return Sample::single(rng, shape);
+        }
+        let (mut parts, mut coordinates) = (Vec::new(), Vec::new());
+        for _ in 0..rng.u8(1..6) {
+            let sample = Sample::single(rng, shape);
+            parts.push((coordinates.len(), sample.part));
+            coordinates.extend(sample.coordinates);
+        }
+        let chunk_shape = shape.iter().map(|&len| len as u64).collect();
+        let part = ChunkSelection::Many(Arc::new(Shares { parts, chunk_shape }));
+        Sample { part, slab_shape: vec![coordinates.len() as u64], coordinates }
+    }
+
+    fn single(rng: &mut Rng, shape: &[usize]) -> Sample {
         if rng.u8(..8) == 0 {
             let point = |_| shape.iter().map(|&len| rng.usize(..len)).collect();
             let coordinates: Vec<Vec<usize>> = (0..20).map(point).collect();
@@ -129,6 +147,8 @@ fn cells_and_stretches_are_tight_and_complete() {
         };
         let cells: Vec<_> = walk.cells(window.clone(), len).collect();
         assert_eq!(cells, grouped(&|last, item| last.start / len == item / len), "{walk:?}");
+        // Those of several parts are cut by length alone.
+        let len = if let Walk::One(_) = walk { len } else { 1 << 20 };
         let stretches: Vec<_> = walk.stretches(window, gap, len).collect();
         let joins = |last: &Range<usize>, item| item <= last.end + gap && item < last.start + len;
         assert_eq!(stretches, grouped(&joins), "{walk:?} {gap} {len}");

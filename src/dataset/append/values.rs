@@ -180,10 +180,10 @@ pub(super) fn whole(shape: &[u64]) -> Region {
 }
 
 /// Moves a region to these rows of an array of this rank. Along `axis`, it counts among them.
-pub(super) fn in_rows(region: Region, (axis, rank): (usize, usize), rows: &[u64]) -> Region {
+pub(super) fn in_rows(mut region: Region, (axis, rank): (usize, usize), rows: &[u64]) -> Region {
     let row = |at: u64| rows[at as usize];
-    match region {
-        Region::Grid(mut lines) => {
+    match &mut region {
+        Region::Grid(lines) | Region::Masked(lines, _) => {
             let first = rows.first().filter(|_| rows.windows(2).all(|pair| pair[0] + 1 == pair[1]));
             lines[axis] = match (&lines[axis], first) {
                 (&Line::Index(at), _) => Line::Index(row(at)),
@@ -195,11 +195,11 @@ pub(super) fn in_rows(region: Region, (axis, rank): (usize, usize), rows: &[u64]
                 }
                 (Line::Listed(all), _) => Line::Listed(all.iter().map(|&at| row(at)).collect()),
             };
-            Region::Grid(lines)
         }
-        Region::Points { count, coords } => {
-            let moved = |(index, &at)| if index % rank == axis { row(at) } else { at };
-            Region::Points { count, coords: coords.iter().enumerate().map(moved).collect() }
+        Region::Points { coords, .. } => {
+            let along = std::sync::Arc::make_mut(coords).iter_mut().skip(axis).step_by(rank);
+            along.for_each(|at| *at = row(*at));
         }
     }
+    region
 }

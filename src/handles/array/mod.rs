@@ -1,14 +1,18 @@
 //! The handle on an array: opening it, and what it tells without I/O.
 
+mod buffered;
 mod builder;
+mod many;
 mod shape;
 mod values;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use buffered::BufferedWriter;
 pub use builder::ArrayBuilder;
 use bytes::Bytes;
+pub use many::ReadMany;
 
 use super::state::{NodeState, Tree, node_methods};
 use crate::catalog::{Catalog, MetadataOrigin, NodeMetadata};
@@ -17,9 +21,7 @@ use crate::dtype::DataType;
 use crate::engine::on_own_task;
 use crate::error::{ErrorKind, Result};
 use crate::location::Location;
-use crate::metadata::{
-    ArrayMetadata, Attributes, Codec, DIMENSIONS, Document, NodeKind, Order, ZarrFormat,
-};
+use crate::metadata::{ArrayMetadata, Attributes, Codec, DIMENSIONS, NodeKind, Order, ZarrFormat};
 use crate::slab::Slab;
 
 /// An n-dimensional array in a Zarr store or in a single file.
@@ -80,7 +82,7 @@ impl Array {
     /// The JSON that describes it in its Zarr format, with every setting of its codecs. For its
     /// attributes, ask [`attributes`](Array::attributes). An array in a single file has none.
     pub fn metadata_document(&self) -> Option<Bytes> {
-        self.current().metadata.document().map(Document::to_bytes)
+        self.current().metadata.to_bytes()
     }
 
     /// The length of each axis, as it was last read or changed through this handle or a clone.

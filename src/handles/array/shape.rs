@@ -51,28 +51,10 @@ impl Array {
         let append = async move {
             this.for_writing().await?.check_values(&values)?;
             let given = values.shape().to_vec();
-            let fits = |metadata: &ArrayMetadata| {
-                let shape = &metadata.shape;
-                if given.len() == shape.len()
-                    && (0..shape.len()).all(|i| i == axis || given[i] == shape[i])
-                {
-                    return Ok(());
-                }
-                let problem = format!(
-                    "a slab of shape {given:?} does not fit an array of {shape:?} along axis {axis}"
-                );
-                let len = |i: usize| if i == axis { "N".into() } else { shape[i].to_string() };
-                let wanted: Vec<String> = (0..shape.len()).map(len).collect();
-                Err(selection::invalid(problem)
-                    .advise(format_args!("give [{}]", wanted.join(", "))))
-            };
+            let fits = |metadata: &ArrayMetadata| check_appended(&given, axis, metadata);
             let count = given.get(axis).copied().unwrap_or(0);
             let (rows, chunks) = this.claim(axis, count, fits).await?;
-            let ranges = given
-                .iter()
-                .enumerate()
-                .map(|(i, &len)| if i == axis { rows.clone() } else { 0..len });
-            let region = Region::from_ranges(ranges);
+            let region = appended_region(&given, axis, rows.start);
             let write = async {
                 chunks.check_values(&values)?;
                 chunks.write(&region, values).await
@@ -150,25 +132,21 @@ impl Array {
         on_own_task(resize).await
     }
 
-    fn number_of(&self, axis: impl AxisKey) -> Result<usize> {
+    pub(super) fn number_of(&self, axis: impl AxisKey) -> Result<usize> {
         let number = axis.number(self.dimension_names().as_deref());
         number.map_err(|error| error.at(self.0.url()))
     }
 
     /// Reserves rows, and gives them with the array as it then was.
-    async fn claim(
+    pub(super) async fn claim(
         &self,
         axis: usize,
         count: u64,
         check: impl Fn(&ArrayMetadata) -> Result<()>,
     ) -> Result<(Range<u64>, Arc<ArraySnapshot>)> {
         let state = &self.0;
-        let check = |metadata: &ArrayMetadata| match metadata.shape.len() {
-            rank if axis >= rank => {
-                Err(selection::invalid(format_args!("there is no axis {axis} among {rank}")))
-            }
-            _ => check(metadata),
-        };
+        let check =
+            |metadata: &ArrayMetadata| check_axis(axis, metadata).and_then(|()| check(metadata));
         let _guard = state.update_lock.lock().await;
         let claimed = state.catalog().reserve(&state.path, axis, count, check).await;
         let (rows, array) = claimed.map_err(|error| error.at(state.url()))?;
@@ -190,6 +168,34 @@ impl Array {
         self.0.take_array(reshaped.map_err(|error| error.at(self.0.url()))?);
         Ok(())
     }
+}
+
+pub(super) fn check_axis(axis: usize, metadata: &ArrayMetadata) -> Result<()> {
+    match metadata.shape.len() {
+        rank if axis < rank => Ok(()),
+        rank => Err(selection::invalid(format_args!("there is no axis {axis} among {rank}"))),
+    }
+}
+
+/// Refuses a slab of the `given` shape that cannot be appended along `axis`.
+pub(super) fn check_appended(given: &[u64], axis: usize, metadata: &ArrayMetadata) -> Result<()> {
+    let shape = &metadata.shape;
+    if given.len() == shape.len() && (0..shape.len()).all(|i| i == axis || given[i] == shape[i]) {
+        return Ok(());
+    }
+    let problem =
+        format!("a slab of shape {given:?} does not fit an array of {shape:?} along axis {axis}");
+    let len = |i: usize| if i == axis { "N".into() } else { shape[i].to_string() };
+    let wanted: Vec<String> = (0..shape.len()).map(len).collect();
+    Err(selection::invalid(problem).advise(format_args!("give [{}]", wanted.join(", "))))
+}
+
+/// Where a slab of the `given` shape goes, if its rows start at `first`.
+pub(super) fn appended_region(given: &[u64], axis: usize, first: u64) -> Region {
+    let range = |(i, &len): (usize, &u64)| {
+        if i == axis { first..first.saturating_add(len) } else { 0..len }
+    };
+    Region::from_ranges(given.iter().enumerate().map(range))
 }
 
 fn reserved(error: Error, rows: Range<u64>) -> Error {

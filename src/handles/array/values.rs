@@ -53,6 +53,34 @@ impl Array {
         self.read_reusing(selection.into(), Some(spare)).await
     }
 
+    /// Reads on this thread, with blocking calls, if that is quicker than any hop to another: from
+    /// local disk or memory, with no cache, and up to about half a mebibyte of chunks. For any other
+    /// read it gives `None` at once, and you [`read`](Array::read) instead.
+    ///
+    /// It needs no runtime, and suits threads that may wait for a disk, such as a data loader's.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> hyperslab::Result<()> {
+    /// # use hyperslab::{Array, Location, Slab};
+    /// # let file = Slab::from_vec([2, 3], (0..6).collect())?.to_npy()?;
+    /// # let table = Array::open(Location::from_bytes(file)).await?;
+    /// let row = match table.try_read_blocking(1)? {
+    ///     Some(row) => row,
+    ///     None => table.read(1).await?,
+    /// };
+    /// assert_eq!(row.as_slice::<i32>()?, [3, 4, 5]);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`read`](Array::read).
+    pub fn try_read_blocking(&self, selection: impl Into<Selection>) -> Result<Option<Slab>> {
+        let chunks = self.current();
+        let region = self.region_to_read(&chunks, &selection.into())?;
+        chunks.try_read_here(&region).map_err(|error| error.at(chunks.url()))
+    }
+
     /// Reads a selection of any size in bounded memory, one slab ahead of the consumer.
     ///
     /// Each slab has the selection's rank, and their values laid end to end are the selection's in C
@@ -224,9 +252,16 @@ impl Array {
 
     async fn read_reusing(&self, selection: Selection, spare: Option<Slab>) -> Result<Slab> {
         let chunks = self.current();
+        chunks.read(&self.region_to_read(&chunks, &selection)?, spare).boxed().await
+    }
+
+    pub(super) fn region_to_read(
+        &self,
+        chunks: &ArraySnapshot,
+        selection: &Selection,
+    ) -> Result<Region> {
         let stale = self.advising("if the array has grown since it was opened", remedy::REFRESH);
-        let region = self.region(&chunks, &selection).map_err(stale)?;
-        chunks.read(&region, spare).boxed().await
+        self.region(chunks, selection).map_err(stale)
     }
 
     fn region(&self, chunks: &ArraySnapshot, selection: &Selection) -> Result<Region> {
@@ -237,31 +272,33 @@ impl Array {
     }
 
     /// Where a write goes. If it does not fit, another writer may have grown the array.
-    async fn target(
+    pub(super) async fn target(
         &self,
         selection: &Selection,
         shape: Option<&[u64]>,
     ) -> Result<(Arc<ArraySnapshot>, Region)> {
-        let fit = |chunks: Arc<ArraySnapshot>| {
-            let region = self.region(&chunks, selection)?;
-            match shape.filter(|&shape| shape != region.shape()) {
-                None => Ok((chunks, region)),
-                Some(shape) => {
-                    let problem = format!(
-                        "the slab has shape {shape:?}, but the selection has {:?}",
-                        region.shape()
-                    );
-                    Err(selection::invalid(problem).at(chunks.url()))
-                }
-            }
-        };
-        if let Ok(target) = fit(self.for_writing().await?) {
-            return Ok(target);
+        let chunks = self.for_writing().await?;
+        if let Ok(region) = self.fit(&chunks, selection, shape) {
+            return Ok((chunks, region));
         }
         self.0.reload().await?;
-        let chunks = self.current();
-        let short = self.advising("to make room", remedy::GROW);
-        fit(chunks.clone()).map_err(short)
+        let (chunks, short) = (self.current(), self.advising("to make room", remedy::GROW));
+        let region = self.fit(&chunks, selection, shape).map_err(short)?;
+        Ok((chunks, region))
+    }
+
+    /// The region of a selection, which must have this shape.
+    pub(super) fn fit(
+        &self,
+        chunks: &ArraySnapshot,
+        selection: &Selection,
+        shape: Option<&[u64]>,
+    ) -> Result<Region> {
+        let region = self.region(chunks, selection)?;
+        let Some(shape) = shape.filter(|&shape| shape != region.shape()) else { return Ok(region) };
+        let problem =
+            format!("the slab has shape {shape:?}, but the selection has {:?}", region.shape());
+        Err(selection::invalid(problem).at(chunks.url()))
     }
 
     /// Adds advice to the error for a selection past the end, if the array is one that can grow.

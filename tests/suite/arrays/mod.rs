@@ -1,5 +1,7 @@
 //! Arrays and groups through the public API, on disk and in memory.
 
+mod batches;
+mod buffered;
 mod damage;
 mod deflated;
 mod dialects;

@@ -1,0 +1,87 @@
+//! Finds the chunks that points or a mask touch, and later what they select in each.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use hashlink::DefaultHashBuilder;
+
+use super::ChunkSelection;
+use super::chunk::Coords;
+use super::grid::GridChunks;
+use super::mask::Overlay;
+
+/// Pairs of numbers, gathered by the chunk that they belong to.
+#[derive(Default)]
+pub(super) struct Buckets(HashMap<Coords, Vec<(usize, usize)>, DefaultHashBuilder>);
+
+/// A chunk with its pairs, in the order in which they came.
+pub(super) type Bucket = (Coords, Vec<(usize, usize)>);
+
+impl Buckets {
+    #[inline]
+    pub fn push(&mut self, chunk: &[u64], pair: (usize, usize)) {
+        match self.0.get_mut(chunk) {
+            Some(pairs) => pairs.push(pair),
+            None => _ = self.0.insert(chunk.into(), vec![pair]),
+        }
+    }
+
+    pub fn into_sorted(self) -> Vec<Bucket> {
+        let mut buckets = Vec::from_iter(self.0);
+        buckets.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        buckets
+    }
+}
+
+/// Pairs each point's index in its chunk with its number.
+pub(super) fn of_points(count: usize, coords: &[u64], chunks: &[u64]) -> Vec<Bucket> {
+    let (mut buckets, mut chunk) = (Buckets::default(), vec![0; chunks.len()]);
+    for number in 0..count {
+        let mut inside = 0;
+        for ((at, len), index) in coords[number * chunks.len()..].iter().zip(chunks).zip(&mut chunk)
+        {
+            (*index, inside) = (at / len, inside * len + at % len);
+        }
+        buckets.push(&chunk, (inside as usize, number));
+    }
+    buckets.into_sorted()
+}
+
+/// The chunks in which a mask keeps anything. Each has one pair: its number in the grid, and how
+/// much is kept.
+pub(super) fn of_mask(grid: &GridChunks, overlay: &Overlay, chunks: &[u64]) -> Vec<Bucket> {
+    let bucket = |number: usize| {
+        let ((coords, part), mut kept) = (grid.get(number), 0);
+        part.for_each_run(chunks, &mut |_, places| {
+            kept += overlay.kept_before(places.end) - overlay.kept_before(places.start);
+        });
+        (kept > 0).then(|| (coords, vec![(number, kept)]))
+    };
+    (0..grid.len()).filter_map(bucket).collect()
+}
+
+/// The `kept` items that a mask keeps of one chunk's part.
+pub(super) fn masked(
+    part: &ChunkSelection,
+    kept: usize,
+    overlay: &Overlay,
+    chunks: &[u64],
+) -> ChunkSelection {
+    let mut pairs = Vec::with_capacity(kept);
+    part.for_each_run(chunks, &mut |item, places| {
+        let (first, mut number) = (places.start, overlay.kept_before(places.start));
+        overlay.for_each_kept(places, |place| {
+            pairs.push((item + place - first, number));
+            number += 1;
+        });
+    });
+    points(&pairs)
+}
+
+pub(super) fn points(pairs: &[(usize, usize)]) -> ChunkSelection {
+    let mut pairs = Arc::<[_]>::from(pairs);
+    // One comparison of a wide number is far quicker than two of a pair's halves.
+    Arc::make_mut(&mut pairs)
+        .sort_unstable_by_key(|&(item, place)| (item as u128) << 64 | place as u128);
+    ChunkSelection::Points(pairs)
+}

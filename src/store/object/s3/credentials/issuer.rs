@@ -82,7 +82,9 @@ pub(super) fn accept(reply: Response<String>) -> Result<String> {
     if reply.status().is_success() {
         return Ok(reply.into_body());
     }
-    let mut error = net::status_error(reply.status());
+    let refusal = net::status_error(reply.status());
+    // It is made anew to lose its mark, since an issuer's 403 says nothing of any key.
+    let mut error = Error::new(refusal.kind(), refusal);
     if let Some(code) = element(reply.body(), "Code").filter(|code| is_plain_name(code)) {
         let kind = if PASSING.contains(&code) { ErrorKind::Unavailable } else { error.kind() };
         error = Error::new(kind, format_args!("{error} ({code})"));

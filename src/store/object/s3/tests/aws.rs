@@ -90,6 +90,16 @@ async fn a_throttled_fetch_of_credentials_is_retried() {
     }
 }
 
+#[tokio::test]
+async fn an_issuers_403_does_not_pass_for_an_absent_key() {
+    let host = Host::start(|_| Reply::new(403, "")).await;
+    let url = format!("{}/{}", host.url, fastrand::u64(..));
+    let store = open(&host.url, &[], &[("AWS_CONTAINER_CREDENTIALS_FULL_URI", &*url)]).unwrap();
+    let error = read(&*store, "a").await.unwrap_err();
+    assert!(error.to_string().contains("container's agent: HTTP 403"), "{error}");
+    assert!(error.kind() == PermissionDenied && !error.is(Mark::Forbidden), "{error}");
+}
+
 #[test]
 fn a_container_token_is_not_sent_far_in_the_clear() {
     for (variable, value) in [

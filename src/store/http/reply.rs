@@ -84,21 +84,32 @@ fn part(response: Response, asked: &ByteRange, request: &Get) -> Result<Answer> 
     if unusable && *asked != ByteRange::All {
         return Ok(Answer::AskFor(ByteRange::All));
     }
-    let starts = |held: &Range<u64>, range: &Range<u64>| held == range || is_short(held, range);
-    let parsed =
-        parse_content_range(stated).filter(|(held, size)| starts(held, &asked.within(*size)));
+    let parsed = parse_content_range(stated).filter(|(held, size)| {
+        let range = asked.within(*size);
+        *held == range || is_short(held, &range)
+    });
     let Some((held, size)) = parsed.filter(|_| !unusable) else {
         let message = format!("the host sent other bytes than were asked for: `{stated}`");
         return Err(Error::new(ErrorKind::Io, message));
     };
     let version = checked_version(&response, Some(size), request)?;
     let range = request.range.within(size);
-    let (body, range) = if starts(&held, &range) {
+    // The rest of a short part is asked for by its version, which must tell contents apart.
+    let can_continue = || {
+        request.version.is_some()
+            || version.as_ref().is_some_and(|version| !version.is_weak())
+            || age(response.headers()).flatten().is_some_and(|age| age >= SETTLING)
+    };
+    let is_usable = held == range || (is_short(&held, &range) && can_continue());
+    let (body, range) = if is_usable {
         (body::exactly(content(response), held.end - held.start), held)
     } else if range.is_empty() {
         (stream::empty().boxed(), range)
+    } else if *asked == ByteRange::All {
+        let problem = "the host sends the object only in parts, which cannot be joined safely";
+        return Err(Error::new(ErrorKind::Unavailable, problem));
     } else {
-        // The host refused a range that the object has, as some refuse all suffixes.
+        // The host cut or refused a range that the object has, as some refuse all suffixes.
         return Ok(Answer::AskFor(ByteRange::All));
     };
     Ok(Answer::Found(Object { body, range: Some(range), size: Some(size), version, note: None }))

@@ -246,6 +246,27 @@ async fn a_short_part_is_never_joined_to_other_bytes() {
 }
 
 #[tokio::test]
+async fn a_short_part_that_no_version_vouches_for_gives_way_to_the_whole() {
+    const DAY: &str = "Mon, 01 Jan 2024 00:00:00 GMT";
+    let weak = |span: &str, body: &str| piece(span, "W/a", body);
+    let fresh = piece("2-4", "a", "cde").with("Last-Modified", DAY).with("Date", DAY);
+    for first in [weak("2-4", "cde"), fresh] {
+        let (_host, store) = replying([first, Reply::new(200, "ABCDEFGHI")]).await;
+        let object = store.get("a", part(2..6)).await.unwrap().unwrap();
+        assert_eq!(object.range, None);
+        assert_eq!(content(object).await.unwrap(), b"ABCDEFGHI");
+    }
+
+    let (_host, store) = replying([weak("2-4", "cde"), weak("0-4", "abcde")]).await;
+    assert_eq!(store.get("a", part(2..6)).await.unwrap_err().kind(), Unavailable);
+
+    let settled = [weak("2-4", "cde"), weak("5-5", "f")];
+    let (_host, store) = replying(settled.map(|reply| reply.with("Last-Modified", DAY))).await;
+    let object = store.get("a", part(2..6)).await.unwrap().unwrap();
+    assert_eq!(content(object).await.unwrap(), b"cdef");
+}
+
+#[tokio::test]
 async fn a_redirect_is_followed_once_until_it_expires() {
     let valid = Arc::new(AtomicUsize::new(0));
     let (signed, checked) = (valid.clone(), valid.clone());

@@ -88,9 +88,11 @@ impl Site {
                 return request.absent();
             }
             let ask = Ask { site: self, url, range: &asked, version: request.version.as_ref() };
-            // A whole object costs one redirect either way, and so always gets the newest.
-            let Some(response) = self.redirects.send(key, &ask, asked != ByteRange::All).await?
-            else {
+            // A whole object costs one redirect either way, and the first byte is asked for to learn
+            // the version, so both get the newest.
+            let wants_newest = asked == ByteRange::All
+                || (asked == reply::FIRST_BYTE && request.version.is_none());
+            let Some(response) = self.redirects.send(key, &ask, !wants_newest).await? else {
                 return request.absent();
             };
             // A single file is too large to fetch whole, so its ranges wait until they cannot mix.

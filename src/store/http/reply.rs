@@ -17,7 +17,7 @@ use crate::store::net;
 pub(super) type Response = http::Response<net::Body>;
 
 /// What tells an object's size and version at the least cost.
-const FIRST_BYTE: ByteRange = ByteRange::Bounded(0..1);
+pub(super) const FIRST_BYTE: ByteRange = ByteRange::Bounded(0..1);
 
 /// nginx makes its ETag of the size and the whole second, so a newer content may yet share it.
 const SETTLING: Duration = Duration::from_secs(2);

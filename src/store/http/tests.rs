@@ -308,6 +308,18 @@ async fn a_redirect_is_followed_once_until_it_expires() {
 }
 
 #[tokio::test]
+async fn a_request_for_the_first_byte_sees_a_new_redirect() {
+    let cdn = Host::start(|request| piece("0-0", &request.target, "x")).await;
+    let targets = ["/old", "/new"];
+    let moved = targets.map(|to| Reply::new(302, "").with("Location", format!("{}{to}", cdn.url)));
+    let (_hub, store) = replying(moved).await;
+    for tag in targets {
+        let object = store.get("a", part(0..1)).await.unwrap().unwrap();
+        assert_eq!(object.version, Some(Version::new(tag)));
+    }
+}
+
+#[tokio::test]
 async fn retry_after_holds_every_store_of_that_host() {
     let dated = Reply::new(503, "")
         .with("Date", "Mon, 01 Jan 2024 00:00:00 GMT")

@@ -101,7 +101,7 @@ impl Account {
         };
         let text = named(&["AZURE_STORAGE_CONNECTION_STRING"]);
         let ambient = match &text {
-            Some(text) => Settings::parse(text)?.or(ambient),
+            Some(text) => Settings::parse(text)?.if_for(&given.name).or(ambient),
             None => ambient,
         };
         let Settings { name, endpoint, .. } = &given;
@@ -130,6 +130,12 @@ fn secret(key: Option<String>, sas_token: Option<String>) -> Option<Secret> {
 fn name_in(endpoint: &Url) -> Option<String> {
     let in_path = endpoint.path_segments()?.next().filter(|name| !name.is_empty());
     in_path.or_else(|| endpoint.domain()?.split('.').next()).map(str::to_owned)
+}
+
+/// The account, if the endpoint is Azure's own. `-secondary` or `.privatelink` may follow its name.
+fn owner_of(endpoint: &str) -> Option<&str> {
+    let (host, _) = endpoint.split_once("://")?.1.split_once(".blob.core.")?;
+    host.split(['.', '-']).next()
 }
 
 impl Settings {
@@ -180,7 +186,8 @@ impl Settings {
 
     /// One account's endpoint and secret are never used for another.
     fn if_for(self, name: &Option<String>) -> Settings {
-        let is_other = self.name.is_some() && name.is_some() && self.name != *name;
+        let own = self.name.as_deref().or_else(|| owner_of(self.endpoint.as_deref()?));
+        let is_other = own.is_some() && name.is_some() && own != name.as_deref();
         if is_other { Settings::default() } else { self }
     }
 }

@@ -50,7 +50,12 @@ fn the_url_beats_options_which_beat_variables() {
     let shared =
         [("connection_string", "BlobEndpoint=https://me.x.org;SharedAccessSignature=sig=1")];
     let emulator = [("connection_string", "UseDevelopmentStorage=true;")];
-    let cases: [(&str, Pairs, Pairs, &str); 9] = [
+    let bare = &[("AZURE_STORAGE_ENDPOINT", "https://env-secondary.blob.core.x.us")][..];
+    let both = [string[0], ("AZURE_STORAGE_ACCOUNT", "me"), ("AZURE_STORAGE_KEY", "mine")];
+    let cases: [(&str, Pairs, Pairs, &str); 12] = [
+        ("box@me/a", &[], bare, "me https://me.blob.core.windows.net/ none"),
+        ("box@env/a", &[], bare, "env https://env-secondary.blob.core.x.us/ none"),
+        ("box@me/a", &[], &both, "me https://me.blob.core.windows.net/ mine"),
         ("box/a", &[], string, "env https://env.blob.x.cn/ k=="),
         ("box/a", &[], pair, "env https://env.blob.core.windows.net/ key"),
         ("box/a", &[("sas_token", "sig=2")], pair, "env https://env.blob.core.windows.net/ sig=2"),

@@ -26,6 +26,9 @@ use crate::store::contract::*;
 use crate::store::direct::Private;
 use crate::store::messages::*;
 
+/// Parts of the host names that AWS gives to its customers' own servers.
+const RENTED: [&str; 4] = [".compute.", ".compute-1.", ".elb.", ".execute-api."];
+
 pub(super) struct Bucket<C> {
     remote: Arc<Remote<C>>,
     /// The service only speaks the vendor's protocol.
@@ -37,7 +40,10 @@ pub(super) struct Bucket<C> {
 impl<C: Cloud> Bucket<C> {
     pub fn new(cloud: C, access: Access) -> Bucket<C> {
         let host = access.endpoint.as_ref().and_then(Url::host_str);
-        let is_vendors = |host: &str| C::DIALECT.domains.iter().any(|own| host.ends_with(own));
+        let is_vendors = |host: &str| {
+            C::DIALECT.domains.iter().any(|own| host.ends_with(own))
+                && !RENTED.iter().any(|part| host.contains(*part))
+        };
         let is_custom = !host.is_none_or(is_vendors);
         let quotes_tags = if is_custom { OnceLock::new() } else { OnceLock::from(true) };
         let remote = Arc::new(Remote { cloud, access, redirects: Default::default() });

@@ -205,6 +205,7 @@ fn only_another_host_than_the_vendors_is_doubted() {
         ("https://s3.eu-west-1.amazonaws.com", false),
         ("https://storage.googleapis.com", true),
         ("https://notamazonaws.com", true),
+        ("https://s3-lab-1.eu-west-1.elb.amazonaws.com", true),
     ] {
         let (store, _) = open("s3://b/a", &[("endpoint", endpoint), ("anonymous", "true")]);
         assert_eq!(store.custom_url(), is_custom.then(|| format!("{endpoint}/b")));

@@ -197,11 +197,7 @@ impl StagedFile {
                     if system::OPENS_FOLDERS && *condition != Condition::Always =>
                 {
                     let error = Error::unsupported(format_args!("cannot lock the folder: {cause}"));
-                    let advice = format!(
-                        "if nothing else writes here, set {}",
-                        remedy::switch("single_writer")
-                    );
-                    return Err(error.advise(advice).at(folder.display()));
+                    return Err(error.advise(remedy::single_writer()).at(folder.display()));
                 }
                 _ => {}
             }

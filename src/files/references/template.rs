@@ -41,7 +41,8 @@ impl Templates {
             left.map(|left| self.bytes_left = left)
         };
         spend(text.len())?;
-        if text.contains("{%") || text.contains("{#") {
+        // To Jinja, the dash of `{{-` is no sign. It strips the white space before it.
+        if ["{%", "{#", "{{-"].into_iter().any(|mark| text.contains(mark)) {
             return Err(other_jinja());
         }
         let (mut rendered, mut rest) = (String::new(), text);
@@ -178,8 +179,8 @@ mod tests {
         for (text, expected) in [
             ("{{u}}/{{ i }}.nc", "day/7.nc"),
             ("{{1 + i * 2 - 3}} {{(1 + i) * 2}} {{20 - i - 3}} {{100 // i // 2}}", "12 16 10 7"),
-            ("{{-i // 2}} {{i // -2}} {{-i // -2}} {{-8 // 2}}", "-4 -4 3 -4"),
-            ("{{-i % 3}} {{i % -3}} {{-i % -3}} {{6 % -3}}", "2 -2 -1 0"),
+            ("{{ -i // 2}} {{i // -2}} {{ -i // -2}} {{ -8 // 2}}", "-4 -4 3 -4"),
+            ("{{ -i % 3}} {{i % -3}} {{ -i % -3}} {{6 % -3}}", "2 -2 -1 0"),
             ("}} {a}", "}} {a}"),
         ] {
             assert_eq!(render(text).unwrap(), expected);
@@ -201,6 +202,7 @@ mod tests {
             ("{{f(c='a')}}", Unsupported),
             ("{{u.__class__}}", Unsupported),
             ("{% if i %}", Unsupported),
+            ("{{-i + 10}}", Unsupported),
             ("{{i", Unsupported),
         ] {
             assert_eq!(render(text).unwrap_err().kind(), kind, "{text}");

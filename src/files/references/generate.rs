@@ -56,15 +56,15 @@ impl<'a> Dimension<'a> {
 
 /// Gives `add` the key and the reference of each combination of each rule.
 pub(super) fn expand(
-    rules: &RawValue,
+    rules: &str,
     templates: &mut Templates,
     mut add: impl FnMut(String, Reference) -> Result<()>,
 ) -> Result<()> {
-    if rules.get().len() > MAX_RULES_BYTES {
+    if rules.len() > MAX_RULES_BYTES {
         let limit = MAX_RULES_BYTES >> 20;
         return Err(Error::too_large(format_args!("its text is past the limit of {limit} MiB")));
     }
-    let rules: Vec<&RawValue> = serde_json::from_str(rules.get()).map_err(Error::corrupt)?;
+    let rules: Vec<&RawValue> = serde_json::from_str(rules).map_err(Error::corrupt)?;
     let mut left = MAX_GENERATED;
     for rule in rules {
         let rule: Json = serde_json::from_str(rule.get()).map_err(Error::corrupt)?;

@@ -104,6 +104,10 @@ impl<'a> Outline<'a> {
             templates: Templates::new(named.unwrap_or_default()),
             targets: HashMap::new(),
         };
+        let span = |value: &RawValue| {
+            let start = value.get().as_ptr().addr() - text.as_ptr().addr();
+            start..start + value.get().len()
+        };
         let mut all = Vec::new();
         let mut add = |key: String, reference| {
             if all.len() == MAX_REFERENCES {
@@ -115,15 +119,13 @@ impl<'a> Outline<'a> {
             Ok(())
         };
         for_each_member(refs, |key, value| {
-            let (spelled, start) =
-                (value.get(), value.get().as_ptr().addr() - text.as_ptr().addr());
-            let reference = reader.reference(&original[start..start + spelled.len()]);
+            let reference = reader.reference(&original[span(value)]);
             let reference =
                 reference.map_err(|error| error.context(format_args!("reference {key:?}")))?;
             add(key, reference)
         })?;
         if let Some(rules) = self.rules {
-            generate::expand(rules, &mut reader.templates, add)
+            generate::expand(&original[span(rules)], &mut reader.templates, add)
                 .map_err(|error| error.context("`gen`"))?;
         }
         Ok(all.into_iter().collect())

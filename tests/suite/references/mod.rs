@@ -128,6 +128,15 @@ async fn rules_count_either_way_and_within_limits() {
 }
 
 #[tokio::test]
+async fn a_bare_nan_in_a_rule_is_no_number() {
+    let rules = json!([rule(json!({"i": [0]}))]);
+    let set = json!({"version": 1, "gen": rules, "refs": {"a/.zarray": document(3, 1)}});
+    let store = store_with(set.to_string().replace(r#""{{10 * i}}""#, "NaN")).await;
+    let error = read(store.at("set.json/a")).await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Corrupt && error.to_string().contains("`gen`"), "{error}");
+}
+
+#[tokio::test]
 async fn sizes_are_refused_before_they_are_fetched() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("set.json");

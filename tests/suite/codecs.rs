@@ -62,7 +62,8 @@ async fn lzw_is_read_in_both_bit_orders_and_held_to_its_size() {
     let msb = (codes.iter().fold(0, |bits, code| bits << 9 | code) << 19).to_be_bytes();
     let lsb = codes.iter().rfold(0, |bits, code| bits << 9 | code).to_le_bytes();
     let lzw = || json!({"compressor": {"id": "imagecodecs_lzw"}});
-    for chunk in [&msb[..6], &lsb[..6], &msb[..5]] {
+    let cleared_twice = ((256_u64 << 55) | (u64::from_be_bytes(msb) >> 9)).to_be_bytes();
+    for chunk in [&msb[..6], &lsb[..6], &msb[..5], &cleared_twice[..7]] {
         let array = stored("|u1", &[4], lzw(), chunk).await;
         assert_eq!(array.read(..).await.unwrap().as_bytes(), [7, 7, 7, 8]);
     }

@@ -16,10 +16,8 @@ pub(crate) fn decode(mut src: &[u8], size: Size, out: &mut Vec<u8>) -> Result<us
     collect(src.len(), size, out, |free| {
         let step = decoder.decode_bytes(src, free);
         src = &src[step.consumed_in..];
-        let is_stuck = step.consumed_in + step.consumed_out == 0;
-        Ok((
-            step.consumed_out,
-            matches!(step.status.map_err(damaged)?, LzwStatus::Done) || is_stuck,
-        ))
+        // A step that only clears the table may take and give no byte, so the counts cannot tell.
+        let has_ended = !matches!(step.status.map_err(damaged)?, LzwStatus::Ok);
+        Ok((step.consumed_out, has_ended))
     })
 }

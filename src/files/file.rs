@@ -104,8 +104,10 @@ impl File {
     /// The paths of a group's children, or of all its descendants, sorted. It reads nothing.
     pub fn paths(&self, group: &str, deep: bool) -> Vec<String> {
         let prefix = if group.is_empty() { String::new() } else { format!("{group}/") };
+        // Only keys name groups. To look up every parent of a longer name would take quadratic time.
         let is_group = |path: &str| {
-            matches!(self.nodes.get(path), Some(Source::Group | Source::Parsed(NodeKind::Group, _)))
+            let source = if is_key(path) { self.nodes.get(path) } else { None };
+            matches!(source, Some(Source::Group | Source::Parsed(NodeKind::Group, _)))
         };
         let is_child = |path: &str| {
             !ancestors(path).any(|parent| relative(group, parent).is_some() && is_group(parent))

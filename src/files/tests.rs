@@ -259,6 +259,16 @@ async fn nested_names_make_groups_except_where_an_array_is() {
 }
 
 #[tokio::test]
+async fn a_name_of_a_million_segments_is_listed() {
+    let name = "a/".repeat(1 << 20);
+    let header = format!(r#"{{"{name}":{{"dtype":"U8","shape":[0],"data_offsets":[0,0]}}}}"#);
+    let content = [&(header.len() as u64).to_le_bytes()[..], header.as_bytes()].concat();
+    for file in Twins::new("a.safetensors", &content).await.files() {
+        assert!(file.paths("", false) == [name.as_str()]);
+    }
+}
+
+#[tokio::test]
 #[allow(unsafe_code)]
 async fn a_mapped_file_answers_with_slices_of_one_map() {
     let twins = Twins::new("a.npy", &npy(&[1, 2, 3])).await;

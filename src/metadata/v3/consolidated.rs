@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::extension::is_optional;
 use super::node::CONSOLIDATED;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::metadata::consolidated::check_entry_key;
 use crate::metadata::members::{FORMAT, malformed};
 use crate::metadata::{Attribute, Attributes, Consolidated, Document, Documents, NodeKind};
@@ -13,6 +13,8 @@ use crate::store::join;
 const ENTRIES: &str = "metadata";
 const KIND: &str = "kind";
 const INLINE: &str = "inline";
+/// The longest path of a group with a list of its own. Each of its entries copies the path.
+const MAX_INNER_PATH_BYTES: usize = 1024;
 
 /// What a `zarr.json` lists, if anything. `root` is its own node.
 pub(crate) fn parse_consolidated(
@@ -40,6 +42,11 @@ fn read_entries(all: &mut Consolidated, group: &str, inline: &Attribute) -> Resu
     for (key, value) in
         entries.as_object().ok_or_else(|| malformed(ENTRIES, "an object", entries))?
     {
+        if group.len() > MAX_INNER_PATH_BYTES {
+            return Err(Error::too_large(format_args!(
+                "the path of an inner list is past the limit of {MAX_INNER_PATH_BYTES} bytes"
+            )));
+        }
         let path = join(group, key);
         // A Zarr v3 group has no members of v2.
         if value[FORMAT].as_u64() == Some(2) {
@@ -111,6 +118,17 @@ mod tests {
         let entries = inline[ENTRIES].as_object().unwrap();
         assert_eq!(Vec::from_iter(entries.iter().map(|(path, _)| path)), ["old", "a", "a/b"]);
         assert_eq!(entries["a"][CONSOLIDATED][ENTRIES].to_string(), "{}");
+    }
+
+    #[test]
+    fn the_path_of_an_inner_list_is_limited() {
+        let inner = format!(r#""consolidated_metadata": {{"metadata": {{"b": {{{GROUP}}}}}}}"#);
+        let with_path = |len: usize| {
+            let path = "a".repeat(len);
+            with_entries(&format!(r#"{{"{path}": {{{GROUP}, {inner}}}}}"#))
+        };
+        assert_eq!(with_path(1024).unwrap().unwrap().iter().len(), 3);
+        assert!(with_path(1025).unwrap_err().to_string().contains("limit of 1024 bytes"));
     }
 
     #[test]

@@ -42,6 +42,10 @@ async fn json2_gives_strings_and_refuses_other_items() {
     assert_fails(write, ErrorKind::Unsupported, "json2: it can be read but not written");
     let grid = json2(&[2, 2], r#"[["a","b"],["c",""],"|O",[2,2]]"#).await;
     assert_eq!(grid.read(..).await.unwrap().strings().unwrap(), ["a", "b", "c", ""]);
+    // zarr-python 2 itself reads these back in another order than it wrote them in.
+    let in_f_order = json!({"filters": [{"id": "json2"}], "order": "F"});
+    let grid = stored("|O", &[2, 2], in_f_order, br#"[["a","b"],["c",""],"|O",[2,2]]"#).await;
+    assert_eq!(grid.read(..).await.unwrap_err().kind(), ErrorKind::Unsupported);
     let scalar = json2(&[], r#"["a","|O",[]]"#).await;
     assert_eq!(scalar.read(..).await.unwrap().strings().unwrap(), ["a"]);
 

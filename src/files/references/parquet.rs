@@ -51,7 +51,9 @@ pub(super) fn parse(file: Bytes, rows: RangeInclusive<u64>) -> Result<Record> {
             "the Parquet footer is past the limit of {limit} KiB"
         )));
     }
-    let parser = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || read(file, rows));
+    // The crate also panics on some damage, which the thread turns into an error.
+    let builder = thread::Builder::new().name("parquet".to_owned()).stack_size(STACK_BYTES);
+    let parser = builder.spawn(move || read(file, rows));
     let parser = parser.map_err(|cause| Error::io("start a thread", &cause))?;
     parser.join().map_err(|_| damaged("its reader gave up"))?
 }

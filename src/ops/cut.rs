@@ -81,7 +81,8 @@ impl Cut {
         let kept =
             self.variables.as_ref().map(|names| with_coordinates(&dataset, names)).transpose()?;
         for node in inventory::nodes(&group.into()).await? {
-            let path = relative(group.path(), node.path()).unwrap_or_default();
+            // In a zipped folder, the dataset is the group beneath the root.
+            let path = relative(dataset.group().path(), node.path()).unwrap_or_default();
             if !path.is_empty() && kept.as_ref().is_some_and(|kept| !kept.contains(path)) {
                 continue;
             }

@@ -12,4 +12,4 @@ mod ranges;
 mod shards;
 mod slips;
 pub mod watched;
-mod zipped;
+pub mod zipped;

@@ -6,6 +6,7 @@ use hyperslab::{
 };
 
 use super::{add, group, list};
+use crate::arrays::zipped::zip;
 use crate::service::support::{Watched, counting};
 
 fn unused() -> Location {
@@ -67,4 +68,27 @@ async fn variables_bring_their_coordinates_and_groups_beneath_share_dimensions()
     cut(&some).variables(["v"]).run().await.unwrap();
     let nodes = Group::open(some).await.unwrap().descendants().await.unwrap();
     assert_eq!(Vec::from_iter(nodes.iter().map(|node| node.path())), ["edges", "v", "x"]);
+}
+
+#[tokio::test]
+async fn a_dataset_in_a_zipped_folder_is_cut_like_any_other() {
+    let array = br#"{"zarr_format": 2, "shape": [2], "chunks": [2], "dtype": "<i4", "order": "C"}"#;
+    let names = br#"{"_ARRAY_DIMENSIONS": ["x"]}"#;
+    let members: [(&str, &[u8]); 9] = [
+        ("d.zarr/.zgroup", br#"{"zarr_format": 2}"#),
+        ("d.zarr/v/.zarray", array),
+        ("d.zarr/v/.zattrs", names),
+        ("d.zarr/v/0", b"\x01\0\0\0\x02\0\0\0"),
+        ("d.zarr/w/.zarray", array),
+        ("d.zarr/w/.zattrs", names),
+        ("d.zarr/x/.zarray", array),
+        ("d.zarr/x/.zattrs", names),
+        ("d.zarr/x/0", b"\x0a\0\0\0\x14\0\0\0"),
+    ];
+    let (root, dest) = (Group::open(Location::from_bytes(zip(&members))).await.unwrap(), unused());
+    copy(&root, &dest).select(Query::all().at("x", 20..)).variables(["v"]).run().await.unwrap();
+    let arrays = Group::open(dest).await.unwrap().arrays().await.unwrap();
+    assert_eq!(Vec::from_iter(arrays.iter().map(Array::path)), ["d.zarr/v", "d.zarr/x"]);
+    assert_eq!(arrays[0].read(..).await.unwrap(), list([2]));
+    assert_eq!(arrays[1].read(..).await.unwrap(), list([20]));
 }

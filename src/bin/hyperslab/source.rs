@@ -81,6 +81,11 @@ fn is_absent(error: &Error) -> bool {
     error.kind() == ErrorKind::NotFound
 }
 
+/// Whether the cause lies in what is stored.
+pub fn is_damage(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::TooLarge | ErrorKind::Unsupported)
+}
+
 /// A node to read.
 #[derive(Args, Clone)]
 pub struct Source {

@@ -2,10 +2,10 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use hyperslab::{Error, ErrorKind, Finding, Node};
+use hyperslab::{Finding, Node};
 
 use crate::numbers::counted;
-use crate::source::Source;
+use crate::source::{Source, is_damage};
 use crate::{output, progress};
 
 const EXAMPLES: &str = "\
@@ -46,12 +46,6 @@ impl Verify {
 
     /// A damaged `.zmetadata` is a finding, and no reason to leave the rest unchecked.
     async fn open(&mut self) -> Result<Node> {
-        let is_damage = |error: &Error| {
-            matches!(
-                error.kind(),
-                ErrorKind::Corrupt | ErrorKind::Unsupported | ErrorKind::TooLarge
-            )
-        };
         match self.source.open().await {
             Err(error) if error.downcast_ref().is_some_and(is_damage) => {
                 self.source.options = self.source.options.unconsolidated();

@@ -1,16 +1,14 @@
 //! Finds the members of a group, although some are damaged.
 
 use futures::{StreamExt, stream};
-use hyperslab::{Error, ErrorKind, Group, Node, Result};
+use hyperslab::{Error, Group, Node, Result};
+
+use crate::source::is_damage;
 
 /// How many members are opened at once.
 const AT_ONCE: usize = 32;
 /// Deeper groups are taken for a loop of links.
 const MAX_DEPTH: usize = 32;
-
-fn is_damage(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::TooLarge | ErrorKind::Unsupported)
-}
 
 /// The descendants that open, each group before its children. The others' errors go to `damage`.
 pub(super) async fn descendants(group: &Group, damage: &mut Vec<Error>) -> Result<Vec<Node>> {

@@ -54,7 +54,7 @@ pub struct Copy {
     /// The new shards, written like --chunks, or none; shards imply Zarr v3
     #[arg(long, value_name = "LENGTHS", allow_hyphen_values = true, value_hint = ValueHint::Other)]
     shards: Option<Shards>,
-    /// The version of Zarr to write [default: the source's]
+    /// The version of Zarr to write [default: that of DEST's group, or the source's]
     #[arg(long, value_name = "2|3", value_parser = zarr_format, value_hint = ValueHint::Other)]
     zarr_format: Option<ZarrFormat>,
     /// The new compressor, such as zstd:3, blosc:lz4 or none

@@ -19,7 +19,8 @@ CACHING: dict[str, dict[str, int]] = {
     "direct": {"attr_timeout": 0, "entry_timeout": 0, "direct_io": True},
     # libfuse's defaults: attributes are kept for a second, and pages until the next open.
     "cached": {},
-    "kept": {"kernel_cache": True},
+    # Attributes that expired in the middle of a test would take the pages with them.
+    "kept": {"kernel_cache": True, "attr_timeout": 3600, "entry_timeout": 3600},
 }
 
 

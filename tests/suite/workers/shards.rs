@@ -25,7 +25,7 @@ fn write_each(
     join_all(indices.map(|at| array.write(at..at + 1, marks(at..at + 1))))
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_writers_of_one_engine_merge_into_one_swap() {
     let store = Scripted::default();
     let array = shard(&store).await;
@@ -36,7 +36,7 @@ async fn the_writers_of_one_engine_merge_into_one_swap() {
     assert_eq!(values(&array).await, Vec::from_iter(100..164));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_swap_that_fails_fails_all_its_writers() {
     let store = Scripted::default();
     let array = shard(&store).await;
@@ -47,7 +47,7 @@ async fn a_swap_that_fails_fails_all_its_writers() {
     assert_eq!(values(&array).await[..4], [100, FILL, FILL, FILL]);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn cancelling_the_writer_that_swaps_cancels_no_other() {
     let store = Scripted::default();
     let array = shard(&store).await;

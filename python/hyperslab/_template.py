@@ -18,7 +18,7 @@ from xarray.backends import ZarrStore
 from zarr.storage import MemoryStore, StorePath
 
 from hyperslab._dtypes import Values
-from hyperslab._xarray import METADATA
+from hyperslab._xarray import PreferredChunks
 
 CODECS = ("filters", "serializer", "compressors")
 TEXT = np.dtype(object, metadata={"element_type": str})
@@ -90,10 +90,11 @@ class Template:
 def _unpack_codecs(name: Hashable, variable: xr.Variable[Any, Any]) -> None:
     """Turns what the backend carries into xarray's keys, unless the caller has set those."""
     encoding = variable.encoding
-    if (document := encoding.pop(METADATA, None)) is None:
+    carrier = encoding.get("preferred_chunks")
+    if not isinstance(carrier, PreferredChunks) or carrier.document is None:
         return
     try:
-        source = zarr.Array.from_dict(StorePath(MemoryStore()), json.loads(document))
+        source = zarr.Array.from_dict(StorePath(MemoryStore()), json.loads(carrier.document))
     except (KeyError, TypeError, ValueError) as error:
         warnings.warn(f"{name!r} gets the default codecs: {error}", stacklevel=4)
         return

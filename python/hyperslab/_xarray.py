@@ -25,9 +25,17 @@ from hyperslab._group import Group
 from hyperslab._sources import Option
 
 DIMENSIONS = "_ARRAY_DIMENSIONS"
-METADATA = "hyperslab_metadata"
-"""The key of `encoding` that has the codecs. Under its own keys, xarray's writer would refuse
-those of Zarr v2 for the v3 that it writes by default."""
+
+
+class PreferredChunks(dict[str, int]):
+    """Carries an array's codecs under a key of `encoding` that xarray's writer always drops.
+
+    Under the keys for codecs, it would refuse those of Zarr v2 for the v3 that it writes by
+    default. A key of ours it would refuse in its argument `encoding`.
+    """
+
+    document: str | None = None
+    """The array's metadata, without attributes."""
 
 
 class Backend(BackendEntrypoint):
@@ -149,7 +157,7 @@ def _variable(name: str, array: Array) -> Variable[Any, Any]:
             f"{remedy}, or pass drop_variables=[{name!r}]"
         )
     attrs = _visible(array.attrs)
-    preferred = dict(zip(dimensions, array.shards or array.chunks, strict=True))
+    preferred = PreferredChunks(zip(dimensions, array.shards or array.chunks, strict=True))
     encoding: dict[str, Any] = {"chunks": array.chunks, "preferred_chunks": preferred}
     if is_v2:
         attrs.pop(DIMENSIONS, None)
@@ -160,7 +168,7 @@ def _variable(name: str, array: Array) -> Variable[Any, Any]:
         if "_FillValue" in attrs:
             attrs["_FillValue"] = FillValueCoder.decode(attrs["_FillValue"], array.dtype)
     if document := _native.metadata_document(array._connected()):
-        encoding[METADATA] = json.dumps({**json.loads(document), "attributes": {}})
+        preferred.document = json.dumps({**json.loads(document), "attributes": {}})
     if array.dtype.kind == "T":
         encoding["dtype"] = array.dtype
     return Variable(dimensions, indexing.LazilyIndexedArray(Lazy(array)), attrs, encoding)

@@ -78,6 +78,14 @@ def test_a_tree_is_identical(path, group):
     xr.testing.assert_identical(ours, theirs)
 
 
+def test_xarrays_writer_takes_an_encoding_as_its_argument(path, tmp_path):
+    dataset = xr.open_dataset(path, engine="hyperslab", decode_coords=False)[["packed"]]
+    dataset.to_zarr(tmp_path / "b.zarr", encoding={"packed": dataset.packed.encoding})
+    written = xr.open_zarr(tmp_path / "b.zarr").packed
+    np.testing.assert_array_equal(written, dataset.packed)
+    assert written.encoding["dtype"] == "i2"
+
+
 def test_lazy_selections_give_what_loaded_ones_do(path):
     lazy, loaded = xr.open_dataset(path, engine="hyperslab"), xr.open_zarr(path).load()
     points, sheet = xr.Variable("p", [4, 0, -1]), xr.Variable(("p", "q"), [[0, 1], [3, 2], [1, 1]])

@@ -15,6 +15,7 @@ import numpy as np
 import xarray as xr
 import zarr
 from xarray.backends import ZarrStore
+from xarray.conventions import encode_cf_variable
 from zarr.storage import MemoryStore, StorePath
 
 from hyperslab._dtypes import Values
@@ -153,27 +154,38 @@ def _chunk_for_growth(variable: xr.Variable[Any, Any], dimension: str) -> None:
 
 
 def _guard_range(name: Hashable, variable: xr.Variable[Any, Any]) -> None:
-    """Refuses numbers that xarray would wrap around as it packs them into integers."""
+    """Refuses values that xarray would wrap around, or mask, as it packs them into integers."""
     encoding = variable.encoding
     stored = np.dtype(encoding.get("dtype", variable.dtype))
     scale, offset = encoding.get("scale_factor", 1), encoding.get("add_offset", 0)
     is_scaled = bool({"scale_factor", "add_offset"} & encoding.keys())
-    if stored.kind not in "iu" or variable.dtype.kind not in "iuf":
+    clock = {key: encoding[key] for key in ("units", "calendar") if key in encoding}
+    is_time = variable.dtype.kind in ("MmO" if clock else "Mm")
+    if stored.kind not in "iu" or not (is_time or variable.dtype.kind in "iuf"):
         return
-    if stored == variable.dtype and not is_scaled:
+    if not is_scaled and stored == (np.int64 if is_time else variable.dtype):
         return
     kind = {"true": "u", "false": "i"}.get(encoding.get("_Unsigned", ""), stored.kind)
     limits = np.iinfo(f"{kind}{stored.itemsize}")
     known = {**variable.attrs, **encoding}
-    has_missing = any(known.get(key) is not None for key in ("_FillValue", "missing_value"))
+    masks = [known[key] for key in ("_FillValue", "missing_value") if known.get(key) is not None]
+    dimensions = variable.dims
 
     def check(values: Values) -> Values:
-        packed = np.round((values.astype(float) - offset) / scale if is_scaled else values)
-        fits = (limits.min <= packed) & (packed < limits.max + 1) | np.isnan(packed) & has_missing
+        numbers = _counts(dimensions, values, clock) if is_time else values
+        packed = np.round((numbers.astype(float) - offset) / scale if is_scaled else numbers)
+        fits = (limits.min <= packed) & (packed < limits.max + 1) | np.isnan(packed) & bool(masks)
+        # Without a scale, a number that equals a mask is meant as one.
+        for mask in np.hstack(masks) if masks and is_scaled else ():
+            fits &= (packed - mask) % 2.0**limits.bits != 0
         if not np.all(fits):
-            value = values.flat[np.argmin(fits)]
-            remedy = "a `_FillValue`" if np.isnan(value) else "a wider `dtype`, or another scale"
-            problem = f"{value} does not fit {limits.dtype} with scale {scale} and offset {offset}"
+            at = np.argmin(fits)
+            remedy = "a wider `dtype`, or " + ("other `units`" if is_time else "another scale")
+            remedy = "a `_FillValue`" if np.isnan(packed.flat[at]) else remedy
+            packing = "" if is_time else f" with scale {scale} and offset {offset}"
+            problem = f"{values.flat[at]} does not fit {limits.dtype}{packing}"
+            if limits.min <= packed.flat[at] <= limits.max:
+                problem += ", where it would read as missing"
             raise ValueError(f"{name!r}: {problem}; give its encoding {remedy}")
         return values
 
@@ -181,3 +193,10 @@ def _guard_range(name: Hashable, variable: xr.Variable[Any, Any]) -> None:
         variable.data = variable.data.map_blocks(check, meta=variable.data._meta)
     else:
         check(variable.values)
+
+
+def _counts(dimensions: tuple[Hashable, ...], times: Values, clock: dict[str, Any]) -> Values:
+    """What xarray counts for times before it narrows the type, or NaN if they are missing."""
+    wide = xr.Variable(dimensions, times, encoding={**clock, "dtype": np.dtype(np.int64)})
+    counts = encode_cf_variable(wide).values
+    return np.where(counts == np.iinfo(np.int64).min, np.nan, counts)

@@ -93,6 +93,24 @@ def test_creating_replaces_nothing_unless_asked(path, weather):
     assert_identical(stored(path), weather["count"].to_dataset())
 
 
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_new_dataset_wraps_no_time_and_masks_no_number(path, lazy):
+    seconds = {"dtype": "i4", "units": "seconds since 1970-01-01", "_FillValue": -1}
+    for good, bad, encoding in [
+        (np.array(["2030", "NaT"], "M8[ns]"), np.array(["2030", "2040"], "M8[ns]"), seconds),
+        ([-249.0, np.nan], [-249.0, -248.75], PACKING["packed"]),
+    ]:
+        fitting, unfit = (xr.Dataset({"a": ("x", values)}) for values in (good, bad))
+        with pytest.raises(ValueError, match=r"'a': .* does not fit int"):
+            hyperslab.to_zarr(
+                unfit.chunk() if lazy else unfit, path, encoding={"a": encoding}, mode="w"
+            )
+        hyperslab.to_zarr(
+            fitting.chunk() if lazy else fitting, path, encoding={"a": encoding}, mode="w"
+        )
+        assert_identical(stored(path), fitting)
+
+
 def test_a_cluster_creates_writes_regions_and_appends(cluster, s3_url, weather, zarr_format):
     grid = {"chunks": (2, 2, 4)} | ({"shards": (4, 4, 8)} if zarr_format == 3 else {})
     encoding = {"t2m": grid, "packed": PACKING["packed"] | grid}

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from math import prod
 from typing import Any
 
@@ -63,6 +63,7 @@ class Template:
             if append_dim in variable.dims:
                 _chunk_for_growth(variable, str(append_dim))
             _guard_range(name, variable)
+            _guard_length(name, variable)
             return variable
 
         self.values: dict[str, Any] = {}
@@ -189,6 +190,29 @@ def _guard_range(name: Hashable, variable: xr.Variable[Any, Any]) -> None:
             raise ValueError(f"{name!r}: {problem}; give its encoding {remedy}")
         return values
 
+    _guard(variable, check)
+
+
+def _guard_length(name: Hashable, variable: xr.Variable[Any, Any]) -> None:
+    """Refuses text of any length that xarray would cut to the length in its encoding."""
+    stored = np.dtype(variable.encoding.get("dtype", variable.dtype))
+    # "S1" asks for arrays of characters, and a type without a length takes any.
+    if variable.dtype.kind not in "OT" or stored.kind not in "SU" or stored.itemsize <= 1:
+        return
+    length = stored.itemsize // np.dtype((stored.type, 1)).itemsize
+
+    def check(values: Values) -> Values:
+        for item in np.ravel(values):
+            if isinstance(item, str | bytes) and len(item) > length:
+                problem = f"{item!r:.80} does not fit {stored}"
+                raise ValueError(f"{name!r}: {problem}; take `dtype` out of its encoding")
+        return values
+
+    _guard(variable, check)
+
+
+def _guard(variable: xr.Variable[Any, Any], check: Callable[[Values], Values]) -> None:
+    """Checks values that are in memory now, and Dask's when they are computed."""
     if variable.chunks:
         variable.data = variable.data.map_blocks(check, meta=variable.data._meta)
     else:

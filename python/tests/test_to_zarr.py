@@ -111,6 +111,15 @@ def test_a_new_dataset_wraps_no_time_and_masks_no_number(path, lazy):
         assert_identical(stored(path), fitting)
 
 
+@pytest.mark.parametrize("dtype", [object, "T"])
+def test_text_is_not_cut_to_the_length_in_its_encoding(path, dtype):
+    words = xr.Dataset({"word": ("x", np.array(["a", "longer"], dtype))})
+    with pytest.raises(ValueError, match="'longer' does not fit <U5"):
+        hyperslab.to_zarr(words, path, encoding={"word": {"dtype": "U5"}})
+    hyperslab.to_zarr(words, path, encoding={"word": {"dtype": "U6"}})
+    assert stored(path).word.values.tolist() == ["a", "longer"]
+
+
 def test_a_cluster_creates_writes_regions_and_appends(cluster, s3_url, weather, zarr_format):
     grid = {"chunks": (2, 2, 4)} | ({"shards": (4, 4, 8)} if zarr_format == 3 else {})
     encoding = {"t2m": grid, "packed": PACKING["packed"] | grid}

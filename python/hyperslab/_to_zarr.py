@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import accumulate
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -19,7 +20,7 @@ from hyperslab._dataset import Appended, Claim, Dataset, open_dataset
 from hyperslab._dtypes import Values
 from hyperslab._indexing import Pick, Shape
 from hyperslab._node import Origin, new_stamp
-from hyperslab._sources import Option, Source
+from hyperslab._sources import Option, Source, bridge_of
 from hyperslab._template import Template
 from hyperslab._xarray import expand_home
 
@@ -87,7 +88,10 @@ def to_zarr(
         if getattr(url, "supports_consolidated_metadata", True):
             group.consolidate()
         arrays: dict[str, Any] = dict(group.items())
-        writes = [(it, partial(_assign, arrays[name], None)) for name, it in values.items()]
+        writes = [
+            (_unshared(it, arrays[name]), partial(_assign, arrays[name], None))
+            for name, it in values.items()
+        ]
         return _store(writes, compute)
     target = None
     with suppress(FileNotFoundError):
@@ -139,7 +143,16 @@ def _append(dataset: xr.Dataset, target: Dataset, dimension: str, ascending: boo
         _check_lengths(name, variable, target, {dimension: len(labels)})
         if name not in rows and name in dataset.coords:
             _check_coordinate(name, variable, target)
-    lazy = {name: it.data for name, it in rows.items() if it.chunks is not None}
+    lazy = {}
+    for name, variable in rows.items():
+        if variable.chunks is not None:
+            starts = [
+                target.dimensions[dimension] if it == dimension else 0 for it in variable.dims
+            ]
+            place: list[Pick] = [
+                range(at, at + n) for at, n in zip(starts, variable.shape, strict=True)
+            ]
+            lazy[name] = _unshared(variable.data, target.group[name], place)
     eager = {name: it.values for name, it in rows.items() if name not in lazy}
     claim = Claim(target, dimension, labels, eager, lazy, ascending=ascending)
     if not claim.is_complete:
@@ -176,7 +189,8 @@ def _write_region(dataset: xr.Dataset, target: Dataset, region: Region, compute:
                     (target._encode(name, variable.values), partial(_assign, array, place))
                 )
             else:
-                writes.append((variable.data, partial(_pack, target, name, array, place)))
+                blocks = _unshared(variable.data, array, place)
+                writes.append((blocks, partial(_pack, target, name, array, place)))
         elif name in dataset.coords:
             _check_coordinate(name, variable, target)
         else:
@@ -263,6 +277,20 @@ def _check_coordinate(name: str, variable: xr.Variable[Any, Any], target: Datase
 def _misfit(target: Dataset, name: str, what: str, given: object, wanted: object) -> ValueError:
     problem = f"the values of {name!r} have {what} {given!r}, but need {wanted!r}"
     return ValueError(f"{target.group._place()}: {problem}")
+
+
+def _unshared(values: Any, array: Any, place: list[Pick] | None = None) -> Any:
+    """A store of zarr-python's cannot merge workers' writes, so there no blocks share a chunk."""
+    if not hasattr(values, "__dask_graph__") or not bridge_of(array._origin.source):
+        return values
+    picks, blocks = place or [range(length) for length in values.shape], []
+    for lengths, pick, step in zip(values.chunks, picks, array.shards or array.chunks, strict=True):
+        # Listed rows may lie in any chunk, so they stay in one block.
+        cuts = set()
+        if isinstance(pick, range):
+            cuts = {max(end - (pick.start + end) % step, 0) for end in accumulate(lengths[:-1])}
+        blocks.append(tuple(np.diff([0, *sorted(cuts - {0}), len(pick)]).tolist()))
+    return values.rechunk(tuple(blocks))
 
 
 def _assign(array: Array, place: list[Pick] | None, picks: list[Pick], values: Values) -> None:

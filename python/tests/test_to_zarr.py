@@ -313,6 +313,30 @@ def test_an_icechunk_session_is_written_and_appended_to(weather):
             assert_identical(found, rows(weather, 0, stop))
 
 
+def test_no_blocks_share_a_chunk_in_a_store_of_zarr_pythons(path):
+    """Workers in other processes would lose each other's parts of it."""
+    written = []
+
+    class Recording(zarr.storage.LocalStore):
+        async def set(self, key, value):
+            if key.removeprefix("a/").isdigit():
+                written.append(key)
+            await super().set(key, value)
+
+    line = xr.Dataset({"a": ("time", np.arange(1.0, 21))}, {"time": np.arange(20)})
+    for part, arguments, chunks in [
+        (-rows(line, 0, 9), {"encoding": {"a": {"chunks": (4,)}}}, [0, 1, 2]),
+        (rows(line, 9, 20), {"append_dim": "time"}, [2, 3, 4]),
+        (rows(line, 3, 11), {"region": "auto"}, [0, 1, 2]),
+        (line.isel(time=[1, 13, 0, 2]), {"region": "auto"}, [0, 3]),
+    ]:
+        written.clear()
+        with dask.config.set(scheduler="synchronous"):
+            hyperslab.to_zarr(part.chunk(time=2), Recording(path), **arguments)
+        assert sorted(written) == [f"a/{chunk}" for chunk in chunks]
+    assert_identical(stored(path), line)
+
+
 def codecs(path, name):
     document = zarr.open_array(path, path=name).metadata.to_dict()
     kept = ["zarr_format", "chunks", "chunk_grid", "codecs", "compressor", "filters"]

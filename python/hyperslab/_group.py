@@ -61,11 +61,7 @@ class Group(Node, Mapping[str, "Array | Group"]):
     def tree(self) -> Tree:
         """All that is in it, with shapes and types, as text that a prompt shows without quotes."""
         found = self._children(deep=True).items()
-        labels = {
-            path: f" {node.shape} {node.dtype}" if isinstance(node, Array) else ""
-            for path, node in found
-        }
-        return draw(f"/{self.path}", labels)
+        return draw(f"/{self.path}", {path: _label(node) for path, node in found})
 
     def _unwrapped(self) -> Group:
         """The group in the folder that a zip only wraps, or else this one."""
@@ -219,6 +215,15 @@ def create_group(
 
 def _handle(origin: Origin, path: tuple[str, ...], native: _native.Node) -> Array | Group:
     return (Array if native.facts() else Group)(origin, path, native)
+
+
+def _label(node: Array | Group) -> str:
+    if isinstance(node, Group):
+        return ""
+    try:
+        return f" {node.shape} {node.dtype}"
+    except NotImplementedError:  # NumPy lacks the type.
+        return f" {node.shape} {node._spelling}"
 
 
 def _filled(array: Array, data: Values | None) -> Array:

@@ -175,6 +175,13 @@ def test_a_group_is_changed_and_drawn(tmp_path):
         del group["a"]
 
 
+def test_a_tree_names_a_type_that_numpy_lacks(tmp_path):
+    header = b'{"w":{"dtype":"F4","shape":[4],"data_offsets":[0,2]}}'
+    path = tmp_path / "a.safetensors"
+    path.write_bytes(len(header).to_bytes(8, "little") + header + bytes(2))
+    assert hyperslab.open(path).tree().splitlines() == ["/", "└── w (4,) float4_e2m1fn"]
+
+
 def test_modes_never_replace_anything(tmp_path):
     for mode in "r", "r+":
         with pytest.raises(FileNotFoundError):

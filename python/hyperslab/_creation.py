@@ -69,12 +69,14 @@ def describe(
         raise ValueError(f'`order` is "C" or "F", not {order!r}')
     if separator not in (None, ".", "/"):
         raise ValueError(f'`dimension_separator` is "." or "/", not {separator!r}')
+    if isinstance(shards := given.get("shards"), str | bool):
+        raise ValueError(f"`shards` takes lengths, or None for no shards, not {shards!r}")
     chunks = _axes.grid(given.get("chunks"), names, lengths)
     new: _native._NewArray = {
         "shape": lengths,
         "data_type": spelling,
         "chunks": chunks,
-        "shards": _axes.grid(given.get("shards"), names, lengths, chunks),
+        "shards": _axes.grid(shards, names, lengths, chunks),
         "compressor": compressor_text(given.get("compressor")),
         "filters": filter_texts(given.get("filters"), spelling),
         "is_fortran": None if order is None else order == "F",

@@ -49,6 +49,8 @@ def test_data_gives_the_shape_and_the_type(create, tmp_path):
 def test_chunks_may_be_whole_axes_or_named(create, chunks, wanted):
     assert create((0, 5, 6), "u1", chunks=chunks, dimension_names=[*"tyx"]).chunks == wanted
     assert create((0, 10, 8), "u1", chunks=4, shards=-1).shards == (4, 12, 8)
+    with pytest.raises(ValueError, match="`shards` takes lengths"):
+        create((4, 4), "u1", chunks=2, shards="auto")
 
 
 @pytest.mark.filterwarnings("ignore:Numcodecs codecs")

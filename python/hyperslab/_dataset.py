@@ -139,8 +139,7 @@ class Dataset:
             positions: For any other, an integer, a list or a slice, as in NumPy.
         """
         self._dimensions_of(name)
-        given = [(it, to_labels(at)) for it, at in {**(labels or {}), **more_labels}.items()]
-        given = [(it, at) for it, at in given if at != (None, None)]
+        given = to_labels({**(labels or {}), **more_labels})
         picks = [(it, self._pick(it, at)) for it, at in (positions or {}).items()]
         values, names, coordinates = self._connected().read(name, given, picks).wait()
         found = {dimension: from_decoded(decoded) for dimension, decoded in coordinates}

@@ -230,5 +230,5 @@ def _positions(select: Any) -> tuple[str, list[tuple[str, str]]]:
 
 def _labels(where: str | Mapping[str, Any] | None) -> tuple[str, list[tuple[str, _native._Labels]]]:
     if isinstance(where, Mapping):
-        return "", [(name, to_labels(labels)) for name, labels in where.items()]
+        return "", to_labels(where)
     return where or "", []

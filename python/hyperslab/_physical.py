@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,13 @@ def _count(name: str, dates: list[Any], calendar: str | None) -> Values:
     return counts
 
 
-def to_labels(labels: Any) -> _native._Labels:
+def to_labels(given: Mapping[str, Any]) -> list[tuple[str, _native._Labels]]:
+    """Those of each dimension. A slice without ends takes all, so it is left out."""
+    found = ((dimension, _labels(labels)) for dimension, labels in given.items())
+    return [(dimension, labels) for dimension, labels in found if labels != (None, None)]
+
+
+def _labels(labels: Any) -> _native._Labels:
     """One label, a list or a slice of them, as text that their coordinate interprets."""
     if isinstance(labels, slice):
         if labels.step is not None:

@@ -81,7 +81,7 @@ def test_a_copy_selects_by_position(group, tmp_path, select, wanted):
     np.testing.assert_array_equal(hyperslab.open(tmp_path / "b")[...], wanted, strict=True)
 
 
-@pytest.mark.parametrize("where", ["lat=41..43", {"lat": slice(40.5, 43)}])
+@pytest.mark.parametrize("where", ["lat=41..43", {"lat": slice(40.5, 43), "time": slice(None)}])
 def test_a_copy_selects_variables_and_labels(group, tmp_path, where):
     hyperslab.copy(group, tmp_path / "b", where=where, select={"time": 0}, variables="u")
     found = {name: array[...].tolist() for name, array in hyperslab.open(tmp_path / "b").items()}

@@ -31,7 +31,7 @@ def command_line() -> argparse.ArgumentParser:
     add("--repeats", type=count, metavar="N", help="most timings in a process (default 3)")
     add("--tiny", action="store_true", help="tiny data and debug builds: only shows that it runs")
     add("--under", default="", metavar="COMMAND", help="run hyperslab under this, such as perf")
-    add("--markdown", type=Path, metavar="FILE", help="write the tables, versions and hardware")
+    add("--markdown", type=Path, metavar="FILE", help="write tables for users, without targets")
     add("--svg", type=Path, metavar="FILE", help="write a bar chart of the ratios")
     add("--list", action="store_true", help="list the chosen rows with their contestants")
     add("--prepare", action="store_true", help="build and generate what they need, and stop")
@@ -85,12 +85,12 @@ def main() -> None:
         for result in results:
             measure(result, settings)
             print(report.details(result), flush=True)
-        in_service = [service.report(services, settings)] if services else []
+        in_service = service.measure(services, settings)
     if len(results) > 1:
         print(report.summary(results), end="\n\n")
-    print(*in_service)
+    print(*service.report(in_service, limits=True))
     if options.markdown:
-        page = report.markdown(results, in_service, settings)
+        page = report.markdown(results, service.report(in_service, limits=False), settings)
         options.markdown.write_text(page, encoding="utf-8")
     if options.svg and results:
         options.svg.write_text(chart.svg(results), encoding="utf-8")

@@ -13,7 +13,9 @@ import safetensors.numpy
 import zarr
 from numcodecs import Blosc, Shuffle, Zlib, Zstd
 from numpy.typing import NDArray
+from zarr.codecs import BloscCodec
 
+from benchmark.runners.tasks import tensor_name
 from harness.work import provide
 
 Shape = tuple[int, ...]
@@ -38,6 +40,17 @@ def climate_plane(step: int, shape: Shape, noise: np.random.Generator) -> NDArra
 def noise_plane(_: int, shape: Shape, noise: np.random.Generator) -> NDArray[Any]:
     """Values that do not compress, so that all their bytes cross the network."""
     return noise.integers(1 << 16, size=shape)
+
+
+def feature_plane(_: int, shape: Shape, noise: np.random.Generator) -> NDArray[Any]:
+    """Measurements or weights, to two decimals."""
+    return noise.normal(size=shape).round(2)
+
+
+def image_plane(_: int, shape: Shape, noise: np.random.Generator) -> NDArray[Any]:
+    """Four bits of noise on a ramp, which starts again every 256 rows."""
+    ramp = np.arange(shape[0]).reshape(-1, 1) % 256 // 2
+    return np.asarray(ramp + noise.integers(16, size=shape, dtype=np.uint8))
 
 
 @dataclass(frozen=True)
@@ -76,6 +89,7 @@ class ArrayData:
     order: Any = "C"
     copies: int = 1
     """The field is stacked this many times along the first axis."""
+    zarr_format = 2
 
     @property
     def shape(self) -> Shape:
@@ -131,6 +145,35 @@ class ArrayData:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ShardedData(ArrayData):
+    """A field as a Zarr v3 array in shards."""
+
+    shards: Shape
+    zarr_format = 3
+
+    def _write(self, path: Path) -> None:
+        zarr.create_array(
+            path,
+            data=np.asarray(self.values()),
+            chunks=self.chunks,
+            shards=self.shards,
+            compressors=self.compressor,
+            overwrite=True,
+        )
+
+
+@dataclass(frozen=True)
+class CheckpointData(ArrayData):
+    """A safetensors file with a tensor for each plane of the field."""
+
+    def tensors(self) -> dict[str, NDArray[Any]]:
+        return {tensor_name(index): plane for index, plane in enumerate(np.asarray(self.values()))}
+
+    def _write(self, path: Path) -> None:
+        safetensors.numpy.save_file(self.tensors(), path)
+
+
+@dataclass(frozen=True, kw_only=True)
 class ArchiveData(ArrayData):
     """A field in many HDF5 files with a chunk for each step, and kerchunk's references to them."""
 
@@ -170,6 +213,30 @@ LZ4 = Blosc("lz4", 5, Blosc.SHUFFLE)
 
 
 @dataclass(frozen=True)
+class TextData:
+    """Short names, as a Zarr array of strings."""
+
+    folder: str
+    name: str
+    shape: tuple[int]
+    chunks: tuple[int]
+    format = "zarr"
+    zarr_format = 2
+
+    def values(self) -> NDArray[Any]:
+        hashes = np.arange(self.shape[0], dtype=np.uint32) * np.uint32(2654435761)
+        return np.array([f"cell-{each:x}" for each in hashes.tolist()], object)
+
+    def path(self) -> Path:
+        return provide(f"{self.folder}/{self.name}", repr(self), self._write)
+
+    def _write(self, path: Path) -> None:
+        layout: dict[str, Any] = {"shape": self.shape, "chunks": self.chunks, "compressors": LZ4}
+        array = zarr.create_array(path, dtype=str, zarr_format=2, overwrite=True, **layout)
+        array[:] = self.values()
+
+
+@dataclass(frozen=True)
 class GroupData:
     """A consolidated group of small arrays."""
 
@@ -177,6 +244,7 @@ class GroupData:
     name: str
     count: int
     format = "group"
+    zarr_format = 2
 
     def shapes(self) -> dict[str, Shape]:
         return {f"a{index:03}": (index + 1, 4) for index in range(self.count)}
@@ -202,6 +270,7 @@ class DatasetData:
     name: str
     field: Field
     format = "dataset"
+    zarr_format = 2
     scale, offset = 1 / 500, 275.0
 
     def coordinates(self) -> dict[str, NDArray[Any]]:
@@ -244,7 +313,7 @@ def packed_plane(step: int, shape: Shape, noise: np.random.Generator) -> NDArray
     return np.asarray(np.round((kelvin - DatasetData.offset) / DatasetData.scale))
 
 
-Data = ArrayData | GroupData | DatasetData
+Data = ArrayData | TextData | GroupData | DatasetData
 
 
 def data_sets(*, tiny: bool) -> dict[str, Data]:
@@ -256,7 +325,12 @@ def data_sets(*, tiny: bool) -> dict[str, Data]:
     noise = Field("noise", volume.shape, "<u2", 4, noise_plane)
     hourly = Field("hourly", (48, 19, 36) if tiny else (744, 181, 360), "<i2", 5, packed_plane)
     hours = Field("hours", (20 if tiny else 10_000, 32, 64), "<f4", 6, climate_plane)
+    table = Field("table", (1_000 if tiny else 250_000, 128), "<f4", 1, feature_plane)
+    images = Field("images", (160, 160, 160) if tiny else (512, 512, 512), "u1", 2, image_plane)
+    weights = Field("weights", (2, 64, 128) if tiny else (8, 2048, 4096), "<f4", 7, feature_plane)
     bitshuffle = Blosc("zstd", 3, Blosc.BITSHUFFLE)
+    lz4_v3 = BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")
+    shards = (128, 64, 64) if tiny else (256, 256, 256)
     sets: list[Data] = [
         ArrayData(folder, "volume_lz4", volume, compressor=LZ4),
         ArrayData(folder, "volume_lz4_128", volume, (128, 128, 128), LZ4),
@@ -266,6 +340,8 @@ def data_sets(*, tiny: bool) -> dict[str, Data]:
         ArrayData(folder, "volume_zlib", volume, compressor=Zlib(1), filters=[Shuffle(2)]),
         ArrayData(folder, "volume_raw", volume),
         ArrayData(folder, "small", volume, (16, 16, 32), LZ4),
+        ShardedData(folder, "shards", volume, compressor=lz4_v3, shards=shards),
+        ShardedData(folder, "shards_small", volume, (16, 16, 32), lz4_v3, shards=shards),
         # The chunks reach past the last latitude, so each is an edge chunk.
         ArrayData(folder, "climate", climate, (1, 728, 1440), LZ4),
         ArrayData(folder, "steps", steps, (1, *steps.shape[1:]), LZ4),
@@ -277,6 +353,11 @@ def data_sets(*, tiny: bool) -> dict[str, Data]:
         ArrayData(folder, "chunks_x10", volume, (13, 32, 64), LZ4),
         ArrayData(folder, "volume.npy", volume),
         ArrayData(folder, "volume.safetensors", volume),
+        ArrayData(folder, "table", table, (256, 128), LZ4),
+        ArrayData(folder, "table.npy", table),
+        ArrayData(folder, "images", images, (1, 256, 256), LZ4),
+        TextData(folder, "names", (1_000 if tiny else 1_000_000,), (400 if tiny else 50_000,)),
+        CheckpointData(folder, "model.safetensors", weights),
         ArchiveData(folder, "archive", hours, (1, 32, 64), steps_per_file=10 if tiny else 100),
         DatasetData(folder, "weather", hourly),
         GroupData(folder, "group_consolidated", 5 if tiny else 200),

@@ -4,20 +4,23 @@ import os
 import platform
 import subprocess
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 
 from benchmark.builds import NATIVE, RELEASED_COMMIT
-from benchmark.contestants import BINDING, FLOOR, HYPERSLAB, RELEASED
+from benchmark.contestants import BINDING, FLOOR, HYPERSLAB, RELEASED, ours
 from benchmark.measure import Entry, Result, Settings
-from benchmark.rows import BINDING_LIMIT, GROWTH_LIMIT, MEMORY_LIMIT
+from benchmark.rows import BINDING_LIMIT, GROWTH_LIMIT, MEMORY_LIMIT, Row
 from benchmark.stores import STORES
 from benchmark.workloads import WORKLOADS, whole
 from harness import programs
-from harness.work import ROOT
+from harness.work import INTEGRATION, ROOT
 
+TITLE_COLUMNS = ["store", "workload", "data"]
 ENTRY_COLUMNS = ["seconds", "CPU seconds", "peak MiB", "MiB beyond data"]
+BINDING_COLUMNS = ["seconds from Rust", "from Python", "difference"]
 RELEASE_COLUMNS = [
     "seconds",
     "the release's",
@@ -37,7 +40,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def seconds(entry: Entry | None) -> str:
-    return f"{entry.best.seconds:.3f}" if entry else ""
+    return f"{entry.best.seconds:.{3 if entry.best.seconds >= 0.01 else 4}f}" if entry else ""
 
 
 def mebibytes(count: int | None) -> str:
@@ -49,11 +52,14 @@ def cells(entry: Entry | None, result: Result) -> list[str]:
     if not entry:
         return [""] * len(ENTRY_COLUMNS)
     peak, beyond = mebibytes(entry.peak), mebibytes(entry.beyond)
-    row, is_ours = result.row, entry.contestant is HYPERSLAB
+    row, is_ours = result.row, entry.contestant is ours(result.row)
+    excess = MISSED if (entry.beyond or 0) > MEMORY_LIMIT else ""
     if is_ours and row.peak:
         peak += f" of {row.peak >> 20}{MISSED if (entry.peak or 0) > row.peak else ''}"
-    elif is_ours and WORKLOADS[row.workload].regions is whole:
-        beyond += MISSED if (entry.beyond or 0) > MEMORY_LIMIT else ""
+    elif is_ours and row.suite == "memory":
+        beyond += f" of {MEMORY_LIMIT >> 20}{excess}"
+    elif is_ours and row.suite == "engine" and WORKLOADS[row.workload].regions is whole:
+        beyond += excess
     return [
         seconds(entry),
         f"{entry.best.cpu:.3f}",
@@ -64,7 +70,16 @@ def cells(entry: Entry | None, result: Result) -> list[str]:
 
 def title(result: Result) -> list[str]:
     row = result.row
-    return [STORES[row.store].label, WORKLOADS[row.workload].label, f"`{row.data}`"]
+    caller = {"engine": "", "pipeline": ", zarr-python"}.get(row.suite, ", Python")
+    return [
+        STORES[row.store].label + caller,
+        WORKLOADS[row.workload].label + times(row),
+        f"`{row.data}`",
+    ]
+
+
+def times(row: Row) -> str:
+    return f" × {row.scale}" if row.scale > 1 else ""
 
 
 def growth_of(ratio: float | None) -> str:
@@ -90,6 +105,15 @@ def from_python(result: Result) -> list[str]:
     return [seconds(rust), seconds(python), f"{ratio - 1:+.0%}", limit]
 
 
+def per_call(result: Result) -> list[str]:
+    """The microseconds of a call, at the median of the rounds, and their limit, if it has one."""
+    entry, limit = result.ours, result.row.microseconds
+    if not entry or not limit:
+        return []
+    each = median(entry.round_seconds) / entry.expected.outputs * 1e6
+    return [f"{each:.1f}", f"{limit:g}{MISSED if each > limit else ''}"]
+
+
 def since_release(result: Result) -> list[str]:
     """The values of `RELEASE_COLUMNS`, if both builds ran."""
     now, then = result.entry(HYPERSLAB), result.entry(RELEASED)
@@ -109,7 +133,8 @@ def details(result: Result) -> str:
     entries = sorted(result.entries, key=lambda entry: entry.best.seconds)
     rows = [
         [
-            entry.contestant.label + (f", {entry.data.name}" if result.row.grown_from else ""),
+            entry.contestant.label
+            + (f", {entry.data.name}{times(entry.row)}" if result.row.grown_from else ""),
             *cells(entry, result),
         ]
         for entry in entries
@@ -117,53 +142,78 @@ def details(result: Result) -> str:
     heading = result.row.name
     if result.ratio:
         heading += ": {}, target {}".format(*verdict(result))
+    if call := per_call(result):
+        heading += ": {} µs a call, limit {}".format(*call)
     if compared := since_release(result):
         heading += f"; {compared[2]} in time since the release"
     return f"{heading}\n\n{table(['', *ENTRY_COLUMNS], rows)}\n"
 
 
+def section(
+    results: Sequence[Result], columns: Sequence[str], values: Callable[[Result], list[str]]
+) -> list[str]:
+    """A table of the results that have values, if any has."""
+    rows = [[*title(result), *found] for result in results if (found := values(result))]
+    return [table([*TITLE_COLUMNS, *columns], rows)] if rows else []
+
+
 def summary(results: Sequence[Result]) -> str:
-    """hyperslab against the fastest peer on each row, then itself: grown, from Python, released."""
-    races, growth = [], []
-    for result in results:
+    """For the terminal: every figure of hyperslab's, with its target or limit."""
+
+    def race(result: Result) -> list[str]:
         rival = result.fastest_rival
-        ours = [*title(result), *cells(result.entry(HYPERSLAB), result)]
-        if result.row.grown_from:
-            base = [f"`{result.row.grown_from}`", seconds(rival), *verdict(result)]
-            floor = [seconds(result.entry(FLOOR)), growth_of(result.floor_ratio)]
-            growth.append([*ours, *base, *floor])
-        else:
-            peer = [rival.contestant.label if rival else "", *cells(rival, result)[:3]]
-            races.append([*ours, seconds(result.entry(FLOOR)), *peer, *verdict(result)])
-    bound = [[*title(result), *times] for result in results if (times := from_python(result))]
-    since = [[*title(result), *times] for result in results if (times := since_release(result))]
-    columns = ["store", "workload", "data", *ENTRY_COLUMNS]
+        peer = [rival.contestant.label if rival else "", *cells(rival, result)[:3]]
+        return [*cells(result.ours, result), seconds(result.entry(FLOOR)), *peer, *verdict(result)]
+
+    def growth(result: Result) -> list[str]:
+        base = [f"`{result.row.grown_from}`", seconds(result.fastest_rival), *verdict(result)]
+        floor = [seconds(result.entry(FLOOR)), growth_of(result.floor_ratio)]
+        return [*cells(result.ours, result), *base, *floor]
+
+    races = [result for result in results if not result.row.grown_from]
+    grown = [result for result in results if result.row.grown_from]
     peer = ["fastest peer", *(f"its {column}" for column in ENTRY_COLUMNS[:3])]
     base = ["grown from", "its seconds", "time per byte", "limit"]
     tables = [
-        ([*columns, "floor", *peer, "ratio", "target"], races),
-        ([*columns, *base, "floor", "its time per byte"], growth),
-        ([*columns[:3], "seconds from Rust", "from Python", "difference", "limit"], bound),
-        ([*columns[:3], *RELEASE_COLUMNS], since),
+        *section(races, [*ENTRY_COLUMNS, "floor", *peer, "ratio", "target"], race),
+        *section(grown, [*ENTRY_COLUMNS, *base, "floor", "its time per byte"], growth),
+        *section(results, ["µs a call", "limit"], per_call),
+        *section(results, [*BINDING_COLUMNS, "limit"], from_python),
+        *section(results, RELEASE_COLUMNS, since_release),
     ]
-    return "\n\n".join(table(header, rows) for header, rows in tables if rows)
+    return "\n\n".join(tables)
 
 
 def markdown(results: Sequence[Result], more: Sequence[str], settings: Settings) -> str:
-    """The summary, `more` tables, every contestant's seconds, and what they were measured with."""
+    """For users: narrow tables without targets, `more` tables, and what they were measured with."""
+
+    def own(result: Result) -> list[str]:
+        return [seconds(result.ours), mebibytes(result.ours.beyond if result.ours else None)]
+
+    def race(result: Result) -> list[str]:
+        rival, ratio = result.fastest_rival, result.ratio
+        peer = [rival.contestant.label if rival else "", seconds(rival)]
+        return [*own(result), *peer, f"{ratio:.2f}×" if ratio else ""]
+
+    def growth(result: Result) -> list[str]:
+        return [*own(result), seconds(result.fastest_rival), growth_of(result.ratio)]
+
     races = [result for result in results if not result.row.grown_from]
-    contestants = [each for each in settings.contestants if any(r.entry(each) for r in races)]
-    everyone = table(
-        ["store", "workload", "data", *(each.label for each in contestants)],
-        [[*title(race), *(seconds(race.entry(each)) for each in contestants)] for race in races],
-    )
-    method = f"The best of {settings.rounds} interleaved rounds of up to {settings.repeats} repeats"
+    grown = [result for result in results if result.row.grown_from]
+    own_columns = ["seconds", "MiB beyond data"]
+    race_columns = [*own_columns, "fastest peer", "its seconds", "ratio"]
     paragraphs = [
-        summary(results),
+        *section([each for each in races if each.row.suite == "engine"], race_columns, race),
+        *section([each for each in races if each.row.suite != "engine"], race_columns, race),
+        *section(grown, [*own_columns, "seconds at a tenth", "time per byte"], growth),
+        *section(results, ["µs a call"], lambda result: per_call(result)[:1]),
+        *section(results, BINDING_COLUMNS, lambda result: from_python(result)[:3]),
+        *section(results, RELEASE_COLUMNS[:3], lambda result: since_release(result)[:3]),
         *more,
-        "Seconds of every contestant:",
-        everyone,
-        f"{method}, from the page cache, on {hardware()}.",
+        f"Seconds are the best of {settings.rounds} interleaved rounds of up to {settings.repeats} "
+        "repeats. A ratio is the median, over the rounds, of the fastest peer's best time in a "
+        "round over hyperslab's in that round, so it may differ from the quotient of the seconds.",
+        f"Measured from the page cache, on {hardware()}.",
         f"Versions: {', '.join(versions(results))}.",
     ]
     return "\n\n".join(paragraphs) + "\n"
@@ -200,10 +250,13 @@ def versions(results: Sequence[Result]) -> list[str]:
     ]
     if any(result.entry(RELEASED) for result in results):
         found.insert(1, f"its release at {RELEASED_COMMIT[:7]}")
+    if any(entry.contestant.name == "zarr2" for result in results for entry in result.entries):
+        pins = (INTEGRATION / "requirements/zarr2.txt").read_text().splitlines()
+        found += [pin.replace("zarr==", "zarr-python ") for pin in pins if pin.startswith("zarr==")]
     stores = {result.row.store for result in results}
     if "s3" in stores:
         found.append(f"MinIO {_word(2, programs.minio(), '--version')}")
-    if "nginx" in stores:
+    if stores & {"nginx", "https"}:
         found.append(_word(2, programs.nginx(), "-v").replace("/", " "))
     return found
 

@@ -96,6 +96,11 @@ def prepare(row: ServiceRow, settings: Settings) -> ArrayData:
     return data
 
 
-def report(rows: list[ServiceRow], settings: Settings) -> str:
-    lines = [[f"`{row.name}`", *row.measure(prepare(row, settings), settings)] for row in rows]
-    return table(COLUMNS, lines)
+def measure(rows: list[ServiceRow], settings: Settings) -> list[list[str]]:
+    return [[f"`{row.name}`", *row.measure(prepare(row, settings), settings)] for row in rows]
+
+
+def report(lines: list[list[str]], *, limits: bool) -> list[str]:
+    """A table, if there are any lines."""
+    end = None if limits else -1
+    return [table(COLUMNS[:end], [line[:end] for line in lines])] if lines else []

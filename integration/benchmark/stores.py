@@ -15,6 +15,8 @@ class Site:
 
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
+        self.variables: dict[str, str] = {}
+        """What a runner needs in its environment."""
 
     def publish(self, source: Path) -> str:
         """Makes a file or folder available, and returns its path or URL."""
@@ -79,6 +81,17 @@ def nginx(scratch: Path, _: Builds) -> Iterator[Site]:
         yield WebSite(scratch, web)
 
 
+@contextmanager
+def https(scratch: Path, _: Builds) -> Iterator[Site]:
+    authority = servers.certificate(scratch, "authority", authority=True)
+    with servers.nginx(scratch, servers.certificate(scratch, "server", issuer=authority)) as web:
+        site = WebSite(scratch, web)
+        # The first is for rustls, in hyperslab and in object_store.
+        names = ("SSL_CERT_FILE", "TENSORSTORE_CA_BUNDLE")
+        site.variables = dict.fromkeys(names, str(authority.file))
+        yield site
+
+
 def slow_server(*settings: str, as_s3: bool = False) -> Start:
     @contextmanager
     def start(scratch: Path, builds: Builds) -> Iterator[Site]:
@@ -105,6 +118,7 @@ STORES = {
     "disk": Store("disk", disk, None),
     "s3": Store("S3", minio, 16),
     "nginx": Store("nginx", nginx, 16),
+    "https": Store("nginx, TLS", https, 16),
     "delay": Store("30 ms", slow_server("30"), 64),
     "tail": Store("30 ms, slow tail", slow_server("30", "tail=0.02,500"), 64),
     "capped": Store("30 ms, 100 MB/s a connection", slow_server("30", "cap=100e6"), 64),

@@ -8,8 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from benchmark.checksum import checksum, listing
-from benchmark.data import ArrayData, Data, DatasetData, GroupData, Shape
+from benchmark.checksum import as_buffer, checksum, listing
+from benchmark.data import ArrayData, CheckpointData, Data, DatasetData, GroupData, Shape, TextData
+from benchmark.runners import tasks
+from benchmark.runners.peers import Job, Peer
 
 Region = list[tuple[int, int]]
 """The start and stop on each axis."""
@@ -37,9 +39,18 @@ def series(shape: Shape) -> list[Region]:
 
 
 @dataclass(frozen=True)
+class Expected:
+    crc: int
+    """The checksum of what a read returns, or of what a write leaves in the array."""
+    payload: int = 0
+    """The bytes of output or input, which any library must hold."""
+    outputs: int = 1
+
+
+@dataclass(frozen=True)
 class Workload:
     label: str
-    action: Literal["read", "write", "open", "rechunk", "export", "point"]
+    action: Literal["read", "write", "open", "rechunk", "export", "point", "task"]
     regions: Callable[[Shape], list[Region]] = whole
     at_once: int = 1
     fsync: bool = False
@@ -52,7 +63,8 @@ class Workload:
     def describe(self, data: Data) -> dict[str, Any]:
         """The part of a runner's job that is the same on every store; `measure.py` has the rest."""
         job: dict[str, Any] = {"action": self.action, "at_once": self.at_once, "fsync": self.fsync}
-        if isinstance(data, GroupData):
+        job |= {"writes": self.action == "write", "zarr_format": data.zarr_format}
+        if isinstance(data, GroupData | TextData):
             return {**job, "regions": []}
         if isinstance(data, DatasetData):
             return {**job, "regions": [], "node": "t2m", "point": POINT}
@@ -81,24 +93,17 @@ class Workload:
             "pieces": self._chunk_pieces(data) if data.format == "zarr" else _file_pieces(data),
         }
 
-    def expected_checksum(self, data: Data) -> int:
-        """Of what a read returns, or of what a write leaves in the array."""
+    def expected(self, data: Data, job: Job) -> Expected:
         if isinstance(data, GroupData):
-            return checksum(listing(data.shapes()))
+            return Expected(checksum(listing(data.shapes())))
         if isinstance(data, DatasetData):
-            return checksum(data.series(POINT))
+            return Expected(checksum(data.series(POINT)))
+        assert isinstance(data, ArrayData)
         values = data.values()
         if self.regions is whole:
-            return checksum([values] * data.copies)
+            return Expected(checksum([values] * data.copies), 0 if self.is_copy else data.nbytes)
         boxes = (tuple(slice(*axis) for axis in region) for region in self.regions(data.shape))
-        return checksum(np.ascontiguousarray(values[box]) for box in boxes)
-
-    def payload(self, data: Data) -> int:
-        """The bytes of output or input, which any library must hold."""
-        if not isinstance(data, ArrayData) or self.is_copy:
-            return 0
-        items = (prod(stop - start for start, stop in box) for box in self.regions(data.shape))
-        return sum(items) * data.item_size
+        return _of_outputs([values[box] for box in boxes])
 
     def _chunk_pieces(self, data: ArrayData) -> list[tuple[str, int, int]]:
         """For each chunk that a region touches, the bytes from the first to the last needed."""
@@ -122,6 +127,29 @@ class Workload:
         return pieces
 
 
+@dataclass(frozen=True, kw_only=True)
+class TaskWorkload(Workload):
+    """One of `tasks.TASKS`."""
+
+    name: str
+
+    def describe(self, data: Data) -> dict[str, Any]:
+        assert isinstance(data, ArrayData | TextData)
+        task = tasks.TASKS[self.name]
+        options = {"mapped": task.mapped, "writes": task.edits}
+        return {**super().describe(data), **options, "task": self.name, "shape": data.shape}
+
+    def expected(self, data: Data, job: Job) -> Expected:
+        assert isinstance(data, ArrayData | TextData)
+        values = data.tensors() if isinstance(data, CheckpointData) else np.array(data.values())
+        return _of_outputs(tasks.plan(job)(Peer(job), values))
+
+
+def _of_outputs(outputs: list[Any]) -> Expected:
+    buffers = [memoryview(as_buffer(output)) for output in outputs]
+    return Expected(checksum(buffers), sum(buffer.nbytes for buffer in buffers), len(buffers))
+
+
 def _file_pieces(data: ArrayData) -> list[tuple[str, int, int]]:
     """The values are the end of the file."""
     size = data.path().stat().st_size
@@ -139,4 +167,5 @@ WORKLOADS = {
     "point": Workload("open, point by label", "point"),
     "rechunk": Workload("rechunk", "rechunk"),
     "export": Workload("export to npy", "export"),
+    **{name: TaskWorkload(task.label, "task", name=name) for name, task in tasks.TASKS.items()},
 }

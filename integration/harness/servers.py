@@ -33,6 +33,34 @@ class Web:
     folder: Path
 
 
+@dataclass(frozen=True)
+class Certificate:
+    """Two PEM files."""
+
+    file: Path
+    key: Path
+
+
+def certificate(
+    folder: Path,
+    name: str,
+    *,
+    address: str = HOST,
+    authority: bool = False,
+    issuer: Certificate | None = None,
+) -> Certificate:
+    """Makes a certificate that lasts two days. Without an issuer, it signs itself."""
+    made = Certificate(folder / f"{name}.pem", folder / f"{name}.key")
+    command: list[str | Path] = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes"]
+    command += ["-days", "2", "-subj", f"/CN={name}", "-out", made.file, "-keyout", made.key]
+    command += ["-addext", f"subjectAltName=IP:{address}"]
+    command += ["-addext", f"basicConstraints=CA:{'TRUE' if authority else 'FALSE'}"]
+    if issuer:
+        command += ["-CA", issuer.file, "-CAkey", issuer.key]
+    subprocess.run(command, check=True, capture_output=True)
+    return made
+
+
 @contextmanager
 def run_folder() -> Iterator[Path]:
     """A private folder for one run. Meanwhile a signal unwinds the stack, so servers stop."""
@@ -125,16 +153,19 @@ def minio(folder: Path) -> Iterator[str]:
 
 
 @contextmanager
-def nginx(folder: Path) -> Iterator[Web]:
-    """Runs nginx over a new, empty folder. It follows symbolic links."""
+def nginx(folder: Path, tls: Certificate | None = None) -> Iterator[Web]:
+    """Runs nginx over a new, empty folder. It follows symbolic links, and speaks HTTP/1.1."""
     port, prefix = free_port(), folder / "nginx"
     (prefix / "www").mkdir(parents=True)
     template = Template(Path(__file__).with_name("nginx.conf").read_text())
     # Started by root, the workers would become `nobody`, who cannot enter a private folder.
     user = "user root root;" if os.geteuid() == 0 else ""
-    (prefix / "nginx.conf").write_text(template.substitute(address=f"{HOST}:{port}", user=user))
+    address = f"{HOST}:{port} ssl" if tls else f"{HOST}:{port}"
+    keys = f'ssl_certificate "{tls.file}"; ssl_certificate_key "{tls.key}";' if tls else ""
+    (prefix / "nginx.conf").write_text(template.substitute(address=address, user=user, tls=keys))
+    # On a port with TLS, nginx answers a plain request with 400, which shows that it is up.
     with serve([programs.nginx(), "-p", prefix, "-c", prefix / "nginx.conf"], port) as url:
-        yield Web(url, prefix / "www")
+        yield Web(url.replace("http", "https", 1) if tls else url, prefix / "www")
 
 
 @contextmanager

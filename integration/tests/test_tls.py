@@ -10,20 +10,19 @@ import numpy as np
 import pytest
 import zarr
 
+from harness import servers
+
 
 @pytest.fixture
 def host(tmp_path, request):
     """Serves an array of 0 to 99 in ten chunks, and gives its port and its certificate."""
-    address, authority, days = getattr(request, "param", ("127.0.0.1", "FALSE", 2))
+    address, authority, days = getattr(request, "param", ("127.0.0.1", False, 2))
     array = zarr.create_array(
         tmp_path / "a.zarr", shape=(100,), chunks=(10,), dtype="u1", zarr_format=2
     )
     array[:] = np.arange(100)
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    arguments = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test"
-    extensions = f"-addext subjectAltName=IP:{address} -addext basicConstraints=CA:{authority}"
-    command = ["openssl", *arguments.split(), *extensions.split(), "-keyout", key]
-    subprocess.run([*command, "-out", certificate], check=True, capture_output=True)
+    made = servers.certificate(tmp_path, "test", address=address, authority=authority)
+    key, certificate = made.key, made.file
     if days < 0:
         command = ["openssl", "x509", "-in", certificate, "-signkey", key, "-days", str(days)]
         certificate.write_bytes(subprocess.run(command, check=True, capture_output=True).stdout)
@@ -64,20 +63,18 @@ def read_s3(hyperslab, host, tmp_path):
     return read
 
 
-@pytest.mark.parametrize(
-    "host", [("127.0.0.1", "FALSE", 2), ("127.0.0.1", "TRUE", 2)], indirect=True
-)
+@pytest.mark.parametrize("host", [("127.0.0.1", False, 2), ("127.0.0.1", True, 2)], indirect=True)
 def test_a_ca_bundle_may_hold_the_servers_own_certificate(host, read_s3, tmp_path):
     assert b"AWS_CA_BUNDLE" in read_s3(1).stderr
     assert read_s3(0, AWS_CA_BUNDLE=str(host[1])).stdout == bytes(range(100))
-    (tmp_path / "config").write_text("[default]\nca_bundle = ~/certificate.pem")
+    (tmp_path / "config").write_text("[default]\nca_bundle = ~/test.pem")
     assert read_s3(0, AWS_CONFIG_FILE="~/config").stdout == bytes(range(100))
 
     request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -keyout other.key -out other.pem"
     subprocess.run(["openssl", *request.split()], cwd=tmp_path, check=True, capture_output=True)
     for bundle, words in [
         ("other.pem", b"invalid peer certificate"),
-        ("key.pem", b"key.pem: it has no PEM certificate"),
+        ("test.key", b"test.key: it has no PEM certificate"),
         ("none.pem", b"none.pem: No such file"),
     ]:
         assert words in read_s3(1, AWS_CA_BUNDLE=f"~/{bundle}").stderr
@@ -85,7 +82,7 @@ def test_a_ca_bundle_may_hold_the_servers_own_certificate(host, read_s3, tmp_pat
 
 @pytest.mark.parametrize(
     ("host", "words"),
-    [(("127.0.0.2", "TRUE", 2), b"not valid for name"), (("127.0.0.1", "TRUE", -1), b"xpired")],
+    [(("127.0.0.2", True, 2), b"not valid for name"), (("127.0.0.1", True, -1), b"xpired")],
     indirect=["host"],
 )
 def test_a_certificate_in_the_bundle_must_name_its_host_and_be_valid(host, words, read_s3):

@@ -69,7 +69,7 @@ impl Runner {
             let builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
             let s3 = builder.with_allow_http(true).with_unsigned_payload(true).build()?;
             Box::new(PrefixStore::new(s3, prefix))
-        } else if place.starts_with("http://") {
+        } else if place.contains("://") {
             let options = ClientOptions::new().with_allow_http(true);
             Box::new(HttpBuilder::new().with_url(place).with_client_options(options).build()?)
         } else {

@@ -9,13 +9,13 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
-from benchmark.builds import NATIVE, RELEASED_COMMIT
+from benchmark.builds import NATIVE
 from benchmark.contestants import BINDING, FLOOR, HYPERSLAB, RELEASED, ours
 from benchmark.measure import Entry, Result, Settings
 from benchmark.rows import BINDING_LIMIT, GROWTH_LIMIT, MEMORY_LIMIT, Row
 from benchmark.stores import STORES
 from benchmark.workloads import WORKLOADS, whole
-from harness import programs
+from harness import programs, released
 from harness.work import INTEGRATION, ROOT
 
 TITLE_COLUMNS = ["store", "workload", "data"]
@@ -249,7 +249,7 @@ def versions(results: Sequence[Result]) -> list[str]:
         f"Rust {_word(1, 'rustc', '--version')}",
     ]
     if any(result.entry(RELEASED) for result in results):
-        found.insert(1, f"its release at {RELEASED_COMMIT[:7]}")
+        found.insert(1, f"its release at {released.COMMIT[:7]}")
     if any(entry.contestant.name == "zarr2" for result in results for entry in result.entries):
         pins = (INTEGRATION / "requirements/zarr2.txt").read_text().splitlines()
         found += [pin.replace("zarr==", "zarr-python ") for pin in pins if pin.startswith("zarr==")]

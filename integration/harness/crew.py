@@ -1,5 +1,6 @@
 """Runs processes of the program in `integration/driver`, so that their work overlaps."""
 
+import itertools
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,17 +9,20 @@ from pathlib import Path
 from typing import Any
 
 type Process = subprocess.Popen[bytes]
+type Drivers = Path | Sequence[Path]
+"""One build of the program, or several that take the jobs in turn."""
 
 
 @contextmanager
 def started(
-    driver: Path, jobs: Iterable[Sequence[object]], **options: Any
+    driver: Drivers, jobs: Iterable[Sequence[object]], **options: Any
 ) -> Iterator[list[Process]]:
     """Starts a process for each job, and lets them all begin once all are ready."""
+    drivers = itertools.cycle([driver] if isinstance(driver, Path) else driver)
     with ExitStack() as stack:
         processes = []
         for job in jobs:
-            command = [str(driver), *map(str, job)]
+            command = [str(next(drivers)), *map(str, job)]
             pipe = subprocess.PIPE
             process = subprocess.Popen(command, stdin=pipe, stdout=pipe, **options)
             processes.append(stack.enter_context(process))
@@ -39,7 +43,7 @@ def finish(process: Process) -> list[int]:
     return [int(line) for line in printed.split()]
 
 
-def run(driver: Path, jobs: Iterable[Sequence[object]], **options: Any) -> list[list[int]]:
+def run(driver: Drivers, jobs: Iterable[Sequence[object]], **options: Any) -> list[list[int]]:
     """Runs the jobs at once, and returns what each printed. The last number is its conflicts."""
     with started(driver, jobs, **options) as processes:
         return [finish(process) for process in processes]

@@ -13,7 +13,7 @@ import pytest
 import xarray
 import zarr
 
-from harness import crew
+from harness import crew, released
 
 WORKERS = range(8)
 
@@ -60,6 +60,16 @@ def test_each_appended_row_is_there_once(driver, writable, layout):
         assert log[rows].tolist() == [[worker, number] for number in range(25)]
     for array in listed, zarr.open_array(f"{writable}/log", mode="r", **version):
         assert (array.shape, dict(array.attrs)) == ((200, 2), {str(n): 24 for n in WORKERS})
+
+
+@pytest.mark.released
+@pytest.mark.parametrize("layout", ["v2"], indirect=True)
+@pytest.mark.parametrize(
+    "test",
+    [test_interleaved_writes_to_one_chunk_are_all_kept, test_each_appended_row_is_there_once],
+)
+def test_writers_of_the_release_and_of_today_lose_nothing_together(driver, writable, layout, test):
+    test([released.example("driver", release=False), driver], writable, layout)
 
 
 def populated(driver, writable, zarr_format, dimensions):

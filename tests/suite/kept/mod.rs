@@ -1,5 +1,6 @@
 //! Reads the stores that releases wrote. `tests/kept/README.md` has the rules.
 
+mod v3;
 mod values;
 mod write;
 
@@ -11,7 +12,7 @@ use values::{BIG, COMPRESSORS, TITLE, all_types, grid, log, numbers, sparse};
 #[tokio::test]
 async fn what_each_release_wrote_still_reads() {
     let stores = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kept/stores");
-    assert!(stores.join("0.1.0").is_dir());
+    assert!(["0.1.0", "0.2.0"].iter().all(|release| stores.join(release).is_dir()));
     for release in stores.read_dir().unwrap() {
         let folder = release.unwrap().path();
         if folder.is_dir() {
@@ -28,10 +29,14 @@ async fn what_is_written_now_reads_the_same() {
         std::env::var_os("HYPERSLAB_KEEP").map_or(scratch.path().join("new"), PathBuf::from);
     assert!(!folder.exists(), "a kept store is never rewritten");
     write::write(&folder).await.unwrap();
+    v3::write(&folder).await.unwrap();
     check(&folder).await.unwrap();
 }
 
 async fn check(folder: &Path) -> Result<()> {
+    if !folder.ends_with("0.1.0") {
+        v3::check(folder).await?;
+    }
     let store = Location::from(folder.join("store.zarr"));
     for consolidated in [true, false] {
         let root = Group::open(store.clone().with_option("consolidated", consolidated)).await?;

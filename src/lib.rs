@@ -1,5 +1,5 @@
 //! Reads and writes Zarr v2 and v3 arrays on local disk, S3, GCS, Azure and HTTP from async Rust,
-//! and opens npy, npz, safetensors, IDX and zip files in the same way.
+//! and opens npy, npz, safetensors, IDX and zip files and kerchunk references in the same way.
 //!
 //! ```
 //! # #[tokio::main] async fn main() -> hyperslab::Result<()> {
@@ -32,15 +32,18 @@
 //! Calls need a tokio runtime with its I/O and time drivers on. Leave out the command's dependencies:
 //!
 //! ```toml
-//! hyperslab = { version = "0.1", default-features = false }
+//! hyperslab = { version = "0.2", default-features = false }
 //! ```
 //!
 //! | Feature | Adds |
 //! | --- | --- |
-//! | `cli` (default) | The `hyperslab` command. |
+//! | `cli` (default) | The `hyperslab` command, and the next four features. |
+//! | `azure` | `az://` and `abfs://` URLs, for Azure Blob Storage. |
+//! | `gcs` | `gs://` URLs, for Google Cloud Storage. |
+//! | `parquet` | Kerchunk references in Parquet. Those in JSON need no feature. |
+//! | `pcodec` | The codec of that name. |
 //! | `ndarray-0_17` | Slabs as `ndarray` arrays, and back. |
-//! | `object_store-0_14` | Any `ObjectStore` as a store, such as GCS or Azure. |
-//! | `pcodec` | The codec of that name. `cli` turns it on. |
+//! | `object_store-0_14` | Any `ObjectStore` as a store. |
 
 // These keep the public API able to grow, and its failures documented.
 #![warn(
@@ -102,3 +105,11 @@ struct ServicesPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/datasets.md")]
 struct DatasetsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/arrays.md")]
+struct ArraysPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/files.md")]
+struct FilesPage;

@@ -1,7 +1,11 @@
-"""Reads and writes Zarr arrays on local disk, S3 and HTTP, and reads npy and safetensors files.
+"""Reads and writes Zarr v2 and v3 on local disk, S3, GCS, Azure and HTTP, from many workers.
 
->>> array = hyperslab.open("s3://bucket/era5.zarr/t2m")
->>> array[-1, 100:200, ::2]
+It also opens npy, npz, safetensors and zip files, and kerchunk references.
+
+- `open` and `create` give an `Array`, which is indexed as NumPy's are, or a `Group`.
+- `open_dataset` selects by label, in physical units, and appends whole runs.
+- `copy`, `save`, `verify` and `diff` rechunk, convert and check.
+- `to_zarr` writes xarray's datasets, and `CodecPipeline` puts the engine under zarr-python.
 """
 
 from importlib import import_module

@@ -93,7 +93,7 @@ pub(super) async fn read(blob: Arc<Blob>, client: &Arc<StoreClient>, key: &str) 
         Format::Zip | Format::Npz => {
             let (members, file) = (zip::read_directory(&blob).await?, blob.clone());
             if ZipStore::recognises(&members) {
-                let store = blob.compute(move || Ok(ZipStore::new(file, members))).await?;
+                let store = blob.compute(move || ZipStore::new(file, members)).await?;
                 let zip = Zip { version: blob.version(), wrapped: store.wrapped.clone() };
                 let client = client.nested(Arc::new(store));
                 client.refuse_writes(&read_only(), blob.url());

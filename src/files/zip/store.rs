@@ -21,6 +21,10 @@ use crate::store::{
 const V2_GROUP: &str = r#"{"zarr_format":2}"#;
 const V3_GROUP: &str = r#"{"zarr_format":3,"node_type":"group"}"#;
 
+/// These keep a name's parents few and short.
+const MAX_NAME_BYTES: usize = 1024;
+const MAX_SEGMENTS: usize = 64;
+
 pub(in crate::files) struct ZipStore {
     blob: Arc<Blob>,
     members: Members,
@@ -37,7 +41,15 @@ impl ZipStore {
             .any(|name| [ARRAY, GROUP, CONSOLIDATED, v3::DOCUMENT].contains(&split(name).1))
     }
 
-    pub fn new(blob: Arc<Blob>, mut members: Members) -> ZipStore {
+    pub fn new(blob: Arc<Blob>, mut members: Members) -> Result<ZipStore> {
+        // Left out, such a member would read as an absent chunk.
+        if let Some(name) = members.keys().find(|name| !is_modest(name)) {
+            let problem = Error::too_large(format_args!(
+                "the name of the member `{name:.60}…` has over {MAX_NAME_BYTES} bytes or \
+                 {MAX_SEGMENTS} segments"
+            ));
+            return Err(problem.advise("unpack the zip, and open the folder"));
+        }
         // No store has such a key, and a copy must not carry it to one.
         members.retain(|name, _| is_key(name));
         let topmost = topmost_nodes(&members);
@@ -46,7 +58,7 @@ impl ZipStore {
             .map(|&(folder, _)| folder)
             .filter(|first| !first.is_empty() && topmost.iter().all(|(folder, _)| folder == first));
         let wrapped = only.filter(|_| !members.contains_key(CONSOLIDATED)).map(str::to_owned);
-        ZipStore { blob, implied: implied_groups(&members, &topmost), wrapped, members }
+        Ok(ZipStore { blob, implied: implied_groups(&members, &topmost), wrapped, members })
     }
 
     /// The blob is pinned, so no object ever changes. A deflated member's version is weak all the
@@ -162,9 +174,12 @@ impl fmt::Debug for ZipStore {
     }
 }
 
-/// Whether a name from a file can serve as a key. The bounds keep its parents few and short.
+/// Whether a name from a file can serve as a key.
 pub(in crate::files) fn is_key(name: &str) -> bool {
-    let modest = (1..=1024).contains(&name.len()) && name.split('/').count() <= 64;
     // A backslash separates too, on Windows.
-    modest && check_key(&name.replace('\\', "/")).is_ok()
+    !name.is_empty() && is_modest(name) && check_key(&name.replace('\\', "/")).is_ok()
+}
+
+fn is_modest(name: &str) -> bool {
+    name.len() <= MAX_NAME_BYTES && name.split('/').count() <= MAX_SEGMENTS
 }

@@ -42,3 +42,25 @@ async fn a_zip_that_only_wraps_a_store_is_looked_through() {
     assert_eq!((root.wrapped_path(), with_own_root.wrapped_path()), (Some("d.zarr"), None));
     assert!(with_own_root.array("a").await.is_err());
 }
+
+#[tokio::test]
+async fn a_chunk_whose_name_is_past_the_limits_is_an_error_and_no_fill() {
+    use hyperslab::{ErrorKind, Group, Location};
+
+    let array = br#"{"zarr_format": 2, "shape": [1, 1, 1, 1, 1], "chunks": [1, 1, 1, 1, 1],
+        "dtype": "|u1", "order": "C", "fill_value": 0, "dimension_separator": "/"}"#;
+    let read = async |path: &str| -> hyperslab::Result<Vec<u8>> {
+        let (document, chunk) = (format!("{path}/.zarray"), format!("{path}/0/0/0/0/0"));
+        let members: [(&str, &[u8]); 3] =
+            [(".zgroup", br#"{"zarr_format": 2}"#), (&document, array), (&chunk, b"\x07")];
+        let root = Group::open(Location::from_bytes(zip(&members))).await?;
+        root.array(path).await?.read(..).await?.to_vec()
+    };
+    // The chunk's name adds 10 bytes in 5 segments, and so passes a limit before the document's.
+    for longest in ["a".repeat(1014), ["a"; 59].join("/")] {
+        assert_eq!(read(&longest).await.unwrap(), [7]);
+        let error = read(&format!("{longest}/a")).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::TooLarge);
+        assert!(error.to_string().contains("over 1024 bytes or 64 segments"), "{error}");
+    }
+}

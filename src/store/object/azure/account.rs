@@ -14,6 +14,10 @@ const EMULATOR: &str = "AccountName=devstoreaccount1;\
     AccountKey=Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw==;\
     BlobEndpoint=http://127.0.0.1:10000/devstoreaccount1";
 
+/// What follows `ACCOUNT.blob.` in Azure's clouds, and in Fabric's OneLake.
+const OWN_SUFFIXES: [&str; 4] =
+    ["core.windows.net", "core.usgovcloudapi.net", "core.chinacloudapi.cn", "fabric.microsoft.com"];
+
 /// The parts of `container[@account[.dfs.core.windows.net]]/key[?sas]`.
 pub(super) struct Address<'a> {
     /// The container in messages.
@@ -58,6 +62,8 @@ pub(super) struct Account {
     pub given_secret: Option<Secret>,
     /// What the environment has for this account.
     pub ambient_secret: Option<Secret>,
+    /// Whether nothing but the URL names the endpoint, and that is not Azure's.
+    pub is_foreign: bool,
 }
 
 pub(super) enum Secret {
@@ -116,9 +122,13 @@ impl Account {
                 remedy::option("account_name")
             ))
         })?;
-        let usual = format!("https://{name}.blob.{}", address.suffix.unwrap_or("core.windows.net"));
+        let suffix = address.suffix.unwrap_or(OWN_SUFFIXES[0]);
+        let is_foreign =
+            endpoint.is_none() && !OWN_SUFFIXES.iter().any(|own| own.eq_ignore_ascii_case(suffix));
+        let usual = format!("https://{name}.blob.{suffix}");
         let endpoint = endpoint.map_or_else(|| parse_endpoint(&usual, "the Azure endpoint"), Ok)?;
-        Ok(Account { name, endpoint, given_secret: given.secret, ambient_secret: ambient.secret })
+        let (given_secret, ambient_secret) = (given.secret, ambient.secret);
+        Ok(Account { name, endpoint, given_secret, ambient_secret, is_foreign })
     }
 }
 
@@ -157,7 +167,7 @@ impl Settings {
             let scheme = get("DefaultEndpointsProtocol").unwrap_or("https".into());
             format!(
                 "{scheme}://{name}.blob.{}",
-                get("EndpointSuffix").unwrap_or("core.windows.net".into())
+                get("EndpointSuffix").unwrap_or(OWN_SUFFIXES[0].into())
             )
         });
         let endpoint = get("BlobEndpoint").or(composed).ok_or_else(|| {

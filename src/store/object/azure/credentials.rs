@@ -48,11 +48,26 @@ pub(super) fn choose(
     }
     let tokens = match (&account.given_secret, Tokens::of_options(options), &account.ambient_secret)
     {
+        // A URL may come from anyone, and an identity's token opens every account that it may use.
+        (None, None, _) if account.is_foreign => return Err(not_azure(account)),
         (Some(secret), ..) | (None, None, Some(secret)) => return fixed(secret).map(Some),
         (None, Some(tokens), _) => tokens,
         (None, None, None) => from_identity(environment)?,
     };
     Ok(Some(Credentials::Tokens(tokens)))
+}
+
+fn not_azure(account: &Account) -> Error {
+    let endpoint = account.endpoint.as_str().trim_end_matches('/');
+    Error::invalid(format_args!(
+        "{endpoint} is not in a domain of Azure's, so it gets no credentials from the environment"
+    ))
+    .advise(format_args!(
+        "if you trust it, set {}; or else set {} or {}",
+        remedy::option(&format!("endpoint={endpoint}")),
+        remedy::option("sas_token"),
+        remedy::option("anonymous=true")
+    ))
 }
 
 fn fixed(secret: &Secret) -> Result<Credentials> {

@@ -82,6 +82,33 @@ fn the_url_beats_options_which_beat_variables() {
     }
 }
 
+#[test]
+fn a_url_alone_leads_ambient_credentials_only_to_azure() {
+    // It makes no store and asks for no token.
+    let is_signed = |suffix: &str, pairs: Pairs, variables: Pairs| -> Result<bool> {
+        let (location, options) = (format!("box@me.dfs.{suffix}/a"), options(pairs));
+        let found = Account::find(&Address::parse(&location)?, &options, &lookup(variables))?;
+        Ok(super::credentials::choose(&found, &options, &lookup(variables))?.is_some())
+    };
+    let identity = [("IDENTITY_ENDPOINT", "http://127.0.0.1:1"), ("IDENTITY_HEADER", "hush")];
+    let sources: [Pairs; 3] =
+        [&identity, &[("AZURE_STORAGE_KEY", "hush")], &[("AZURE_STORAGE_SAS_TOKEN", "sig=hush")]];
+    for variables in sources {
+        for own in ["core.windows.net", "Core.ChinaCloudAPI.cn", "fabric.microsoft.com"] {
+            assert!(is_signed(own, &[], variables).unwrap());
+        }
+        for other in ["x.test", "core.windows.net.x.test", "core.windows.test"] {
+            let error = is_signed(other, &[], variables).unwrap_err().to_string();
+            let remedy = format!("`endpoint=https://me.blob.{other}`");
+            assert!(error.contains(&remedy) && !error.contains("hush"), "{error}");
+        }
+        let trusted = [("endpoint", "https://me.blob.x.test")];
+        assert!(is_signed("x.test", &trusted, variables).unwrap());
+        assert!(is_signed("x.test", &[("sas_token", "sig=1")], variables).unwrap());
+        assert!(!is_signed("x.test", &[("anonymous", "true")], variables).unwrap());
+    }
+}
+
 #[tokio::test]
 async fn each_identity_gets_its_token_once() {
     let host = Host::start(|request| {

@@ -1,5 +1,7 @@
 //! Lists a folder page by page, to its end or to an error.
 
+use std::collections::HashSet;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use http::{HeaderMap, Method};
 use percent_encoding::utf8_percent_encode;
@@ -17,12 +19,14 @@ use crate::store::object::encoding::{any_path, object_path};
 const MAX_PAGE: usize = 128 << 20;
 
 /// Where a page starts.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Cursor {
     /// The parameter that says so, with its value.
     from: Option<(&'static str, String)>,
     /// The last key of a page that came without a token. Those up to it have been listed.
     floor: Option<String>,
+    /// Every `from` so far. A service that leads back to one would be listed for ever.
+    visited: HashSet<(&'static str, String)>,
 }
 
 impl<C: Cloud> Remote<C> {
@@ -87,7 +91,7 @@ impl Cursor {
 
     /// Drops what `page` repeats, and gives the start of the next.
     fn advance(self, page: &mut Page, token_name: &'static str) -> Result<Option<Cursor>> {
-        let (is_v1, Cursor { from, floor }) = (self.is_v1(), self);
+        let (is_v1, Cursor { floor, mut visited, .. }) = (self.is_v1(), self);
         let is_new = |key: &String| floor.as_ref().is_none_or(|floor| key > floor);
         page.objects.retain(|object| is_new(&object.key));
         page.prefixes.retain(is_new);
@@ -103,9 +107,9 @@ impl Cursor {
             }
             (None, _) => return Err(cut_short()),
         };
-        match from.as_ref() == Some(&next) {
-            true => Err(cut_short()),
-            false => Ok(Some(Cursor { from: Some(next), floor })),
+        match visited.insert(next.clone()) {
+            true => Ok(Some(Cursor { from: Some(next), floor, visited })),
+            false => Err(cut_short()),
         }
     }
 }

@@ -77,6 +77,17 @@ async fn a_listing_that_cannot_go_on_fails() {
 }
 
 #[tokio::test]
+async fn a_listing_whose_tokens_go_in_a_circle_fails() {
+    let pages = ["in", "a", "b", "c", "a"].map(|token| {
+        page(&["a/0"], &format!("<NextContinuationToken>{token}</NextContinuationToken>"))
+    });
+    let host = Host::replying(pages.into_iter().chain([page(&[], "")])).await;
+    let error = s3(&host, "b").list("a", recursive()).try_collect::<Vec<_>>().await.unwrap_err();
+    assert!(error.kind() == Io && error.to_string().contains("listing"), "{error}");
+    assert_eq!(host.requests().len(), 5);
+}
+
+#[tokio::test]
 async fn markers_and_stray_keys_are_listed_only_to_be_deleted() {
     let keys = ["g/", "g/.hyperslab-probe-1", "g//readme", "g/0/", "g/0/1", "g/ a &amp; b "];
     let host = Host::start(move |request| match parameter(request, "delimiter") {

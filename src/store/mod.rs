@@ -38,6 +38,6 @@ pub(crate) use net::{asked_wait, time_to_send};
 pub use object::from_object_store_0_14;
 pub(crate) use options::{StoreOptions, parse_switch};
 pub(crate) use per_process::PerProcess;
-pub(crate) use source::{redact, resolve};
+pub(crate) use source::{redact, resolve, split_scheme};
 pub use token::Token;
 pub(crate) use token::TokenSource;

@@ -82,7 +82,7 @@ fn parse_url(text: &str) -> Result<Url> {
 }
 
 /// Splits a URL at `://`. A single letter before it is a drive, and `::` chains fsspec's schemes.
-fn split_scheme(text: &str) -> Option<(&str, &str)> {
+pub(crate) fn split_scheme(text: &str) -> Option<(&str, &str)> {
     text.split_once("://").filter(|(scheme, _)| {
         scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.:".contains(c))
     })

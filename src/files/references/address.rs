@@ -6,6 +6,7 @@ use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
 use crate::error::{Error, Result};
+use crate::store::split_scheme;
 
 /// An absolute path or URL.
 #[derive(Debug, PartialEq)]
@@ -21,12 +22,7 @@ pub(super) struct Address {
 impl Address {
     /// `None` for a relative path.
     pub fn parse(text: &str) -> Result<Option<Address>> {
-        let is_scheme = |scheme: &str| {
-            scheme.len() > 1
-                && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.:".contains(c))
-        };
-        let Some((scheme, rest)) = text.split_once("://").filter(|(scheme, _)| is_scheme(scheme))
-        else {
+        let Some((scheme, rest)) = split_scheme(text) else {
             let is_absolute = text.starts_with('/') || Path::new(text).is_absolute();
             return is_absolute.then(|| Address::literal(String::new(), text)).transpose();
         };

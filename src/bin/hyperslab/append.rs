@@ -40,7 +40,8 @@ fn rows(text: &str) -> Result<Range<u64>, &'static str> {
     ends.map(|(start, stop)| start..stop).ok_or("write them as START:STOP")
 }
 
-fn spell(rows: Range<u64>) -> String {
+/// Rows as commands print and take them.
+pub fn spell(rows: Range<u64>) -> String {
     format!("{}:{}", rows.start, rows.end)
 }
 

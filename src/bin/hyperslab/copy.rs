@@ -8,10 +8,11 @@ use bytesize::ByteSize;
 use clap::{Args, ValueHint};
 use hyperslab::{Compressor, Dataset, Engine, Rows, ZarrFormat};
 
+use crate::interrupt::Signals;
 use crate::numbers::{Lengths, zarr_format};
 use crate::select::Select;
 use crate::source::{Options, Setting, setting};
-use crate::{append, interrupt, output, progress, slice};
+use crate::{append, output, progress, slice};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -168,7 +169,7 @@ impl Copy {
             copy = copy.part(k, n);
         }
         let Some(dimension) = &self.append else {
-            return Ok(interrupt::cancelling(copy.run()).await??);
+            return Ok(Signals::catch()?.cancelling(copy.run()).await??);
         };
         let rows = rows(dimension).await?;
         let appended = copy.for_appending(dimension).await?.append(rows).await;

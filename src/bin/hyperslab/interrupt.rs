@@ -26,31 +26,43 @@ impl std::fmt::Display for Interrupted {
     }
 }
 
-/// Drops the work at Ctrl-C or SIGTERM. A second signal ends the process at once.
-pub async fn cancelling<T>(work: impl Future<Output = T>) -> Result<T> {
-    let (received, is_repeated) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
-    for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_default(signal, is_repeated.clone())?;
-        flag::register(signal, is_repeated.clone())?;
-        flag::register_usize(signal, received.clone(), signal as usize)?;
-    }
-    let signal = async {
-        while received.load(SeqCst) == 0 {
-            sleep(POLL_INTERVAL).await;
+/// The number of the signal that has come, or 0.
+pub struct Signals(Arc<AtomicUsize>);
+
+impl Signals {
+    /// From now on, Ctrl-C or SIGTERM only cancels work. A second signal ends the process at once.
+    pub fn catch() -> Result<Signals> {
+        let (received, is_repeated) =
+            (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
+        for signal in [SIGINT, SIGTERM] {
+            flag::register_conditional_default(signal, is_repeated.clone())?;
+            flag::register(signal, is_repeated.clone())?;
+            flag::register_usize(signal, received.clone(), signal as usize)?;
         }
-    };
-    tokio::select! {
-        outcome = work => return Ok(outcome),
-        () = signal => {}
+        Ok(Signals(received))
     }
-    // An upload is aborted by a task of its own.
-    let tasks = async {
-        while Handle::current().metrics().num_alive_tasks() > 0 {
-            sleep(POLL_INTERVAL).await;
+
+    /// Drops the work at a signal, and does not begin it after one.
+    pub async fn cancelling<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let signal = async {
+            while self.0.load(SeqCst) == 0 {
+                sleep(POLL_INTERVAL).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = signal => {}
+            outcome = work => return Ok(outcome),
         }
-    };
-    _ = timeout(GRACE_PERIOD, tasks).await;
-    Err(Error::msg(Interrupted(received.load(SeqCst) as c_int)))
+        // An upload is aborted by a task of its own.
+        let tasks = async {
+            while Handle::current().metrics().num_alive_tasks() > 0 {
+                sleep(POLL_INTERVAL).await;
+            }
+        };
+        _ = timeout(GRACE_PERIOD, tasks).await;
+        Err(Error::msg(Interrupted(self.0.load(SeqCst) as c_int)))
+    }
 }
 
 /// Ends the runtime. If the command was interrupted, the process then dies of that signal, as a shell

@@ -9,6 +9,7 @@ mod diff;
 mod edit;
 mod escape;
 mod info;
+mod input;
 mod interrupt;
 mod numbers;
 mod output;

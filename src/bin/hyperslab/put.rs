@@ -1,19 +1,17 @@
 //! `hyperslab put`.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::ffi::OsString;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, ValueHint};
 use hyperslab::{Array, Location};
-use tempfile::NamedTempFile;
 
+use crate::interrupt::Signals;
 use crate::numbers::{PerAxis, product};
 use crate::source::Options;
-use crate::{append, interrupt, output, progress};
+use crate::{append, input, output, progress};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,21 +52,27 @@ pub struct Put {
 impl Put {
     pub async fn run(self) -> Result<()> {
         let array = self.options.open_array(&self.dest).await?;
-        let (values, _spool) = open(&self.file).await?;
+        let signals = Signals::catch()?;
+        let (values, _spool) = signals.cancelling(input::open(&self.file)).await??;
         let (mut origin, shape, axis) =
             self.fit(&array, &values).with_context(|| Location::new(&self.dest))?;
         let Some(axis) = axis else {
-            return interrupt::cancelling(write(&array, &values, &origin, &shape)).await?;
+            return signals.cancelling(write(&array, &values, &origin, &shape)).await?;
         };
 
+        // This is not cancelled, since nobody would know whether it had got rows.
         let rows = array.reserve(axis, shape[axis]).await?;
         origin[axis] = rows.start;
-        interrupt::cancelling(write(&array, &values, &origin, &shape)).await?.map_err(|error| {
-            let at = origin.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
-            anyhow!("{error}; rows {rows:?} are reserved: finish with --at={at}, and do not append again")
-        })?;
-        append::warn_of_shorter(&self.options, &self.dest, &array, axis).await;
-        output::print([format!("{}:{}", rows.start, rows.end)])
+        let at = origin.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
+        let remedy =
+            format!("rows {rows:?} are reserved: finish with --at={at}, and do not append again");
+        let written = signals.cancelling(write(&array, &values, &origin, &shape)).await;
+        // The process dies of the signal before an error would be printed.
+        written
+            .inspect_err(|signal| output::report(format_args!("{signal}; {remedy}")))?
+            .map_err(|error| anyhow!("{error}; {remedy}"))?;
+        output::print([append::spell(rows)])?;
+        signals.cancelling(append::warn_of_shorter(&self.options, &self.dest, &array, axis)).await
     }
 
     /// Checks all that can be checked before anything changes. Gives the values' origin and shape in
@@ -103,33 +107,6 @@ fn axis_of(array: &Array, text: &str) -> Result<usize> {
         true => format!("there is no axis {text:?}; the array has {rank}, numbered from 0"),
         false => format!("there is no axis {text:?}; they are {names:?}, numbered from 0"),
     })
-}
-
-/// Opens the input. A pipe is taken in whole first, so that one which breaks changes nothing.
-async fn open(file: &Path) -> Result<(Array, Option<NamedTempFile>)> {
-    let is_stdin = file == OsStr::new("-");
-    let name = if is_stdin { "standard input".into() } else { file.display().to_string() };
-    let taken = if is_stdin {
-        ensure!(!io::stdin().is_terminal(), "standard input is a terminal; pipe an npy file to it");
-        spool_input(io::stdin().lock())
-    } else if file.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()) {
-        File::open(file).and_then(spool_input)
-    } else {
-        return Ok((Array::open(file).await?, None));
-    };
-    let (location, spool) = taken.with_context(|| format!("cannot take in {name}"))?;
-    Ok((Array::open(location).await.context(name)?, spool))
-}
-
-/// Keeps a short stream in memory, and a long one in a temporary file.
-fn spool_input(mut input: impl Read) -> io::Result<(Location, Option<NamedTempFile>)> {
-    let mut head = Vec::new();
-    if (input.by_ref().take(BLOCK_BYTES).read_to_end(&mut head)? as u64) < BLOCK_BYTES {
-        return Ok((Location::from_bytes(head), None));
-    }
-    let mut spool = NamedTempFile::with_suffix(".npy")?;
-    io::copy(&mut head.chain(input), &mut spool)?;
-    Ok((Location::new(spool.path()), Some(spool)))
 }
 
 /// Writes in blocks that end on the edges of the array's chunks or shards, so that each is written once.

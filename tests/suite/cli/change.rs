@@ -93,3 +93,34 @@ async fn verify_lists_every_damaged_chunk_and_warns_of_leftovers() {
     let unread = scratch.command("verify weather.zarr").stdout(writer).output().unwrap();
     assert_eq!(unread.status.code(), Some(1));
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn an_interrupted_put_deletes_what_it_took_from_a_pipe() {
+    use std::io::Write;
+    let scratch = with_zeros().await;
+    let temporary = scratch.path("temporary");
+    std::fs::create_dir(&temporary).unwrap();
+    let files = || std::fs::read_dir(&temporary).unwrap().count();
+    let mut put = scratch.command("put a -").env("TMPDIR", &temporary).spawn().unwrap();
+    put.stdin.as_mut().unwrap().write_all(&vec![0; 65 << 20]).unwrap();
+    super::scratch::interrupt(put, libc::SIGINT, async || files() > 0).await;
+    assert_eq!(files(), 0);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn an_interrupted_append_names_its_rows() {
+    let scratch = Scratch::new();
+    // Its tiny chunks would take many seconds.
+    let array = Array::builder([3], DataType::UInt8).chunks([1]);
+    array.create(scratch.place("a")).await.unwrap();
+    scratch.npy("long.npy", Slab::from_vec([1_000_000], vec![1_u8; 1_000_000]).unwrap());
+    let put = scratch.command("put a long.npy --append 0").spawn().unwrap();
+    let has_grown = async || Array::open(scratch.place("a")).await.unwrap().shape() != [3];
+    let said = super::scratch::interrupt(put, libc::SIGINT, has_grown).await;
+    assert!(
+        said.contains("interrupted; rows 3..1000003 are reserved: finish with --at=3"),
+        "{said}"
+    );
+}

@@ -78,7 +78,6 @@ async fn every_command_works_on_shards() {
 #[cfg(unix)]
 #[tokio::test]
 async fn an_interrupted_export_leaves_no_file() {
-    use std::os::unix::process::ExitStatusExt;
     let scratch = Scratch::new();
     let builder = hyperslab::Array::builder([1_000_000_000], hyperslab::DataType::UInt8);
     // Its tiny chunks would take many minutes.
@@ -86,15 +85,9 @@ async fn an_interrupted_export_leaves_no_file() {
     std::fs::create_dir(scratch.path("out")).unwrap();
     let files = || std::fs::read_dir(scratch.path("out")).unwrap().count();
     for (signal, name) in [(libc::SIGINT, "a.npy"), (libc::SIGTERM, "a.npz")] {
-        let mut copy =
-            scratch.command(&format!("copy a out/{name} --memory 100KB")).spawn().unwrap();
-        while files() == 0 {
-            assert!(copy.try_wait().unwrap().is_none());
-            std::thread::sleep(std::time::Duration::from_millis(5));
-        }
-        let kill = format!("kill -{signal} {}", copy.id());
-        assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-        assert_eq!((copy.wait().unwrap().signal(), files()), (Some(signal), 0));
+        let copy = scratch.command(&format!("copy a out/{name} --memory 100KB")).spawn().unwrap();
+        super::scratch::interrupt(copy, signal, async || files() > 0).await;
+        assert_eq!(files(), 0);
     }
 }
 

@@ -122,6 +122,26 @@ impl Scratch {
     }
 }
 
+/// Sends a command a signal as soon as it `is_under_way`, and gives what it said until it died of it.
+#[cfg(unix)]
+pub async fn interrupt(
+    mut child: std::process::Child,
+    signal: i32,
+    is_under_way: impl AsyncFn() -> bool,
+) -> String {
+    use std::os::unix::process::ExitStatusExt;
+    let _kept_open = child.stdin.take();
+    while !is_under_way().await {
+        assert!(child.try_wait().unwrap().is_none());
+        tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+    }
+    let kill = format!("kill -{signal} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.signal(), Some(signal), "{output:?}");
+    String::from_utf8(output.stderr).unwrap()
+}
+
 #[track_caller]
 pub fn assert_harmless(text: &str) {
     assert!(!text.contains(['\x1b', '\x07', '\r', '\u{9b}', '\u{202e}', '\u{2066}']), "{text:?}");

@@ -153,9 +153,10 @@ async def _s3fs(fs: Any) -> dict[str, Option]:
     _refuse([*fs.s3_additional_kwargs, *(["version_aware"] if fs.version_aware else [])])
     client = await fs.set_session()
     endpoint, region = client.meta.endpoint_url, client.meta.region_name
+    is_given = fs.endpoint_url or fs.client_kwargs.get("endpoint_url")
     options: dict[str, Option] = {
-        # At AWS itself, the engine finds the bucket's region.
-        "endpoint": None if AWS_ENDPOINT.fullmatch(endpoint) else endpoint,
+        # Left to itself at AWS, the engine finds the bucket's region.
+        "endpoint": endpoint if is_given or not AWS_ENDPOINT.fullmatch(endpoint) else None,
         "region": None if region == "aws-global" else region,
         "requester_pays": fs.requester_pays,
     }

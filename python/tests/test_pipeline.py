@@ -18,6 +18,7 @@ import numpy as np
 import obstore.store
 import pandas as pd
 import pytest
+import s3fs
 import scipy.sparse
 import xarray as xr
 import zarr
@@ -30,6 +31,8 @@ from zarr.buffer.cpu import NDBuffer
 from zarr.core.codec_pipeline import BatchedCodecPipeline
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, ObjectStore
 from zarr.testing import strategies as zst
+
+from hyperslab._store_urls import url_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 ON = {"codec_pipeline.path": "hyperslab.CodecPipeline"}
@@ -349,6 +352,23 @@ def test_a_store_lends_its_own_credentials(s3_url, monkeypatch, kind):
         calls = provider.call_count
         assert (array[:].tolist(), provider.call_count) == ([0, 1, 2, 3, 4, 0], calls)
     assert zarr.open_array(store, path="a b/c")[:].tolist() == [0, 1, 2, 3, 4, 0]
+
+
+def test_an_endpoint_at_aws_is_kept_if_s3fs_was_given_it():
+    endpoint = "https://s3.eu-west-1.amazonaws.com"
+    # With this for a client, nothing connects.
+    client = mock.Mock(meta=mock.Mock(endpoint_url=endpoint, region_name="eu-west-1"))
+    for settings_of_fs, wanted in [
+        ({"endpoint_url": endpoint}, endpoint),
+        ({"client_kwargs": {"endpoint_url": endpoint}}, endpoint),
+        ({}, None),
+    ]:
+        fs = s3fs.S3FileSystem(
+            anon=True, asynchronous=True, skip_instance_cache=True, **settings_of_fs
+        )
+        fs.set_session = mock.AsyncMock(return_value=client)
+        url, options = asyncio.run(url_of(FsspecStore(fs, path="bucket/a")))
+        assert (url("b"), options["endpoint"]) == ("s3://bucket/a/b", wanted)
 
 
 def test_files_are_reached_through_obstore_fsspec_and_http(served):

@@ -71,7 +71,7 @@ pub(crate) const ABANDON: Remedy = Remedy(
     "abandon it",
 );
 pub(crate) const BY_LABEL: Remedy =
-    Remedy("by label", "by label, with `Dataset.write` or `to_zarr(region=\"auto\")`", "by label");
+    Remedy("by label", "by label, with `Dataset.update` or `to_zarr(region=\"auto\")`", "by label");
 pub(crate) const RESIZE: Remedy = Remedy("`Array::resize`", "`Array.resize`", "`hyperslab resize`");
 pub(crate) const REFRESH: Remedy = Remedy("call `refresh`", "call `refresh()`", "run this again");
 pub(crate) const GROW: Remedy =

@@ -162,10 +162,10 @@ class Dataset:
         self.refresh()
         return appended
 
-    def write(self, dimension: str, labels: Any, variables: Mapping[str, Any]) -> None:
+    def update(self, dimension: str, labels: Any, variables: Mapping[str, Any]) -> None:
         """Changes rows that exist, which are found by their exact labels."""
         try:
-            self._connected().write(self._rows(dimension, labels, variables)).wait()
+            self._connected().update(self._rows(dimension, labels, variables)).wait()
         finally:
             self._group._origin.values_stamp = new_stamp()
 

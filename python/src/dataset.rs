@@ -124,9 +124,9 @@ impl Dataset {
         Ok(Call::new(async move { variable.encode(values.0).await.map(|it| decoded(it, None)) }))
     }
 
-    fn write(&self, rows: GivenRows) -> PyResult<Call> {
+    fn update(&self, rows: GivenRows) -> PyResult<Call> {
         let dataset = self.0.get()?.clone();
-        Ok(Call::new(async move { dataset.write(rows.into()).await }))
+        Ok(Call::new(async move { dataset.update(rows.into()).await }))
     }
 
     fn claim(&self, rows: GivenRows, later: Vec<String>, ascending: bool) -> PyResult<Call> {

@@ -83,7 +83,7 @@ def test_rows_are_appended_and_written_by_label(path):
         appended = dataset.append("time", "2026-02-01", {"packed": field}, ascending=True)
         assert appended == hyperslab.Appended(range(6, 7), is_visible=True, was_already_there=again)
     assert np.isnan(dataset.read("t2m", positions={"time": 6})).all()
-    dataset.write("time", [datetime.date(2026, 2, 1)], {"t2m": field + 1})
+    dataset.update("time", [datetime.date(2026, 2, 1)], {"t2m": field + 1})
     with pytest.raises(ValueError, match="must ascend"):
         dataset.append("time", ["2026-01-20"], {}, ascending=True)
     with pytest.raises(ValueError, match="no variable along"):

@@ -135,7 +135,7 @@ impl Copy {
             anyhow::Ok(Rows::of(&dataset, dimension).ascending(self.ascending))
         };
         if let Some(dimension) = &self.update {
-            return Ok(Dataset::open(dest).await?.write(rows(dimension).await?).await?);
+            return Ok(Dataset::open(dest).await?.update(rows(dimension).await?).await?);
         }
         let mut copy = hyperslab::copy(&source, dest)
             .memory(memory)

@@ -94,7 +94,7 @@ impl Dataset {
     /// [`InvalidSelection`](crate::ErrorKind::InvalidSelection) for a label that the coordinate lacks,
     /// and [`InvalidInput`](crate::ErrorKind::InvalidInput) for a value that does not fit. Then nothing
     /// has been changed.
-    pub async fn write(&self, rows: Rows) -> Result<()> {
+    pub async fn update(&self, rows: Rows) -> Result<()> {
         let group = self.group().clone();
         let written = on_own_task(async move { write_by_label(&group, rows).await });
         written.await.map_err(|error| self.name_in(error))
@@ -115,7 +115,7 @@ impl Dataset {
 
     /// Gives up an append whose worker is dead, so that the rows after it appear. Its own rows get
     /// their labels and missing values, or the fill value where a variable has none, and can be
-    /// [written](Dataset::write) by label. It is safe to repeat.
+    /// [updated](Dataset::update) by label. It is safe to repeat.
     ///
     /// It gives `false` if the append turned out to be complete, and then only publishes it. A worker
     /// that is alive after all gets an error, but its values may show.

@@ -132,9 +132,9 @@ async fn an_abandoned_append_leaves_missing_values_to_be_written_by_label() {
         refused(dead.commit().await, AlreadyExists, "label 1 was abandoned");
         refused(dataset.append(run(&[1])).await, AlreadyExists, "write to it by label");
 
-        refused(dataset.write(run(&[1, 4])).await, InvalidSelection, "has no label 4");
-        dataset.write(run(&[3, 1])).await.unwrap();
-        dataset.write(bare(&[2])).await.unwrap();
+        refused(dataset.update(run(&[1, 4])).await, InvalidSelection, "has no label 4");
+        dataset.update(run(&[3, 1])).await.unwrap();
+        dataset.update(bare(&[2])).await.unwrap();
         Stored::at(store.aside("data")).await.assert_is(&[1, 2, 3]);
     }
 }
@@ -224,7 +224,7 @@ async fn a_store_that_cannot_swap_needs_a_single_writer() {
         dataset.append(run(&[2])).await.unwrap();
         drop(first);
         dataset.append(run(&[1])).await.unwrap();
-        dataset.write(run(&[1])).await.unwrap();
+        dataset.update(run(&[1])).await.unwrap();
         Stored::at(store.aside("data")).await.assert_is(&[1, 2]);
 
         let shared = Dataset::open(store.at("data")).await.unwrap();

@@ -85,8 +85,6 @@ pub(crate) const OVERWRITE_FILE: Remedy =
     Remedy("set `overwrite` on a `Bundle` or a copy", "pass `overwrite=True`", "add `--overwrite`");
 pub(crate) const OPEN_OR_CREATE: Remedy = Remedy("`open_or_create`", "`exist_ok`", "`--resume`");
 pub(crate) const CAST: Remedy = Remedy("`Slab::cast`", "`astype`", "NumPy's `astype`");
-pub(crate) const DIMENSION_NAMES: Remedy =
-    Remedy("`dimension_names`", "`dimension_names`", "`--dimensions`");
 pub(crate) const READ_LESS: Remedy = Remedy(
     "select less, read a stream, or raise the engine's `max_read`",
     "select less, read it with Dask, or raise the option `max_read`",

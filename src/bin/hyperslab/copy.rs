@@ -45,6 +45,7 @@ pub struct Copy {
     select: Select,
     /// Copy only these variables of a dataset, with their coordinates
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_hint = ValueHint::Other)]
+    #[arg(visible_alias = "variables")]
     vars: Option<Vec<String>>,
     /// The new chunks, such as 8760,16,16 or time=-1,lat=16
     ///

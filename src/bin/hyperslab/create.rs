@@ -12,7 +12,7 @@ use crate::source::Options;
 const EXAMPLES: &str = "\
 Examples:
   hyperslab create era5.zarr/d2m --like era5.zarr/t2m
-  hyperslab create grid.zarr --shape 0,721,1440 --type float32 --dimensions time,lat,lon
+  hyperslab create grid.zarr --shape 0,721,1440 --type float32 --dimension-names time,lat,lon
   hyperslab create volume.zarr --shape 4096,4096 --type uint8 --chunks 64,64 --shards 1024,1024";
 
 /// Create an empty array
@@ -38,7 +38,7 @@ pub struct Create {
     data_type: Option<DataType>,
     /// The name of each axis, which xarray needs
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_hint = ValueHint::Other)]
-    dimensions: Option<Vec<String>>,
+    dimension_names: Option<Vec<String>>,
     /// The shape of a chunk [default: up to 4 MiB]
     #[arg(long, value_name = "I,J,...", value_hint = ValueHint::Other)]
     chunks: Option<PerAxis>,
@@ -87,7 +87,7 @@ impl Create {
         if let Some(shape) = self.shape {
             array = array.shape(shape.0);
         }
-        if let Some(names) = self.dimensions {
+        if let Some(names) = self.dimension_names {
             array = array.dimension_names(names);
         }
         if let Some(chunks) = self.chunks {

@@ -153,7 +153,7 @@ fn commands_and_flags_keep_their_names() {
              --chunks --shards --zarr-format --compressor --memory --part --resume \
              --overwrite --append --ascending --update -o|--option --source-option --dest-option",
             "abandon DEST DIMENSION ROWS -o|--option",
-            "create DEST --like --shape --type --dimensions --chunks --shards --zarr-format \
+            "create DEST --like --shape --type --dimension-names --chunks --shards --zarr-format \
              --compressor --fill-value -o|--option",
             "attrs SOURCE NODE -o|--option --set --delete",
             "rm DEST NODE -o|--option",

@@ -88,7 +88,7 @@ async fn attributes_and_nodes_change_with_their_consolidated_metadata() {
     assert!(scratch.ok("verify weather.zarr").contains("no errors"));
 
     scratch.ok(
-        "create a.zarr --shape 3 --type int16 --chunks 1 --shards 2 --fill-value -7 --dimensions x",
+        "create a.zarr --shape 3 --type int16 --chunks 1 --shards 2 --fill-value -7 --dimension-names x",
     );
     let facts = scratch.json("info --json a.zarr");
     let facts = ["zarr_format", "shards", "dimension_names"].map(|name| facts[name].clone());

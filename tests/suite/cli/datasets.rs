@@ -156,7 +156,11 @@ async fn copy_cuts_a_dataset_or_one_of_its_arrays() {
 
     scratch.fails(0, "copy era5.zarr none --where lat=1..2", "empty along lat");
     scratch.fails(1, "copy era5.zarr no --select 0", "name each");
-    scratch.fails(1, "copy era5.zarr no --vars t2", r#"there are ["lat", "lon", "t2m", "time"]"#);
+    scratch.fails(
+        1,
+        "copy era5.zarr no --variables t2",
+        r#"there are ["lat", "lon", "t2m", "time"]"#,
+    );
     scratch.fails(1, "copy era5.zarr no.zip --select lat=0", "cannot be copied into a zip");
     assert!(!scratch.path("no").exists() && !scratch.path("no.zip").exists());
 }

@@ -95,8 +95,10 @@ impl ArrayBuilder {
                         "the attribute {DIMENSIONS} is {names}, but the shape is {:?}",
                         new.shape
                     );
-                    Error::invalid(problem)
-                        .advise(format_args!("remove it, or set {}", remedy::DIMENSION_NAMES))
+                    Error::invalid(problem).advise(format_args!(
+                        "remove it, or set {}",
+                        remedy::setting("dimension_names")
+                    ))
                 })?)
             }
             (names, _) => names.clone(),

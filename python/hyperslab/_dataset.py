@@ -13,7 +13,7 @@ from hyperslab import _group, _indexing, _native
 from hyperslab._dtypes import Values
 from hyperslab._group import Group
 from hyperslab._node import new_stamp
-from hyperslab._physical import from_decoded, to_labels, to_physical
+from hyperslab._physical import from_decoded, to_physical, to_where
 from hyperslab._sources import Option, Source
 
 Native = TypeVar("Native", _native.Dataset, _native.Claim)
@@ -125,22 +125,25 @@ class Dataset:
         self,
         name: str,
         /,
-        labels: Mapping[str, Any] | None = None,
-        positions: Mapping[str, Any] | None = None,
-        **more_labels: Any,
+        where: str | Mapping[str, Any] | None = None,
+        select: Mapping[str, Any] | None = None,
+        **labels: Any,
     ) -> LabeledArray:
         """Reads a variable's decoded values.
 
         >>> dataset.read("t2m", time=slice("2024-01", "2024-03"), lat=48.1, lon=11.6)
 
         Args:
-            labels: For any dimension, one label (the nearest, or a period such as `"2024-02"`), a
-                list, or a slice that includes both its ends. They may be keywords too.
-            positions: For any other, an integer, a list or a slice, as in NumPy.
+            where: For any dimension, one label (the nearest, or a period such as `"2024-02"`), a
+                list, or a slice that includes both its ends. They may be keywords too, or text as
+                in `"lat=43..49, lon=11.6"`.
+            select: For any other dimension, positions: an integer, a list or a slice, as in NumPy.
         """
         self._dimensions_of(name)
-        given = to_labels({**(labels or {}), **more_labels})
-        picks = [(it, self._pick(it, at)) for it, at in (positions or {}).items()]
+        if not isinstance(select, Mapping | None):
+            raise TypeError(f"`select` has positions by name, as in {{'time': 0}}, not {select!r}")
+        given = to_where(where, **labels)
+        picks = [(it, self._pick(it, at)) for it, at in (select or {}).items()]
         values, names, coordinates = self._connected().read(name, given, picks).wait()
         found = {dimension: from_decoded(decoded) for dimension, decoded in coordinates}
         return LabeledArray(from_decoded(values), tuple(names), found)

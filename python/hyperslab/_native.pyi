@@ -34,7 +34,7 @@ class _NewArray(TypedDict):
 
 class _CopySettings(TypedDict):
     positions: tuple[str, list[tuple[str, str]]]
-    labels: tuple[str, list[tuple[str, _Labels]]]
+    labels: _Where
     variables: list[str] | None
     chunks: list[int] | dict[str, int] | None
     shards: list[int] | dict[str, int] | None
@@ -135,6 +135,7 @@ def forget_codec_calls() -> None: ...
 _Decoded: TypeAlias = tuple[str, list[int], _Items, str | None]
 _Rows: TypeAlias = tuple[str, _Values, list[tuple[str, _Values]]]
 _Labels: TypeAlias = str | tuple[str | None, str | None] | list[str]
+_Where: TypeAlias = tuple[str, list[tuple[str, _Labels]]]
 
 @final
 class Dataset:
@@ -144,7 +145,7 @@ class Dataset:
     def read(
         self,
         name: str,
-        labels: list[tuple[str, _Labels]],
+        labels: _Where,
         positions: list[tuple[str, int | range | bytes]],
     ) -> Call[tuple[_Decoded, list[str], list[tuple[str, _Decoded]]]]: ...
     def encode(self, name: str, values: _Values) -> Call[_Decoded]: ...

@@ -16,7 +16,7 @@ from hyperslab._codecs import Codec, compressor_text
 from hyperslab._dtypes import from_any, spell, to_native, to_numpy
 from hyperslab._group import Group, open
 from hyperslab._node import Node, to_json
-from hyperslab._physical import to_labels
+from hyperslab._physical import to_where
 from hyperslab._sources import Option, Source
 
 Opened: TypeAlias = "Array | Group | Source"
@@ -114,7 +114,7 @@ def copy(
     no_shards = isinstance(shards, str) and shards == "none"
     settings: _native._CopySettings = {
         "positions": _positions(select),
-        "labels": _labels(where),
+        "labels": to_where(where),
         "variables": _names(variables),
         "chunks": _lengths(chunks),
         "shards": None if no_shards else _lengths(shards),
@@ -226,9 +226,3 @@ def _positions(select: Any) -> tuple[str, list[tuple[str, str]]]:
     if isinstance(select, Mapping):
         return "", [(name, text(entry)) for name, entry in select.items()]
     return ", ".join(map(text, select if isinstance(select, tuple) else [select])), []
-
-
-def _labels(where: str | Mapping[str, Any] | None) -> tuple[str, list[tuple[str, _native._Labels]]]:
-    if isinstance(where, Mapping):
-        return "", to_labels(where)
-    return where or "", []

@@ -80,10 +80,11 @@ def _count(name: str, dates: list[Any], calendar: str | None) -> Values:
     return counts
 
 
-def to_labels(given: Mapping[str, Any]) -> list[tuple[str, _native._Labels]]:
-    """Those of each dimension. A slice without ends takes all, so it is left out."""
+def to_where(where: str | Mapping[str, Any] | None, /, **more: Any) -> _native._Where:
+    """The text, and each dimension's labels. A slice without ends takes all, so it is left out."""
+    text, given = (where, more) if isinstance(where, str) else ("", {**(where or {}), **more})
     found = ((dimension, _labels(labels)) for dimension, labels in given.items())
-    return [(dimension, labels) for dimension, labels in found if labels != (None, None)]
+    return text, [(dimension, labels) for dimension, labels in found if labels != (None, None)]
 
 
 def _labels(labels: Any) -> _native._Labels:

@@ -41,9 +41,24 @@ impl From<GivenRows> for Rows {
     }
 }
 
+/// A selection by label: as text, and for each of some dimensions.
+#[derive(Default, FromPyObject)]
+pub struct Where(String, Vec<(String, GivenLabels)>);
+
+impl Where {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty() && self.1.is_empty()
+    }
+
+    pub fn into_query(self) -> hyperslab::Result<Query> {
+        let parsed: Query = self.0.parse()?;
+        Ok(self.1.into_iter().fold(parsed, |query, (name, labels)| query.at(name, labels)))
+    }
+}
+
 /// Labels come as text, which their coordinate interprets. A range is a tuple.
 #[derive(FromPyObject)]
-pub enum GivenLabels {
+enum GivenLabels {
     One(String),
     Range(Option<String>, Option<String>),
     List(Vec<String>),
@@ -97,11 +112,12 @@ impl Dataset {
     /// Gives the values, the names of their dimensions, and the labels of each.
     fn read(
         &self,
+        py: Python<'_>,
         name: String,
-        labels: Vec<(String, GivenLabels)>,
+        labels: Where,
         positions: Vec<(String, Bound<'_, PyAny>)>,
     ) -> PyResult<Call> {
-        let mut query = labels.into_iter().fold(Query::all(), |all, (name, at)| all.at(name, at));
+        let mut query = labels.into_query().or_raise(py)?;
         for (name, picks) in positions {
             let one = picks.extract::<i64>().map(Axis::from);
             query = query.along(name, one.or_else(|_| keys::axis(&picks))?);

@@ -7,7 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::call::Call;
-use crate::dataset::GivenLabels;
+use crate::dataset::Where;
 use crate::engines::size;
 use crate::error::OrRaise;
 use crate::memory::Values;
@@ -38,8 +38,7 @@ enum Lengths {
 pub struct CopySettings {
     /// A selection as text, and the positions along named dimensions.
     positions: (String, Vec<(String, String)>),
-    /// The same for labels.
-    labels: (String, Vec<(String, GivenLabels)>),
+    labels: Where,
     variables: Option<Vec<String>>,
     chunks: Option<Lengths>,
     shards: Option<Lengths>,
@@ -54,16 +53,15 @@ pub struct CopySettings {
 
 impl CopySettings {
     fn take_query(&mut self) -> hyperslab::Result<Option<Query>> {
-        let ((text, named), (labels, at)) = (&self.positions, std::mem::take(&mut self.labels));
-        if text.is_empty() && named.is_empty() && labels.is_empty() && at.is_empty() {
+        let ((text, named), labels) = (&self.positions, std::mem::take(&mut self.labels));
+        if text.is_empty() && named.is_empty() && labels.is_empty() {
             return Ok(None);
         }
         let mut positions: Selection = text.parse()?;
         for (name, text) in named {
             positions = positions.along(name, text.parse::<Axis>()?);
         }
-        let query = labels.parse::<Query>()?.with_positions(positions);
-        Ok(Some(at.into_iter().fold(query, |query, (name, labels)| query.at(name, labels))))
+        Ok(Some(labels.into_query()?.with_positions(positions)))
     }
 
     fn apply(mut self, py: Python<'_>, copy: CopyBuilder) -> PyResult<CopyBuilder> {

@@ -48,13 +48,18 @@ def test_labels_select_what_xarrays_do(path, weather):
         ),
     ]:
         found, wanted = (
-            dataset.read("packed", positions=positions, **labels),
+            dataset.read("packed", select=positions, **labels),
             weather.packed[wanted],
         )
         assert_array_equal(found, wanted.values, strict=True)
         assert found.dimension_names == wanted.dims
         for name in "time", "y", "x":
             assert_array_equal(found.coordinates[name], wanted[name].values)
+    for where in "x=0.32, y=[e, a]", {"x": 0.32, "y": ["e", "a"]}:
+        found = dataset.read("packed", where=where, time=noon)
+        assert_array_equal(found, weather.packed[4, [4, 0], 3].values, strict=True)
+    with pytest.raises(TypeError, match="by name"):
+        dataset.read("t2m", select=0)
     with pytest.raises(IndexError, match=r"0\.6"):
         dataset.read("t2m", x=5)
     with pytest.raises(KeyError, match="packed"):
@@ -82,7 +87,7 @@ def test_rows_are_appended_and_written_by_label(path):
     for again in False, True:
         appended = dataset.append("time", "2026-02-01", {"packed": field}, ascending=True)
         assert appended == hyperslab.Appended(range(6, 7), is_visible=True, was_already_there=again)
-    assert np.isnan(dataset.read("t2m", positions={"time": 6})).all()
+    assert np.isnan(dataset.read("t2m", select={"time": 6})).all()
     dataset.update("time", [datetime.date(2026, 2, 1)], {"t2m": field + 1})
     with pytest.raises(ValueError, match="must ascend"):
         dataset.append("time", ["2026-01-20"], {}, ascending=True)

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 /// The way by which a program's users reach hyperslab.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Interface {
     /// This crate's functions.
     #[default]
@@ -24,6 +25,7 @@ static INTERFACE: OnceLock<Interface> = OnceLock::new();
 /// ```
 /// hyperslab::set_interface(hyperslab::Interface::Rust);
 /// ```
+#[doc(hidden)]
 pub fn set_interface(interface: Interface) {
     _ = INTERFACE.set(interface);
 }

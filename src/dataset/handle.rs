@@ -97,6 +97,7 @@ impl Dataset {
     /// # Errors
     ///
     /// As for [`Variable::locate`].
+    #[doc(hidden)]
     pub async fn dimensions_of(&self, query: impl Into<Query>) -> Result<Vec<(String, u64)>> {
         let snapshot = self.snapshot();
         let cuts = snapshot.resolve(&query.into()).await?;

@@ -67,6 +67,7 @@ impl Array {
     ///
     /// [`Corrupt`](ErrorKind::Corrupt) or [`Unsupported`](ErrorKind::Unsupported) for a document that
     /// could not be opened from a store either.
+    #[doc(hidden)]
     pub async fn open_with_metadata(
         location: impl Into<Location>,
         format: ZarrFormat,
@@ -81,6 +82,7 @@ impl Array {
 
     /// The JSON that describes it in its Zarr format, with every setting of its codecs. For its
     /// attributes, ask [`attributes`](Array::attributes). An array in a single file has none.
+    #[doc(hidden)]
     pub fn metadata_document(&self) -> Option<Bytes> {
         self.current().metadata.to_bytes()
     }

@@ -45,6 +45,7 @@ impl Group {
     ///
     /// Listings show that folder. A path that is looked up may leave it out, and a
     /// [`Dataset`](crate::Dataset) is that of the store.
+    #[doc(hidden)]
     pub fn wrapped_path(&self) -> Option<&str> {
         self.0.catalog().wrapped().filter(|_| self.path().is_empty())
     }

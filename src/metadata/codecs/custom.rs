@@ -136,6 +136,7 @@ impl Codec {
 
     /// Makes `codec` serve every name that is neither built in nor [registered](Codec::register),
     /// such as to hand them to another library. Its [`check`](CustomCodec::check) says which it has.
+    #[doc(hidden)]
     pub fn register_fallback(codec: impl CustomCodec) {
         let _replaced = REGISTRY.write().fallback.replace(Arc::new(codec));
     }

@@ -262,6 +262,7 @@ impl CopyBuilder {
 
     /// Makes [`for_appending`](CopyBuilder::for_appending) leave the time units of these variables as
     /// they are.
+    #[doc(hidden)]
     pub fn keep_units(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.settings.keep_units = names.into_iter().map(Into::into).collect();
         self

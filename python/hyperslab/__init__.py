@@ -27,15 +27,20 @@ __all__ = ["Array", "BufferedWriter", "Group", "__version__", "create", "create_
 __all__ += ["Difference", "Report", "Statistics", "copy", "diff", "save", "verify"]
 __all__ += ["Appended", "Dataset", "LabeledArray", "PendingAppend", "open_dataset"]
 
-_OPTIONAL = {"CodecPipeline": "_pipeline", "to_zarr": "_to_zarr"}
-"""These need zarr-python or xarray, so they are imported at their first use."""
+_OPTIONAL = {"CodecPipeline": ("_pipeline", "zarr-python 3"), "to_zarr": ("_to_zarr", "xarray")}
+"""Their modules need other packages, so they are imported at their first use."""
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         if name not in _OPTIONAL:
             raise AttributeError(f"module 'hyperslab' has no attribute {name!r}")
-        return getattr(import_module(f"hyperslab.{_OPTIONAL[name]}"), name)
+        module, needed = _OPTIONAL[name]
+        try:
+            return getattr(import_module(f"hyperslab.{module}"), name)
+        except ImportError as error:
+            # `help` fetches all that `dir` lists, and passes over no other error.
+            raise AttributeError(f"hyperslab.{name} needs {needed}: {error}") from error
 
     def __dir__() -> list[str]:
-        return [name for name in globals() if name in __all__ or name.startswith("__")]
+        return [*_OPTIONAL, *(name for name in globals() if name in __all__ or name[:2] == "__")]

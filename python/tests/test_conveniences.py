@@ -1,8 +1,10 @@
 """Creation's keywords, growth, names, fields, casting, modes, engines and remedies."""
 
 import importlib.metadata
+import inspect
 import json
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numcodecs
@@ -265,3 +267,13 @@ def test_messages_name_pythons_remedies(tmp_path, served):
 
 def test_the_version_is_the_wheels():
     assert hyperslab.__version__ == importlib.metadata.version("hyperslab")
+
+
+def test_dir_lists_what_needs_other_packages_and_help_works_without_them(monkeypatch):
+    assert {"CodecPipeline", "open", "to_zarr"} <= set(dir(hyperslab))
+    assert "to_zarr" in dict(inspect.getmembers(hyperslab))
+    monkeypatch.delitem(sys.modules, "hyperslab._to_zarr")
+    monkeypatch.setitem(sys.modules, "xarray", None)
+    assert "to_zarr" not in dict(inspect.getmembers(hyperslab))
+    with pytest.raises(AttributeError, match="needs xarray"):
+        hyperslab.to_zarr(None, "unused")

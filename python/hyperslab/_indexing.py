@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Iterator
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -92,7 +92,7 @@ class Plan:
         flat = [it.reshape(-1) if it.flags.c_contiguous else it.flat for it in columns]
         for start in range(0, prod(space), MOST_POINTS):
             place = slice(start, min(start + MOST_POINTS, prod(space)))
-            indices = [np.require(column[place], np.int64, "CA") for column in flat]
+            indices = [np.require(column[place], np.int64, ["C", "A"]) for column in flat]
             yield (place.stop - start, indices), place
 
     def writes(self, stored: Values, chunks: Shape) -> Iterable[tuple[_native._Picks, Values]]:
@@ -282,7 +282,7 @@ def _width(entry: Any) -> int:
     return int(entry is not None and entry is not ...)
 
 
-def _is_applied_whole(entry: Any, shape: Shape) -> bool:
+def _is_applied_whole(entry: Any, shape: Shape) -> TypeGuard[Values]:
     """A mask of one axis among several is better a list, which selects whole rows."""
     is_mask = isinstance(entry, np.ndarray) and entry.dtype.kind == "b"
     return is_mask and (entry.ndim > 1 or entry.ndim == len(shape) == 1)

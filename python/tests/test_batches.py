@@ -143,13 +143,13 @@ def test_a_buffered_writer_gives_what_plain_writes_would(cube, memory):
 
 def test_a_buffered_writer_flushes_after_an_exception_and_warns_of_a_loss(create):
     array = create((4,), "i4")
-    with pytest.raises(KeyError), array.buffered() as writer:  # noqa: PT012
+    with pytest.raises(KeyError), array.buffered() as writer:
         writer[0] = 5
         assert array[0] == 0
         raise KeyError
     assert array[0] == 5
     writer = array.buffered()
     writer[1] = 6
-    with pytest.warns(RuntimeWarning, match="last 1 writes are lost.*flush"):  # noqa: PT031
+    with pytest.warns(RuntimeWarning, match="last 1 writes are lost.*flush"):
         del writer
         gc.collect()

@@ -114,7 +114,8 @@ impl Store for Watched {
             let (_request, range) = (self.requests.raise(1), request.range.clone());
             tokio::task::yield_now().await;
             let mut reply = self.inner.get(key, request).await?;
-            if key.ends_with(|last: char| last.is_ascii_digit()) {
+            // A probe's random name may end in a digit, as a chunk's does.
+            if key.ends_with(|last: char| last.is_ascii_digit()) && !key.contains(".hyperslab-") {
                 self.gets.lock().push((key.to_owned(), range));
                 let fate = self.fates.lock().pop();
                 if !matches!(fate, Some(Fate::Passes)) {

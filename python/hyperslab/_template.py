@@ -44,6 +44,7 @@ class Template:
                 raise ValueError(
                     f"Zarr v2 has no shards; take them out of the `encoding` of {name}"
                 )
+            _check_grid(name, own, dataset.variables[name].dims)
             dataset.variables[name].encoding = dict(own)
         variables = dataset.variables
         for name, variable in variables.items():
@@ -117,6 +118,26 @@ def _format_of(encoding: dict[str, Any]) -> int | None:
         return 2
     is_v3 = encoding.get("shards") or any(it not in (None, "auto") for it in codecs)
     return 3 if is_v3 else None
+
+
+def _check_grid(name: Hashable, encoding: Mapping[str, Any], dims: tuple[Hashable, ...]) -> None:
+    """Refuses a caller's lengths that would be dropped, or fail without naming the variable."""
+    chunks, shards = encoding.get("chunks"), encoding.get("shards")
+    # zarr-python also takes the shards' lengths in a dict, beside the place of their index.
+    shards = shards.get("shape", shards) if isinstance(shards, Mapping) else shards
+    remedy = f"give a tuple with a length for each of {dims}"
+    if isinstance(chunks, Mapping):
+        raise ValueError(f"{name!r}: its encoding has the `chunks` {chunks}; {remedy}")
+    if not isinstance(shards, Mapping | list | tuple):
+        return
+    if isinstance(shards, Mapping) or len(shards) != len(dims):
+        raise ValueError(f"{name!r}: its encoding has the `shards` {shards}; {remedy}")
+    if isinstance(chunks, list | tuple) and len(chunks) == len(dims):
+        for dimension, chunk, shard in zip(dims, chunks, shards, strict=True):
+            is_plain = isinstance(chunk, int) and isinstance(shard, int)
+            if is_plain and min(chunk, shard) > 0 and shard % chunk:
+                problem = f"chunks of {chunk} do not divide shards of {shard} along {dimension!r}"
+                raise ValueError(f"{name!r}: {problem}; {shard + -shard % chunk} would fit")
 
 
 def _fit_grid(variable: xr.Variable[Any, Any], *, keeps_shards: bool) -> None:

@@ -381,3 +381,24 @@ def test_a_round_trip_keeps_codecs_and_shards(tmp_path, weather, zarr_format, ap
     assert_identical(stored(tmp_path / "d"), weather.drop_vars("count"))
     assert_identical(stored(tmp_path / "e"), weather.drop_vars("count").isel(y=0))
     assert hyperslab.open(tmp_path / "d").zarr_format == 5 - zarr_format
+
+
+@pytest.mark.parametrize("append_dim", [None, "time"])
+@pytest.mark.parametrize(
+    ("grid", "message"),
+    [
+        ({"chunks": (2, 3), "shards": (4,)}, r"`shards` \(4,\); .* each of \('time', 'x'\)"),
+        ({"chunks": (2, 3), "shards": {"time": 4}}, "`shards` {'time': 4}; give a tuple"),
+        ({"chunks": {"time": 2}}, "`chunks` {'time': 2}; give a tuple"),
+        ({"chunks": (2, 3), "shards": (4, 5)}, "shards of 5 along 'x'; 6 would fit"),
+    ],
+)
+def test_a_grid_that_does_not_fit_is_refused_by_name(path, append_dim, grid, message):
+    dataset = xr.Dataset({"v": (("time", "x"), np.ones((4, 5)))}, {"time": np.arange(4)})
+    with pytest.raises(ValueError, match=f"'v': .*{message}"):
+        hyperslab.to_zarr(dataset, path, append_dim, encoding={"v": grid})
+    assert not path.exists()
+    for shards in (4, -1), {"shape": (4, 6), "index_location": "start"}:
+        encoding = {"v": {"chunks": (2, 3), "shards": shards}}
+        hyperslab.to_zarr(dataset, path, encoding=encoding, mode="w")
+        assert hyperslab.open(path)["v"].shards == (4, 6)

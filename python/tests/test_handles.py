@@ -25,13 +25,14 @@ def test_the_public_names_and_their_types():
         return " ".join(name for name in dir(thing) if not name.startswith("_"))
 
     assert public(hyperslab) == (
-        "Appended Array Dataset Difference Group LabeledArray PendingAppend Report Statistics "
-        "copy create create_group diff open open_dataset save verify"
+        "Appended Array BufferedWriter CodecPipeline Dataset Difference Group LabeledArray "
+        "PendingAppend Report Statistics copy create create_group diff open open_dataset save "
+        "to_zarr verify"
     )
     assert public(hyperslab.Array) == (
-        "append attrs chunks codecs dimension_names dtype engine_stats fill_value grow_to itemsize "
-        "nbytes ndim oindex order path read refresh reserve resize shape shards size statistics "
-        "vindex write zarr_format"
+        "append attrs buffered chunks codecs dimension_names dtype engine_stats fill_value grow_to "
+        "itemsize nbytes ndim oindex order path read read_many refresh reserve resize shape shards "
+        "size statistics vindex write zarr_format"
     )
     assert public(hyperslab.Group) == (
         "attrs consolidate create create_group engine_stats get grow_to items keys path refresh "

@@ -16,6 +16,7 @@ from hyperslab._dtypes import Values, to_native
 Shape: TypeAlias = tuple[int, ...]
 Indices: TypeAlias = NDArray[np.int64]
 Pick: TypeAlias = range | Indices
+Mask: TypeAlias = tuple[int, Values]
 
 MOST_POINTS = 1 << 20
 """In one call, since a point takes far more memory than its value."""
@@ -37,7 +38,7 @@ class Plan:
         """For each of the array's axes. Ranges ascend."""
         self.points: Shape | None = None
         """If indices go together, the shape to which they broadcast. If not, they form a grid."""
-        self.mask: tuple[int, Values] | None = None
+        self.mask: Mask | None = None
         """The first axis that a mask covers, and that mask. It selects within the picks."""
         self.layout: list[int] | None = None
         self.flipped: tuple[int, ...] = ()
@@ -72,11 +73,7 @@ class Plan:
 
     def selection(self) -> _native._Picks:
         """That of a plan without points."""
-        if self.mask is None:
-            return grid(self.picks)
-        axis, mask = self.mask
-        shape = (1,) * axis + mask.shape + (1,) * (len(self.picks) - axis - mask.ndim)
-        return grid(self.picks), to_native("|b1", mask.reshape(shape))
+        return _selection(self.picks, self.mask)
 
     def batches(self) -> Iterator[tuple[_native._Picks, slice]]:
         """The points of a plan that has them, with their places among the flat stored values."""
@@ -98,30 +95,50 @@ class Plan:
     def writes(self, stored: Values, chunks: Shape) -> Iterable[tuple[_native._Picks, Values]]:
         if self.points is not None:
             return ((points, stored.flat[place]) for points, place in self.batches())
-        if self.mask is not None:
-            return [(self.selection(), stored.reshape(-1))]
         lengths = [len(pick) if isinstance(pick, range) else pick.size for pick in self.picks]
-        return _cut(self.picks, stored.reshape(lengths), chunks)
+        if self.mask is not None:
+            axis, mask = self.mask
+            lengths[axis : axis + mask.ndim] = [-1] + [1] * (mask.ndim - 1)
+        return _cut(self.picks, self.mask, stored.reshape(lengths), chunks)
 
 
 def grid(picks: list[Pick]) -> _native._Grid:
     return [pick if isinstance(pick, range) else pick.tobytes() for pick in picks]
 
 
+def _selection(picks: list[Pick], mask: Mask | None) -> _native._Picks:
+    if mask is None:
+        return grid(picks)
+    axis, kept = mask
+    shape = (1,) * axis + kept.shape + (1,) * (len(picks) - axis - kept.ndim)
+    return grid(picks), to_native("|b1", kept.reshape(shape))
+
+
 def _cut(
-    picks: list[Pick], values: Values, chunks: Shape
+    picks: list[Pick], mask: Mask | None, values: Values, chunks: Shape
 ) -> Iterator[tuple[_native._Picks, Values]]:
-    """Halves a write along the borders of chunks until a piece is cheap to copy."""
+    """Halves a write along the borders of chunks until a piece is cheap to copy.
+
+    The values of a mask lie along the first of its axes, so its others cannot be cut.
+    """
     if values.nbytes > MOST_COPIED and not values.flags.c_contiguous:
         for axis, (pick, chunk) in enumerate(zip(picks, chunks, strict=True)):
+            if mask and mask[0] < axis < mask[0] + mask[1].ndim:
+                continue
             if isinstance(pick, range) and pick[0] // chunk < pick[-1] // chunk:
                 border = (pick[0] // chunk + pick[-1] // chunk + 1) // 2 * chunk
-                middle = len(range(pick.start, border, pick.step))
-                for half in slice(middle), slice(middle, None):
-                    part = [*picks[:axis], _ascending(pick[half]), *picks[axis + 1 :]]
-                    yield from _cut(part, values[(slice(None),) * axis + (half,)], chunks)
+                middle = count = len(range(pick.start, border, pick.step))
+                masks = mask, mask
+                if mask and mask[0] == axis:
+                    masks = (axis, mask[1][:middle]), (axis, mask[1][middle:])
+                    count = int(np.count_nonzero(mask[1][:middle]))
+                halves = pick[:middle], pick[middle:]
+                pieces = np.split(values, [count], axis)
+                for half, own, piece in zip(halves, masks, pieces, strict=True):
+                    part = [*picks[:axis], _ascending(half), *picks[axis + 1 :]]
+                    yield from _cut(part, own, piece, chunks)
                 return
-    yield grid(picks), values
+    yield _selection(picks, mask), values.reshape(-1) if mask else values
 
 
 def split_fields(key: Any, dtype: np.dtype[Any]) -> tuple[str | list[str] | None, Any]:

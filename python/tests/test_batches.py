@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import hyperslab
+from hyperslab import _indexing
 
 MODEL = np.arange(12 * 10 * 8, dtype="i4").reshape(12, 10, 8)
 
@@ -82,6 +83,23 @@ def test_a_mask_is_not_listed(create):
     assert peak < 4 * found.nbytes
     np.testing.assert_array_equal(found, values[mask])
     np.testing.assert_array_equal(array[...], np.where(mask, 255, values))
+
+
+@pytest.mark.parametrize("axes", [(0, 1), (1, 2), (0, 1, 2)])
+def test_a_value_broadcast_over_a_mask_is_laid_out_in_pieces(create, monkeypatch, axes):
+    monkeypatch.setattr(_indexing, "MOST_COPIED", 1 << 18)
+    model = np.zeros((64, 64, 128))
+    array = create(data=model, chunks=(4, 32, 128), compressor="none")
+    mask = np.random.default_rng(0).random([model.shape[axis] for axis in axes]) < 0.9
+    mask[:8] = False
+    key = (slice(None),) * axes[0] + (mask,)
+    tracemalloc.start()
+    array[key] = 1
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    model[key] = 1
+    assert peak < model.nbytes / 4
+    np.testing.assert_array_equal(array[...], model)
 
 
 def test_indices_in_the_other_byte_order_are_not_misread(create):

@@ -211,7 +211,9 @@ def _general(given: tuple[Any, ...], shape: Shape, per_axis: bool) -> Plan:
             claims.append([])
         elif arrays == 1 and not per_axis and _is_applied_whole(entry, shape):
             _check_mask(entry, axis, shape)
-            made.mask = axis, entry
+            # NumPy takes any byte but 0 as true, and Pillow's masks hold 255.
+            raw = entry.view(np.uint8)
+            made.mask = axis, raw != 0 if raw.max(initial=0) > 1 else entry
             made.picks += map(range, entry.shape)
             claims += [[] for _ in entry.shape]
             together.append((int(np.count_nonzero(entry)),))

@@ -102,6 +102,14 @@ def test_a_value_broadcast_over_a_mask_is_laid_out_in_pieces(create, monkeypatch
     np.testing.assert_array_equal(array[...], model)
 
 
+def test_any_byte_but_zero_is_true_in_a_mask(create):
+    array = create(data=np.arange(4).reshape(2, 2))
+    mask = np.array([[0, 255], [2, 1]], "u1").view(bool)
+    assert array[mask].tolist() == [1, 2, 3]
+    array[mask] = [7, 8, 9]
+    assert array[...].tolist() == [[0, 7], [8, 9]]
+
+
 def test_indices_in_the_other_byte_order_are_not_misread(create):
     array = create(data=np.arange(10))
     assert array[np.array([0, 3], ">i8")].tolist() == [0, 3]

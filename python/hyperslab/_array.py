@@ -162,15 +162,18 @@ class Array(Node, Indexable):
             concatenate: Joins the windows along their first axis, where their lengths may differ.
         """
         keys = list(keys)
-        if out is not None and not (isinstance(out, np.ndarray) and out.dtype == self.dtype):
-            raise TypeError(f"`out` must be a NumPy array of {self.dtype}")
-        memory = None if out is None else writable_bytes(np.asarray(out))
+        if out is not None and not isinstance(out, np.ndarray):
+            raise TypeError(f"`out` must be a NumPy array, not {type(out).__name__}")
+        memory = None if out is None or out.dtype != self.dtype else writable_bytes(np.asarray(out))
         lent = None if out is None or memory is None else (memory, out.shape)
         call = self._connected().read_many(keys, self._shape, concatenate, lent)
         values: Values
         if call is None:
-            windows = [np.asarray(self[key], self.dtype) for key in keys]
-            values = np.concatenate(windows) if concatenate else np.stack(windows)
+            windows = [self._window(key) for key in keys]
+            if len(types := {window.dtype for window in windows}) > 1:
+                raise TypeError(f"the keys pick fields of different types: {types}")
+            join: Callable[..., Values] = np.concatenate if concatenate else np.stack
+            values = join(windows, dtype=windows[0].dtype)
         else:
             try:
                 spelling, shape, items = call.wait()
@@ -183,6 +186,8 @@ class Array(Node, Indexable):
             values = from_native(spelling, tuple(shape), items)
         if out is None:
             return values
+        if out.dtype != values.dtype:
+            raise TypeError(f"`out` must be a NumPy array of {values.dtype}")
         if out.shape != values.shape:
             raise ValueError(f"`out` has shape {out.shape}, but the windows have {values.shape}")
         out[...] = values
@@ -324,6 +329,12 @@ class Array(Node, Indexable):
         names = self.dimension_names if isinstance(axis, str) else None
         number = _axes.number(axis, names, self.ndim)
         return number, to_native(self._spelling, convert(values, self.dtype, self._origin.casting))
+
+    def _window(self, key: Any) -> Values:
+        """Even a single text has the type in which it is stored."""
+        fields, key = _indexing.split_fields(key, self.dtype)
+        values = np.asarray(self[key], self.dtype)
+        return values[fields] if fields else values
 
     def _rows(self, length: int) -> Iterator[Any]:
         origin, chunk, at = self._origin, self._chunks[0], 0

@@ -55,6 +55,20 @@ def test_ranges_of_any_length_are_concatenated(create):
             array.read_many(keys)
 
 
+def test_windows_of_a_field_have_its_type(create):
+    dtype = np.dtype([("x", "u1"), ("y", "f8")], align=True)
+    array = create(data=np.array([(1, 0.5), (2, 1.5), (3, 2.5)], dtype))
+    keys, expected = [("y", np.s_[:2]), ("y", np.s_[1:])], np.array([[0.5, 1.5], [1.5, 2.5]])
+    for out in None, np.zeros((2, 2)):
+        np.testing.assert_array_equal(array.read_many(keys, out), expected, strict=True)
+    assert array.read_many([(["y", "x"], 1)]).tolist() == [(1.5, 2)]
+    assert array.read_many([np.s_[::-1]]).dtype == array.dtype
+    with pytest.raises(TypeError, match="float64"):
+        array.read_many(keys, np.zeros((2, 2), array.dtype))
+    with pytest.raises(TypeError, match="different types"):
+        array.read_many(["x", "y"])
+
+
 def test_windows_share_their_chunks(create):
     array = create(data=MODEL, chunks=(4, 5, 8))
     keys = [np.s_[z, y : y + 4] for z in range(4) for y in range(7)]

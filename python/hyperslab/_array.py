@@ -413,7 +413,9 @@ class Array(Node, Indexable):
                 for picks, piece in plan.writes(stored, self._shards or self._chunks):
                     yield native.write(picks, to_native(self._spelling, piece))
             finally:
-                self._origin.values_stamp = new_stamp()
+                # A writer's values count from its flush, so a loop over the array keeps its block.
+                if writer is None:
+                    self._origin.values_stamp = new_stamp()
 
 
 class PerAxis(Indexable):

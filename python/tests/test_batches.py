@@ -143,6 +143,20 @@ def test_iteration_reads_a_chunk_at_a_time_and_sees_writes(create):
         next(rows)
 
 
+def test_iteration_keeps_its_block_until_a_buffered_writer_flushes(create):
+    array = create(data=MODEL, chunks=(6, 10, 8))
+
+    def double():
+        for number, row in enumerate(array):
+            writer[number] = 2 * row
+
+    with array.buffered() as writer:
+        assert requests(array, double) == 2
+        rows = iter(array)
+        next(rows)
+    np.testing.assert_array_equal(list(rows), 2 * MODEL[1:])
+
+
 def test_text_keeps_its_nuls_and_its_length(create):
     values = np.array(["", "a\0", "é" * 8, "x" * 300, "\0"] * 3, "T")
     found = create(data=values, chunks=(4,))[...]

@@ -115,7 +115,11 @@ impl BufferedWriter {
             Ok(region) => (chunks, region),
             Err(_) => {
                 let (array, shape) = (self.array.clone(), values.shape().to_vec());
-                on_own_task(async move { array.target(&selection, Some(&shape)).await }).await?
+                let target = async move { array.target(&selection, Some(&shape)).await };
+                let found = on_own_task(target).await?;
+                // The call may need rows that the old basis lacks, whose loss must be noticed.
+                self.basis().await?;
+                found
             }
         };
         chunks.check_values(&values)?;

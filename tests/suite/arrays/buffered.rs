@@ -96,6 +96,20 @@ async fn a_failed_flush_keeps_its_values_and_appends_them_once() {
 }
 
 #[tokio::test]
+async fn losing_rows_that_another_handle_added_is_a_conflict() {
+    let folder = tempfile::tempdir().unwrap();
+    let array = table(1).create(folder.path().join("a")).await.unwrap();
+    Array::open(folder.path().join("a")).await.unwrap().grow_to([3, 64]).await.unwrap();
+    let mut writer = array.buffered();
+    writer.write(2..3, row(7)).await.unwrap();
+    array.resize([2, 64]).await.unwrap();
+    assert_eq!(writer.flush().await.unwrap_err().kind(), ErrorKind::Conflict);
+    array.grow_to([3, 64]).await.unwrap();
+    writer.flush().await.unwrap();
+    assert_eq!(column(&array).await, [0, 0, 7]);
+}
+
+#[tokio::test]
 async fn dropping_values_is_told() {
     static TOLD: Mutex<Vec<String>> = Mutex::new(Vec::new());
     if ran_in_own_process() {

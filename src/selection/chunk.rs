@@ -146,15 +146,20 @@ impl ChunkSelection {
             ChunkSelection::Grid(spans) => spans.iter().map(|span| span.picks.distinct()).product(),
             ChunkSelection::Points(pairs) => distinct(pairs),
             ChunkSelection::Many(shares) => {
-                let mut runs = Vec::new();
-                self.for_each_run(&shares.chunk_shape, &mut |item, places| {
-                    runs.push((item, item + places.len()));
+                // A bit for each item, since a list of runs can be far larger than the chunk.
+                let items = shares.chunk_shape.iter().product::<u64>() as usize;
+                let (mut seen, mut count) = (vec![0_u64; items.div_ceil(64)], 0);
+                self.for_each_run(&shares.chunk_shape, &mut |mut item, places| {
+                    let end = item + places.len();
+                    while item < end {
+                        let len = (64 - item % 64).min(end - item);
+                        let bits = (u64::MAX >> (64 - len)) << (item % 64);
+                        count += (bits & !seen[item / 64]).count_ones() as usize;
+                        seen[item / 64] |= bits;
+                        item += len;
+                    }
                 });
-                runs.sort_unstable();
-                let add = |(count, reached): (usize, usize), (start, end): (usize, usize)| {
-                    (count + end.saturating_sub(start.max(reached)), end.max(reached))
-                };
-                runs.into_iter().fold((0, 0), add).0
+                count
             }
         }
     }

@@ -327,3 +327,10 @@ fn a_selection_within_another_has_the_names_and_bounds_of_its_slab() {
         "within a selection of shape [3]: axis 0 (lat): index 3 is out of bounds for length 3"
     );
 }
+
+#[test]
+fn long_runs_that_overlap_count_each_item_once() {
+    let runs = [60..200, 0..64, 128..192, 255..257, 299..300];
+    let regions = runs.map(|run| Region::from_ranges([run]));
+    assert_eq!(Plan::of_many(&regions, &[300]).task(0).selection.distinct(), 203);
+}

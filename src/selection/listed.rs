@@ -1,6 +1,7 @@
 //! Finds the chunks that points or a mask touch, and later what they select in each.
 
 use std::collections::HashMap;
+use std::iter;
 use std::sync::Arc;
 
 use hashlink::DefaultHashBuilder;
@@ -67,19 +68,19 @@ pub(super) fn masked(
     overlay: &Overlay,
     chunks: &[u64],
 ) -> ChunkSelection {
-    let mut pairs = Vec::with_capacity(kept);
+    let mut pairs: Arc<[_]> = iter::repeat_n((0, 0), kept).collect();
+    let mut unset = Arc::make_mut(&mut pairs).iter_mut();
     part.for_each_run(chunks, &mut |item, places| {
         let (first, mut number) = (places.start, overlay.kept_before(places.start));
         overlay.for_each_kept(places, |place| {
-            pairs.push((item + place - first, number));
+            unset.next().into_iter().for_each(|pair| *pair = (item + place - first, number));
             number += 1;
         });
     });
-    points(&pairs)
+    points(pairs)
 }
 
-pub(super) fn points(pairs: &[(usize, usize)]) -> ChunkSelection {
-    let mut pairs = Arc::<[_]>::from(pairs);
+pub(super) fn points(mut pairs: Arc<[(usize, usize)]>) -> ChunkSelection {
     // One comparison of a wide number is far quicker than two of a pair's halves.
     Arc::make_mut(&mut pairs)
         .sort_unstable_by_key(|&(item, place)| (item as u128) << 64 | place as u128);

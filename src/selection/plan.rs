@@ -167,7 +167,7 @@ impl Plan {
 impl Pairs {
     fn selection(&self, pairs: &[(usize, usize)]) -> ChunkSelection {
         match self {
-            Pairs::Points => listed::points(pairs),
+            Pairs::Points => listed::points(pairs.into()),
             Pairs::Masked(grid, overlay, chunks) => {
                 let (number, kept) = pairs[0];
                 listed::masked(&grid.get(number).1, kept, overlay, chunks)

@@ -180,7 +180,8 @@ impl BufferedWriter {
             if !self.calls.is_empty() && (!has_room || old.descr.data_type != new.descr.data_type) {
                 let problem =
                     "the array has shrunk or was replaced since these writes were buffered";
-                return Err(Error::new(ErrorKind::Conflict, problem).at(now.url()));
+                let advice = "grow it again and flush, or drop the writer to give them up";
+                return Err(Error::new(ErrorKind::Conflict, problem).advise(advice).at(now.url()));
             }
             self.basis = Some(now.clone());
         }

@@ -89,8 +89,10 @@ class Plan:
         flat = [it.reshape(-1) if it.flags.c_contiguous else it.flat for it in columns]
         for start in range(0, prod(space), MOST_POINTS):
             place = slice(start, min(start + MOST_POINTS, prod(space)))
-            indices = [np.require(column[place], np.int64, ["C", "A"]) for column in flat]
-            yield (place.stop - start, indices), place
+            yield (
+                to_native("<i8", np.stack([column[place] for column in flat], 1, dtype="<i8")),
+                place,
+            )
 
     def writes(self, stored: Values, chunks: Shape) -> Iterable[tuple[_native._Picks, Values]]:
         if self.points is not None:

@@ -2,7 +2,6 @@
 
 use hyperslab::{Axis, Selection};
 use pyo3::buffer::PyBuffer;
-use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -17,25 +16,20 @@ pub struct Picks<'py>(Bound<'py, PyAny>);
 
 impl Picks<'_> {
     /// From a list with a `range` or indices for each axis; from such a list and a mask within it;
-    /// or from the number of points and an array of their indices for each axis.
+    /// or from an array with a row for each point.
     pub fn selection(&self) -> PyResult<Selection> {
         let py = self.0.py();
         if let Ok(axes) = self.0.cast::<PyList>() {
             return Ok(axes.iter().map(|each| axis(&each)).collect::<PyResult<Vec<_>>>()?.into());
         }
-        let (first, second): (Bound<'_, PyAny>, Bound<'_, PyAny>) = self.0.extract()?;
-        if first.is_instance_of::<PyList>() {
-            let Values(mask) = second.extract()?;
+        if self.0.len()? == 2 {
+            let (axes, Values(mask)): (Picks<'_>, _) = self.0.extract()?;
             let mask = mask.as_slice().and_then(|all| Selection::mask(mask.shape(), all));
-            return Ok(Picks(first).selection()?.then(mask.or_raise(py)?));
+            return Ok(axes.selection()?.then(mask.or_raise(py)?));
         }
-        let (count, buffers): (usize, Vec<PyBuffer<i64>>) = (first.extract()?, second.extract()?);
-        let columns = buffers.iter().map(|it| it.to_vec(py)).collect::<PyResult<Vec<_>>>()?;
-        if columns.iter().any(|it| it.len() != count) {
-            return Err(PyValueError::new_err("the indices do not line up"));
-        }
-        let point = |at: usize| columns.iter().map(|it| it[at]).collect::<SmallVec<[_; 4]>>();
-        Ok(Selection::points((0..count).map(point)))
+        let Values(points) = self.0.extract()?;
+        let rank = points.shape().last().map_or(1, |&rank| rank.max(1) as usize);
+        Ok(Selection::points(points.as_slice::<i64>().or_raise(py)?.chunks_exact(rank)))
     }
 }
 

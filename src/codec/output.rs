@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU8, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 use parking_lot::Mutex;
 
@@ -14,8 +14,8 @@ use super::vlen::{Picked, Source};
 use super::walk::Walk;
 use crate::dtype::{DataType, Swap, item_count};
 use crate::error::{Error, Result};
-use crate::selection::ChunkSelection;
-use crate::slab::{Buffer, Slab};
+use crate::selection::{ChunkSelection, Span};
+use crate::slab::{Buffer, HUGE_PAGE, Slab};
 
 /// An output this large leaves the cache before it is used, so it is best written past it.
 const STREAMING_LEN: usize = 8 << 20;
@@ -54,6 +54,8 @@ struct Memory {
     buffer: Buffer,
     start: *mut u8,
     item_size: usize,
+    /// For each huge page of a large buffer, whether a thread has set out to touch it.
+    touched: Vec<AtomicBool>,
 }
 
 // SAFETY: `start` points into `buffer`, which is owned here and may move between threads.
@@ -74,7 +76,9 @@ impl Output {
             let bytes = len.saturating_mul(item_size);
             let reused = reuse.and_then(|slab| slab.into_buffer(bytes));
             let mut buffer = reused.map_or_else(|| Buffer::uninit(bytes), Ok)?;
-            Ok(Memory { start: buffer.as_mut_ptr(), buffer, item_size })
+            let pages = if bytes < STREAMING_LEN { 0 } else { bytes / HUGE_PAGE + 2 };
+            let touched = (0..pages).map(|_| AtomicBool::new(false)).collect();
+            Ok(Memory { start: buffer.as_mut_ptr(), buffer, item_size, touched })
         };
         let memory = data_type.item_size().map(allocate).transpose()?;
         let (mut parts, filled, picked) = Default::default();
@@ -111,6 +115,30 @@ impl Claim {
         &self.selection
     }
 
+    /// Touches those of the part's pages that no thread has set out for. Two threads that fault on
+    /// one huge page both clear it, and neighbouring chunks meet their pages in the same order.
+    ///
+    /// It spoils the part's values, so all of them must be written next, by this thread.
+    pub(super) fn touch_pages(&self) {
+        let (Some(memory), ChunkSelection::Grid(spans)) = (&self.output.memory, &self.selection)
+        else {
+            return;
+        };
+        let place = |span: &Span, pick: usize| span.picks.get(pick).1 * span.slab_stride;
+        let outer = spans.iter().find(|span| span.picks.len() > 1);
+        let Some(outer) = outer.filter(|_| !memory.touched.is_empty()) else { return };
+        let corner = spans.iter().map(|span| place(span, 0)).sum::<usize>() - place(outer, 0);
+        for pick in 0..outer.picks.len() {
+            let byte = (corner + place(outer, pick)) * memory.item_size;
+            let page = &memory.touched[(memory.start.addr() % HUGE_PAGE + byte) / HUGE_PAGE];
+            if byte < memory.buffer.len() && !page.load(Relaxed) && !page.swap(true, Relaxed) {
+                // SAFETY: the byte lies in the buffer, at a place of this part, which no other
+                // thread writes meanwhile.
+                unsafe { memory.start.add(byte).write_volatile(0) };
+            }
+        }
+    }
+
     /// Lets `write` scatter stored items of a fixed size. They count only if it succeeds.
     pub(super) fn write(
         &self,
@@ -118,7 +146,7 @@ impl Claim {
         write: impl FnOnce(&mut Sink) -> Result<()>,
     ) -> Result<()> {
         let Output { data_type, memory, .. } = &*self.output;
-        let Some(Memory { buffer, start, item_size }) = memory else { return Ok(()) };
+        let Some(Memory { buffer, start, item_size, .. }) = memory else { return Ok(()) };
         let checked = data_type.has_booleans().then_some(data_type);
         let reads_back = checked.is_some() || !matches!(swap, Swap::None);
         let streaming = buffer.len() >= STREAMING_LEN && !reads_back;

@@ -1,6 +1,7 @@
 //! Finds the chunks that points or a mask touch, and later what they select in each.
 
 use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
 use std::iter;
 use std::sync::Arc;
 
@@ -13,22 +14,38 @@ use super::mask::Overlay;
 
 /// Pairs of numbers, gathered by the chunk that they belong to.
 #[derive(Default)]
-pub(super) struct Buckets(HashMap<Coords, Vec<(usize, usize)>, DefaultHashBuilder>);
+pub(super) struct Buckets(HashMap<Chunk, Vec<(usize, usize)>, DefaultHashBuilder>);
 
 /// A chunk with its pairs, in the order in which they came.
 pub(super) type Bucket = (Coords, Vec<(usize, usize)>);
 
+/// A key that is hashed and compared number by number. As a slice, each point would cost two calls.
+#[derive(Clone, Eq)]
+pub(super) struct Chunk(pub Coords);
+
+impl PartialEq for Chunk {
+    fn eq(&self, other: &Chunk) -> bool {
+        self.0.iter().eq(&other.0)
+    }
+}
+
+impl Hash for Chunk {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.iter().for_each(|&at| state.write_u64(at));
+    }
+}
+
 impl Buckets {
-    #[inline]
-    pub fn push(&mut self, chunk: &[u64], pair: (usize, usize)) {
+    #[inline(always)]
+    pub fn push(&mut self, chunk: &Chunk, pair: (usize, usize)) {
         match self.0.get_mut(chunk) {
             Some(pairs) => pairs.push(pair),
-            None => _ = self.0.insert(chunk.into(), vec![pair]),
+            None => _ = self.0.insert(chunk.clone(), vec![pair]),
         }
     }
 
     pub fn into_sorted(self) -> Vec<Bucket> {
-        let mut buckets = Vec::from_iter(self.0);
+        let mut buckets = Vec::from_iter(self.0.into_iter().map(|(at, pairs)| (at.0, pairs)));
         buckets.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         buckets
     }
@@ -36,11 +53,10 @@ impl Buckets {
 
 /// Pairs each point's index in its chunk with its number.
 pub(super) fn of_points(count: usize, coords: &[u64], chunks: &[u64]) -> Vec<Bucket> {
-    let (mut buckets, mut chunk) = (Buckets::default(), vec![0; chunks.len()]);
+    let (mut buckets, mut chunk) = (Buckets::default(), Chunk(chunks.into()));
     for number in 0..count {
-        let mut inside = 0;
-        for ((at, len), index) in coords[number * chunks.len()..].iter().zip(chunks).zip(&mut chunk)
-        {
+        let (point, mut inside) = (&coords[number * chunks.len()..], 0);
+        for ((at, len), index) in point.iter().zip(chunks).zip(&mut chunk.0) {
             (*index, inside) = (at / len, inside * len + at % len);
         }
         buckets.push(&chunk, (inside as usize, number));

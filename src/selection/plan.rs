@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use super::ChunkSelection;
 use super::chunk::{Coords, Shares};
 use super::grid::{AxisChunks, GridChunks};
-use super::listed::{self, Bucket, Buckets};
+use super::listed::{self, Bucket, Buckets, Chunk};
 use super::mask::Overlay;
 use super::region::Region;
 
@@ -79,7 +79,8 @@ impl Plan {
         let (mut buckets, mut plans, mut offset) = (Buckets::default(), Vec::new(), 0);
         for region in regions {
             let plan = Plan::new(region, chunks);
-            (0..plan.len()).for_each(|own| buckets.push(&plan.coords(own), (plans.len(), own)));
+            (0..plan.len())
+                .for_each(|own| buckets.push(&Chunk(plan.coords(own)), (plans.len(), own)));
             plans.push((offset, plan));
             offset += region.len() as usize;
         }

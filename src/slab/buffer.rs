@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 
 /// A cache line, so that whole lines can be written with streaming stores.
 const ALIGNMENT: usize = 64;
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 /// Owned memory that may be uninitialized, allocated on a cache line or a huge page.
 pub(crate) struct Buffer {
@@ -188,7 +189,7 @@ impl DerefMut for Filled {
 mod huge {
     use std::ptr::{self, NonNull};
 
-    const PAGE: usize = 2 << 20;
+    use super::HUGE_PAGE as PAGE;
 
     /// Below this the allocator is faster, since it hands out memory that is faulted in already.
     pub(super) const THRESHOLD: usize = 2 * PAGE;

@@ -13,5 +13,5 @@ mod strings;
 mod times;
 
 pub use block::Slab;
-pub(crate) use buffer::{Buffer, Filled};
+pub(crate) use buffer::{Buffer, Filled, HUGE_PAGE};
 pub use memory::SlabBytes;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 
 use super::edit::{Change, ShardEdit};
 use super::open::{OpenShard, append_to};
@@ -50,7 +51,6 @@ pub(super) struct Rebuild {
 }
 
 /// Encoded chunks, end to end.
-#[derive(Default)]
 struct Batch {
     bytes: Vec<u8>,
     /// Each chunk's slot and length.
@@ -70,10 +70,12 @@ impl Rebuild {
             }
         };
         let per_batch = (BATCH_BYTES / array.chunk_bytes().max(1)).max(1) as usize;
+        // Buffers are used again, since fresh pages cost more than filling them does.
+        let spares = Arc::new(Mutex::new(Vec::new()));
         let encode = |start: usize| {
-            let (this, slots) = (this.clone(), slots.clone());
+            let (this, slots, spare) = (this.clone(), slots.clone(), spares.lock().pop());
             array.compute_shard(move || {
-                this.batch(&slots[start..slots.len().min(start + per_batch)])
+                this.batch(&slots[start..slots.len().min(start + per_batch)], spare)
             })
         };
         let starts = stream::iter((0..slots.len()).step_by(per_batch));
@@ -84,12 +86,19 @@ impl Rebuild {
             size = layout.index_len();
             sink = with(sink, size, move |sink| sink.append(&vec![0; size as usize])).await?;
         }
-        while let Some(Batch { bytes, chunks }) = batches.try_next().await? {
+        while let Some(Batch { mut bytes, chunks }) = batches.try_next().await? {
             for (slot, len) in chunks {
                 entries[slot] = Some(size..size + len);
                 size += len;
             }
-            sink = with(sink, bytes.len() as u64, move |sink| sink.append(&bytes)).await?;
+            let (len, spare) = (bytes.len() as u64, spares.clone());
+            let append = move |sink: &mut S| {
+                sink.append(&bytes)?;
+                bytes.clear();
+                spare.lock().push(bytes);
+                Ok(())
+            };
+            sink = with(sink, len, append).await?;
         }
         let (has_chunks, array) = (entries.iter().any(Option::is_some), array.clone());
         let write_index = move |sink: &mut S| {
@@ -100,8 +109,8 @@ impl Rebuild {
         Ok((with(sink, layout.index_len(), write_index).await?, has_chunks))
     }
 
-    fn batch(&self, slots: &[usize]) -> Result<Batch> {
-        let mut batch = Batch::default();
+    fn batch(&self, slots: &[usize], spare: Option<Vec<u8>>) -> Result<Batch> {
+        let mut batch = Batch { bytes: spare.unwrap_or_default(), chunks: Vec::new() };
         for &slot in slots {
             let start = batch.bytes.len();
             let changes = self.edits.iter().filter_map(|edit| edit.changes.get(&slot)).flatten();

@@ -61,6 +61,7 @@ impl Pipeline {
     /// Reads and decodes as little of `stored` as the part needs.
     pub fn read(&self, stored: &dyn ReadAt, claim: &Claim) -> Result<()> {
         let walk = self.walk(claim.selection());
+        claim.touch_pages();
         with_scratch(|Scratch { stored: buffer, codecs, .. }| match self.item_size {
             Some(size) => claim.write(&self.swap, |sink| {
                 self.read_fixed(stored, &walk, size, sink, buffer, codecs)

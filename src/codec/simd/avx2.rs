@@ -142,7 +142,10 @@ unsafe fn copy_rows(from: *const u8, to: *mut u8, batch: &Batch, size: usize, st
         unsafe {
             let (from, to) = (from.add(source * size), to.add(target * size));
             if !stream {
-                prefetch_row(from, batch.outer.from.wrapping_mul(size), len);
+                // What follows a lone row, such as one of a list, is seldom wanted.
+                if batch.outer.count > 1 {
+                    prefetch_row(from, batch.outer.from.wrapping_mul(size), len);
+                }
                 copy_nonoverlapping(from, to, len);
                 continue;
             }

@@ -30,6 +30,8 @@ def main(command: list[str]) -> None:
     os.environ["VIRTUAL_ENV"] = str(programs_folder.parent)
     os.environ["PATH"] = f"{programs_folder}{os.pathsep}{os.environ['PATH']}"
     os.environ["PYTHONPATH"] = str(INTEGRATION)
+    # The packages are installed uncompiled. With this set, every process would compile them again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     try:
         os.execvp(command[0], command)
     except OSError as error:

@@ -22,6 +22,7 @@ import s3fs
 import scipy.sparse
 import xarray as xr
 import zarr
+from distributed import Client
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
@@ -430,3 +431,22 @@ def test_four_processes_share_chunks_and_shards_and_lose_nothing(tmp_path, s3_ur
     assert [worker.returncode for worker in workers] == [0] * 4
     for array in arrays:
         assert_array_equal(array[...], np.repeat(np.arange(1, 41), 5).reshape(40, 5))
+
+
+def test_the_variable_turns_it_on_in_dasks_worker_processes(tmp_path, monkeypatch):
+    def refuse_the_default():
+        refuse = mock.Mock(side_effect=AssertionError("zarr-python's own pipeline was used"))
+        BatchedCodecPipeline.read = BatchedCodecPipeline.write = refuse
+
+    def double_rows(start):
+        # Opened in the worker, since a pickled array would bring the client's pipeline along.
+        array = zarr.open_array(tmp_path)
+        array[start::4] = 2 * array[start::4]
+
+    values = np.arange(1, 41).reshape(8, 5)
+    array = zarr.create_array(tmp_path, data=values, chunks=(4, 3))
+    monkeypatch.setenv("ZARR_CODEC_PIPELINE__PATH", "hyperslab.CodecPipeline")
+    with Client(n_workers=2, processes=True, host="127.0.0.1", dashboard_address=None) as client:
+        client.run(refuse_the_default)
+        client.gather(client.map(double_rows, range(4)))
+    assert_array_equal(array[...], 2 * values)

@@ -45,7 +45,7 @@ def test_interleaved_writes_to_one_chunk_are_all_kept(driver, writable, layout):
 
 
 @in_each_layout
-def test_each_appended_row_is_there_once(driver, writable, layout):
+def test_each_appended_row_is_there_once(driver, writable, layout, setters=WORKERS):
     settings = layout((16, 2), (4, 2))
     version = {"zarr_format": settings.pop("zarr_format")}
     group = zarr.create_group(writable, **version)
@@ -59,17 +59,16 @@ def test_each_appended_row_is_there_once(driver, writable, layout):
     for worker, (*rows, _) in enumerate(printed):
         assert log[rows].tolist() == [[worker, number] for number in range(25)]
     for array in listed, zarr.open_array(f"{writable}/log", mode="r", **version):
-        assert (array.shape, dict(array.attrs)) == ((200, 2), {str(n): 24 for n in WORKERS})
+        assert (array.shape, dict(array.attrs)) == ((200, 2), {str(n): 24 for n in setters})
 
 
 @pytest.mark.released
 @pytest.mark.parametrize("layout", ["v2"], indirect=True)
-@pytest.mark.parametrize(
-    "test",
-    [test_interleaved_writes_to_one_chunk_are_all_kept, test_each_appended_row_is_there_once],
-)
-def test_writers_of_the_release_and_of_today_lose_nothing_together(driver, writable, layout, test):
-    test([released.example("driver", release=False), driver], writable, layout)
+def test_writers_of_the_release_and_of_today_lose_nothing_together(driver, writable, layout):
+    both = [released.example("driver", release=False), driver]
+    test_interleaved_writes_to_one_chunk_are_all_kept(both, f"{writable}/chunk", layout)
+    # Only today's program sets attributes between its appends.
+    test_each_appended_row_is_there_once(both, f"{writable}/axis", layout, setters=WORKERS[1::2])
 
 
 def populated(driver, writable, zarr_format, dimensions):

@@ -135,8 +135,12 @@ impl Copy {
             let dataset = Dataset::from_group(&source.clone().into_group()?).await?;
             anyhow::Ok(Rows::of(&dataset, dimension).ascending(self.ascending))
         };
+        let signals = Signals::catch()?;
         if let Some(dimension) = &self.update {
-            return Ok(Dataset::open(dest).await?.update(rows(dimension).await?).await?);
+            let update = async {
+                anyhow::Ok(Dataset::open(dest).await?.update(rows(dimension).await?).await?)
+            };
+            return signals.cancelling(update).await?;
         }
         let mut copy = hyperslab::copy(&source, dest)
             .memory(memory)
@@ -170,12 +174,20 @@ impl Copy {
             copy = copy.part(k, n);
         }
         let Some(dimension) = &self.append else {
-            return Ok(Signals::catch()?.cancelling(copy.run()).await??);
+            return Ok(signals.cancelling(copy.run()).await??);
         };
-        let rows = rows(dimension).await?;
-        let appended = copy.for_appending(dimension).await?.append(rows).await;
+        let append = async {
+            let rows = rows(dimension).await?;
+            let appended = copy.for_appending(dimension).await?.append(rows).await;
+            appended.map_err(|error| append::explain(error, dimension))
+        };
+        let appended = signals.cancelling(append).await;
         drop(bar);
-        let appended = appended.map_err(|error| append::explain(error, dimension))?;
+        let appended = appended.inspect_err(|signal| {
+            output::report(format_args!(
+                "{signal}; run it again, or it may hold back later appends"
+            ))
+        })??;
         output::print([append::outcome(&appended)])
     }
 }

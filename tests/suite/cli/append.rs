@@ -126,3 +126,27 @@ async fn a_source_that_means_something_else_is_refused() {
     scratch.fails(1, "copy a.zarr static.zarr --append time", "it has values");
     assert!(scratch.ok("cat static.zarr lat").starts_with("7.0"));
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn an_interrupted_append_says_so_and_stays_pending() {
+    let scratch = Scratch::new();
+    let group = Group::create(scratch.place("run.zarr")).await.unwrap();
+    let time = Array::builder([1], DataType::Int64).dimension_names(["time"]);
+    time.create_in(&group, "time").await.unwrap().write(0, 7_i64.into()).await.unwrap();
+    let row = Array::builder([1, 1_000_000], DataType::UInt8).chunks([1, 1_000_000]);
+    let row = row.dimension_names(["time", "x"]).create_in(&group, "row").await.unwrap();
+    row.write(.., Slab::from_vec([1, 1_000_000], vec![1_u8; 1_000_000]).unwrap()).await.unwrap();
+
+    // Its tiny chunks would take many minutes.
+    let copy = scratch.command("copy run.zarr all.zarr --append time --chunks x=1").spawn();
+    let names = || {
+        let entries = std::fs::read_dir(scratch.path("all.zarr/row")).into_iter().flatten();
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap())
+    };
+    let has_chunks = async || names().any(|name| name.starts_with("0."));
+    let said = super::scratch::interrupt(copy.unwrap(), libc::SIGINT, has_chunks).await;
+    assert!(said.contains("interrupted; run it again"), "{said}");
+    assert_eq!(names().find(|name| name.ends_with(".partial")), None);
+    assert_eq!(scratch.json("info --json all.zarr")["pending_appends"][0]["complete"], false);
+}

@@ -5,11 +5,14 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import fsspec
 import numpy as np
 import pytest
 import xarray
+from zarr.buffer.cpu import Buffer
+from zarr.storage import MemoryStore
 
 from harness import crew
 
@@ -25,9 +28,21 @@ def is_created(url):
     return files.exists(ledger) and b'"creating"' not in files.cat_file(ledger)
 
 
-def read_runs(url):
+class WholeFiles(dict):
+    """Reads each file once. zarr-python would use a shard's old index on its replacement."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+
+    def __missing__(self, key):
+        if not (self.folder / key).is_file():
+            raise KeyError(key)
+        return self.setdefault(key, Buffer.from_bytes((self.folder / key).read_bytes()))
+
+
+def read_runs(store):
     """The hours that xarray sees, once it is checked that each has its own values."""
-    dataset = xarray.open_zarr(url, consolidated=True, chunks=None).load()
+    dataset = xarray.open_zarr(store, consolidated=True, chunks=None).load()
     hours = (dataset.time.values - EPOCH) // np.timedelta64(1, "h")
     hour, cell = hours[:, None], np.arange(5)
     np.testing.assert_array_equal(dataset.t2m, hour + cell / 8)
@@ -67,7 +82,8 @@ def test_no_reader_sees_half_a_run(driver, hyperslab, writable, layout):
         lengths, earlier = set(), []
         while not ended.wait(0.02):
             if earlier or is_created(writable):
-                hours = read_runs(writable)
+                store = MemoryStore(WholeFiles(writable)) if layout == "shards" else writable
+                hours = read_runs(store)
                 assert hours[: len(earlier)] == earlier
                 lengths.add(len(earlier := hours))
         return lengths
